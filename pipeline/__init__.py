@@ -1,0 +1,1 @@
+"""Descriptors of 3D shapes, learned without labels by deep clustering."""

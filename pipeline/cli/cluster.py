@@ -1,0 +1,5 @@
+"""Commands that compare runs."""
+
+import typer
+
+app = typer.Typer()

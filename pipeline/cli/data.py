@@ -1,0 +1,5 @@
+"""Commands that read files."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that opens the explorer."""
+
+import typer
+
+app = typer.Typer()

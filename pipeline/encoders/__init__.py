@@ -1,0 +1,1 @@
+"""Networks that turn a batch of shapes into local and global features."""

@@ -1,0 +1,14 @@
+"""The errors that users are meant to see."""
+
+
+class UserError(Exception):
+    """A fault that the user can put right. The message names the cause and what to change."""
+
+
+def require_format(found: object, supported: int, what: str) -> None:
+    """Refuse something that a later release stored."""
+    if not isinstance(found, int) or found > supported:
+        raise UserError(
+            f"{what} has format version {found}, and this release reads up to {supported}: "
+            "upgrade shapecluster."
+        )

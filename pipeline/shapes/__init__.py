@@ -1,0 +1,1 @@
+"""From files to shapes: readers, layouts, sampling, pose and the Parquet store."""

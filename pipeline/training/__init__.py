@@ -1,0 +1,1 @@
+"""Views, objectives and the epoch loop. Knows torch.distributed, not Ray."""
