@@ -1,0 +1,91 @@
+"""The CSV files that `labels=` and `split=` name."""
+
+import csv
+import io
+import re
+from typing import Literal
+
+from pipeline.errors import UserError
+from pipeline.shapes.readers.text import plain
+from pipeline.storage import Location
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_KEY_TITLES = ("modelid", "id", "path", "file", "filename", "name")
+_VALUE_TITLES = {"labels": ("label", "class", "category"), "split": ("split", "set", "subset")}
+
+
+def rows_of(content: bytes) -> list[list[str]]:
+    """The rows that hold anything, with the separator that most of the first lines have."""
+    try:
+        text = plain(content).decode()
+    except UnicodeDecodeError:
+        raise UserError("it is not UTF-8: save it as 'CSV UTF-8'") from None
+    first_lines = text[:4096].split("\n")
+    separator = max("\t;,|", key=lambda mark: sum(mark in line for line in first_lines))
+    try:
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
+    except csv.Error as error:
+        raise UserError(f"it is not a CSV file ({error})") from None
+
+
+class Annotations:
+    """A value for each shape that the file names: by id, by the id's last parts, or without the suffix."""
+
+    def __init__(self, setting: Literal["labels", "split"], place: str):
+        self._what = f"{setting}={place}"
+        self._values: dict[str, str] = {}
+        try:
+            file = Location.of(place)
+            if not file.info().is_file:
+                raise UserError("give auto, none, folders, or a CSV file that exists")
+            for key, value in _pairs(rows_of(file.read_bytes()), _VALUE_TITLES[setting]):
+                self._add(key, value if setting == "labels" else _split(key, value))
+        except UserError as error:
+            raise UserError(f"{self._what}: {error}.") from None
+
+    def _add(self, key: str, value: str) -> None:
+        # The apostrophe is what guards against formulas in the CSV files written here.
+        key = re.sub(r"^'(?=[=+@-])|^\./", "", key.replace("\\", "/"))
+        if self._values.setdefault(key, value) != value:
+            raise UserError(f"{key} is both '{self._values[key]}' and '{value}'")
+
+    def of(self, ids: list[str]) -> list[str | None]:
+        values = [self._find(id) for id in ids]
+        if not any(values):
+            raise UserError(f"{self._what} names none of the shapes, whose ids are such as '{ids[0]}'.")
+        return values
+
+    def _find(self, id: str) -> str | None:
+        parts = id.split("/")
+        tails = ["/".join(parts[first:]) for first in range(len(parts))]
+        # A folder's name is the key where each shape has its own, as in ShapeNet and ABC.
+        keys = (*tails, *(tail.rpartition(".")[0] for tail in tails), *reversed(parts[:-1]))
+        return next((self._values[key] for key in keys if key in self._values), None)
+
+
+def _pairs(rows: list[list[str]], value_titles: tuple[str, ...]) -> list[tuple[str, str]]:
+    """The columns that a header names, or else the first two."""
+    key, value = 0, 1
+    for place, row in enumerate(rows[:20]):
+        titles = [cell.lower() for cell in row]
+        keys, values = (
+            [titles.index(t) for t in known if t in titles] for known in (_KEY_TITLES, value_titles)
+        )
+        if keys and values:
+            key, value, rows = keys[0], values[0], rows[place + 1 :]
+            break
+    else:
+        if not rows or max(len([cell for cell in row if cell]) for row in rows) != 2:
+            raise UserError(f"it needs the columns id and {value_titles[0]}")
+    return [(row[key], row[value]) for row in rows if len(row) > max(key, value) and row[key] and row[value]]
+
+
+def _split(key: str, value: str) -> str:
+    if value.lower() not in SPLITS:
+        raise UserError(f"{key} has the split '{value}', which is not train, val or test")
+    return SPLITS[value.lower()]

@@ -1,0 +1,133 @@
+"""Reads a prepared data set."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError, require_format
+from pipeline.shapes import store
+from pipeline.shapes.geometry import Geometry
+from pipeline.storage import Location
+
+Rows = Sequence[int] | np.ndarray
+CATALOGUE_COLUMNS = ["id", "hash", "label", "split", "size", "area", "centre"]
+BATCH_ROWS = 256
+
+
+def read_manifest(location: Location) -> dict[str, Any] | None:
+    if not (location / store.MANIFEST).exists():
+        return None
+    try:
+        manifest = (location / store.MANIFEST).read_json()
+    except ValueError:
+        raise UserError(f"{location / store.MANIFEST} is damaged: prepare into a new folder.") from None
+    require_format(manifest.get("format"), store.FORMAT, f"The data set {location}")
+    return manifest
+
+
+class Dataset:
+    """Rows are in the order of their ids."""
+
+    def __init__(self, location: Location, manifest: dict[str, Any]):
+        self.location = location
+        self.fingerprint: str = manifest["fingerprint"]
+        self.settings = PrepareSettings.checked(manifest["settings"])
+        self._length: int = manifest["shapes"]
+
+    @classmethod
+    def open(cls, place: str | os.PathLike[str] | Location) -> Dataset:
+        location = Location.of(place)
+        if (manifest := read_manifest(location)) is None:
+            raise UserError(f"{location} is not a data set: make one with `shapecluster prepare`.")
+        if not manifest["complete"]:
+            raise UserError(f"The data set {location} is not complete: run `shapecluster prepare` again.")
+        return cls(location, manifest)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def has_surfaces(self) -> bool:
+        return self.settings.meshes
+
+    @cached_property
+    def catalogue(self) -> pa.Table:
+        return self._shapes.select(CATALOGUE_COLUMNS)
+
+    def rejected(self) -> list[tuple[str, str]]:
+        table = self._with_status("rejected", ["id", "reason"])
+        return list(zip(table["id"].to_pylist(), table["reason"].to_pylist()))
+
+    def batches(self, rows: Rows | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Ascending rows, with their points and normals as (n, samples, 3), a few at a time."""
+        wanted = np.arange(len(self)) if rows is None else np.sort(np.asarray(rows, np.int64))
+        for part, table in self._read("cloud", wanted, ["points", "normals"], BATCH_ROWS):
+            yield part, store.cloud_array(table["points"]), store.cloud_array(table["normals"])
+
+    def clouds(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Points and normals of these rows, in the order given."""
+        points, normals = (np.empty((len(rows), self.settings.samples, 3), np.float32) for _ in range(2))
+        order = np.argsort(rows)
+        for _, some_points, some_normals in self.batches(rows):
+            places, order = order[: len(some_points)], order[len(some_points) :]
+            points[places], normals[places] = some_points, some_normals
+        return points, normals
+
+    def surfaces(self, rows: Rows) -> Iterator[Geometry]:
+        """Vertices in file order and in the frame of the points: mm = vertices * size + centre."""
+        if not self.has_surfaces:
+            raise UserError(f"{self.location} was prepared with meshes=false, so it holds no surfaces.")
+        for _, table in self._read("surface", np.asarray(rows, np.int64), ["vertices", "face_steps"], 16):
+            for vertices, steps in zip(table["vertices"], table["face_steps"]):
+                points = np.frombuffer(vertices.as_buffer(), "<f4").reshape(-1, 3).copy()
+                yield Geometry(points, store.unpack_faces(steps.as_py()))
+
+    @cached_property
+    def _shapes(self) -> pa.Table:
+        places = ["cloud_file", "cloud_row", "surface_file", "surface_row"]
+        return self._with_status("ok", CATALOGUE_COLUMNS + places)
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[list[str], np.ndarray, np.ndarray]]:
+        """For clouds and for surfaces: the files, each row's file, and its row there."""
+        places = {}
+        for kind in ("cloud", "surface") if self.has_surfaces else ("cloud",):
+            files = self._shapes[f"{kind}_file"].chunk(0).dictionary_encode()
+            rows = np.from_dlpack(self._shapes[f"{kind}_row"].chunk(0))
+            places[kind] = files.dictionary.to_pylist(), np.from_dlpack(files.indices), rows
+        return places
+
+    def _with_status(self, status: str, columns: list[str]) -> pa.Table:
+        ledger = store.read_table(self.location / store.LEDGER, [*columns, "status"])
+        if ledger.schema.metadata[b"fingerprint"].decode() != self.fingerprint:
+            raise self._changed()
+        import pyarrow.compute as pc
+
+        return (
+            ledger.filter(pc.starts_with(ledger["status"], status)).replace_schema_metadata().combine_chunks()
+        )
+
+    def _read(
+        self, kind: str, rows: np.ndarray, columns: list[str], at_once: int
+    ) -> Iterator[tuple[np.ndarray, pa.Table]]:
+        names, files, places = self._places[kind]
+        for run in store.runs(files[rows], at_once):
+            file = self.location / names[files[rows[run.start]]]
+            try:
+                table = store.read_rows(file, places[rows[run]], columns)
+            except (FileNotFoundError, pa.ArrowInvalid):
+                raise self._changed() from None
+            yield rows[run], table
+
+    def _changed(self) -> UserError:
+        return UserError(
+            f"The data set {self.location} has changed or lost a file since it was opened: "
+            "run `shapecluster prepare` on it, then this command again."
+        )

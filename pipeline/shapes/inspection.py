@@ -1,0 +1,65 @@
+"""What the readers see in each file, by the same route that `prepare` takes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError
+from pipeline.shapes.archives import printable
+from pipeline.shapes.cleaning import face_areas
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.guard import Guard
+from pipeline.shapes.kinds import Kind, kind_of
+from pipeline.shapes.sampling import MILLIMETRES
+from pipeline.shapes.sources import Entry, scan
+from pipeline.storage import Location
+
+_UNMEASURED = dict.fromkeys(("extents", "area", "vertices", "faces", "unit"))
+
+
+def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
+    """In the file's own unit and axes. Vertices that no face uses are counted, but not measured."""
+    used = np.full(len(geometry.vertices), geometry.is_cloud)
+    used[geometry.faces] = True
+    return {
+        "extents": [float(np.ptp(column[used])) for column in geometry.vertices.T],
+        "area": None if geometry.is_cloud else float(face_areas(geometry.vertices, geometry.faces).sum()),
+        "vertices": len(geometry.vertices),
+        "faces": len(geometry.faces),
+        "unit": next((name for name, length in MILLIMETRES.items() if length == geometry.unit_mm), None),
+    }
+
+
+def inspect_files(places: Sequence[str], settings: PrepareSettings) -> Iterator[dict[str, Any]]:
+    """A report for each file; for a folder or an archive, for each file in it."""
+    with closing(Guard()) as guard:
+        for place in places:
+            try:
+                source = Location.of(place)
+                entries = scan(source, settings, every_file=True).entries
+            except (UserError, OSError) as error:
+                yield {"path": printable(place), "status": "rejected", "reason": str(error)} | _UNMEASURED
+                continue
+            for entry, outcome in guard.outcomes(source, entries, settings, measure):
+                if outcome.status != "opened":
+                    report = {
+                        "path": _path(place, entry, outcome.id),
+                        "status": outcome.status,
+                        "reason": outcome.reason,
+                    }
+                    yield report | {key: (outcome.facts or {}).get(key) for key in _UNMEASURED}
+
+
+def _path(place: str, entry: Entry, id: str) -> str:
+    """As the user gave it, continued."""
+    is_named_by_itself = (
+        not entry.path and entry.member is None and (id == entry.id or kind_of(entry.id) is Kind.CLOUD_SET)
+    )
+    return (
+        printable(place) + id.removeprefix(entry.id)
+        if is_named_by_itself
+        else f"{printable(place).rstrip('/')}/{id}"
+    )

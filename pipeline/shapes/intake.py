@@ -1,0 +1,102 @@
+"""A reading task: files in; staged clouds, surfaces and their part of the ledger out."""
+
+import atexit
+import threading
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config import PrepareSettings
+from pipeline.shapes import ledger, store
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.guard import Guard
+from pipeline.shapes.sampling import sample, unit_mm
+from pipeline.shapes.sources import Entry
+from pipeline.storage import Location
+
+# A part is written when it reaches any of these, which bounds both memory and the work that a crash loses.
+PART_ROWS, PART_BYTES, PART_SECONDS = 4096, 64 << 20, 20.0
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_guards = threading.local()
+
+
+def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
+    """What the data set keeps of a shape."""
+    drawn = sample(geometry, settings)
+    facts = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
+    facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
+    if settings.meshes:
+        unit = unit_mm(geometry, settings)
+        vertices = (geometry.vertices - drawn.centre / unit) * (unit / drawn.size)
+        vertices = np.clip(vertices, -_FLOAT32_MAX, _FLOAT32_MAX, out=vertices).astype("<f4")
+        facts |= {"vertices": vertices.tobytes(), "face_steps": store.pack_faces(geometry.faces)}
+    return facts
+
+
+def guard() -> Guard:
+    """One for all the tasks that a worker runs, as starting its child takes longer than a small task."""
+    if not hasattr(_guards, "guard"):
+        _guards.guard = Guard()
+        atexit.register(_guards.guard.close)
+    return _guards.guard
+
+
+@dataclass(frozen=True)
+class ReadTask:
+    source: Location
+    dataset: Location
+    settings: PrepareSettings
+    entries: list[Entry]
+    settled: list[str]  # Members that an earlier attempt has read.
+
+    def __call__(self) -> list[str]:
+        """The names of the ledger's new parts."""
+        parts: list[str] = []
+        rows: list[dict[str, Any]] = []
+        held, started, limits = 0, time.monotonic(), ledger.limits_stamp(self.settings)
+        for entry, outcome in guard().outcomes(
+            self.source, self.entries, self.settings, facts_of, self.settled
+        ):
+            row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason, "stamp": entry.stamp}
+            row |= {"closes": outcome.id == entry.id, **(outcome.facts or {})}
+            if outcome.status == "rejected":
+                row["limits"] = ledger.NEVER if outcome.may_pass else limits
+            rows.append(row)
+            held += sum(len(value) for value in row.values() if isinstance(value, bytes))
+            if len(rows) >= PART_ROWS or held >= PART_BYTES or time.monotonic() - started > PART_SECONDS:
+                parts.append(self._write(rows))
+                rows, held, started = [], 0, time.monotonic()
+        return [*parts, self._write(rows)] if rows else parts
+
+    def _write(self, rows: list[dict[str, Any]]) -> str:
+        if shapes := sorted((row for row in rows if row["status"] == "ok"), key=lambda row: row["id"]):
+            self._write_clouds(shapes)
+            if self.settings.meshes:
+                name = _place(shapes, "surface", store.MESHES)
+                store.write_surfaces(self.dataset / name, pa.Table.from_pylist(shapes, store.SURFACE_SCHEMA))
+        # The ledger comes last: what it names is whole.
+        name = store.file_name(store.STAGING, "ledger")
+        store.write_table(self.dataset / name, pa.Table.from_pylist(rows, ledger.SCHEMA))
+        return name
+
+    def _write_clouds(self, shapes: list[dict[str, Any]]) -> None:
+        schema = store.shard_schema(self.settings.samples)
+        schema = pa.schema([schema.field("points"), schema.field("normals")])
+        columns = [
+            pa.FixedSizeListArray.from_arrays(
+                np.frombuffer(b"".join(shape[field.name] for shape in shapes), np.float32), type=field.type
+            )
+            for field in schema
+        ]
+        with store.writing(self.dataset / _place(shapes, "cloud", store.STAGING), schema) as writer:
+            writer.write_table(pa.table(columns, schema), store.GROUP_ROWS)
+
+
+def _place(shapes: list[dict[str, Any]], kind: str, folder: str) -> str:
+    name = store.file_name(folder, f"{kind}s")
+    for row, shape in enumerate(shapes):
+        shape |= {f"{kind}_file": name, f"{kind}_row": row}
+    return name

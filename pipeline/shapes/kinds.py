@@ -1,0 +1,42 @@
+"""What a file's path says about it."""
+
+import re
+from enum import Enum, auto
+
+from pipeline.shapes.archives import DECOMPRESSORS, UNPACKERS
+from pipeline.shapes.readers import CLOUD_SETS, READERS, UNSUPPORTED, suffix_of
+
+
+class Kind(Enum):
+    SHAPE = auto()
+    CLOUD_SET = auto()
+    ARCHIVE = auto()
+    COMPRESSED = auto()
+    SIDECAR = auto()  # Names classes or splits.
+    OTHER = auto()
+
+
+_SIDECAR = re.compile(
+    r"(.*/)?((shapenetcore\.)?taxonomy\.json|all\.csv|synsetoffset2category\.txt|shape_names\.txt"
+    r"|shuffled_(train|val|test)_file_list\.json|modelnet\d+_(train|test)\.txt)",
+    re.I,
+)
+# AppleDouble files, and what lies in hidden folders.
+_HIDDEN = re.compile(r"(^|/)(\._|__MACOSX/|\.[^/]*/)")
+
+
+def kind_of(path: str) -> Kind:
+    suffix = suffix_of(path)
+    if _HIDDEN.search(path):
+        return Kind.OTHER
+    if suffix in (".json", ".csv", ".txt") and _SIDECAR.fullmatch(path):
+        return Kind.SIDECAR
+    if suffix in CLOUD_SETS:
+        return Kind.CLOUD_SET
+    if suffix in READERS or suffix in UNSUPPORTED:
+        return Kind.SHAPE
+    if suffix in UNPACKERS:
+        return Kind.ARCHIVE
+    if suffix in DECOMPRESSORS and kind_of(path[: -len(suffix)]) is Kind.SHAPE:
+        return Kind.COMPRESSED
+    return Kind.OTHER

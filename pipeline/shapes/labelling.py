@@ -1,0 +1,65 @@
+"""Each shape's label and split: what the layout says, unless the settings say otherwise."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError
+from pipeline.shapes import layouts
+from pipeline.shapes.annotations import Annotations
+from pipeline.shapes.layouts import Column, Tree
+
+KEYWORDS = ("auto", "none", "folders")
+
+
+class Labeller:
+    def __init__(self, settings: PrepareSettings):
+        """Reads the CSV files now, so that a fault in one shows before the shapes are read."""
+        self._choices = {"labels": settings.labels, "split": settings.split}
+        self._files = {
+            name: Annotations(name, choice)
+            for name in ("labels", "split")
+            if (choice := self._choices[name]) not in KEYWORDS
+        }
+
+    def __call__(self, tree: Tree) -> tuple[Column, Column, list[str]]:
+        """Labels, splits, and a few lines that say where they came from."""
+        layout = layouts.infer(tree) if "auto" in self._choices.values() else layouts.Layout("")
+        labels, labels_from = self._column("labels", tree.ids, layout.labels, layouts.forced_labels)
+        splits, splits_from = self._column("split", tree.ids, layout.splits, layouts.forced_splits)
+        notes = [
+            _describe_labels(labels, labels_from or layout.name),
+            _describe_splits(splits, splits_from or layout.name),
+        ]
+        return labels, splits, notes + tree.warnings
+
+    def _column(
+        self, name: str, ids: list[str], inferred: Column | None, forced: Callable[[list[str]], Column]
+    ) -> tuple[Column, str | None]:
+        choice = self._choices[name]
+        if name in self._files:
+            return self._files[name].of(ids), choice
+        if choice == "folders":
+            if not any(column := forced(ids)):
+                raise UserError(f"{name}=folders: no shape lies in such a folder. One id is '{ids[0]}'.")
+            return column, "the folders"
+        return (choice == "auto" and inferred) or [None] * len(ids), None
+
+
+def _describe_labels(labels: Column, origin: str) -> str:
+    classes = sorted({label for label in labels if label})
+    if not classes:
+        return "Labels: none."
+    some = ", ".join(classes[:4]) + (", ..." if len(classes) > 4 else "")
+    rest = f"; {missing:,} shapes have none" if (missing := labels.count(None)) else ""
+    return f"Labels: {len(classes):,} {'class' if len(classes) == 1 else 'classes'} from {origin} ({some}){rest}."
+
+
+def _describe_splits(splits: Column, origin: str) -> str:
+    counts = Counter(splits)
+    if not any(counts):
+        return "Split: none."
+    shares = (
+        f"{counts[name]:,} {name or 'in none'}" for name in ("train", "val", "test", None) if counts[name]
+    )
+    return f"Split: {', '.join(shares)}, from {origin}."

@@ -1,0 +1,81 @@
+"""From a file's bytes to a checked `Geometry`: one reader a format."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+
+from pipeline.config import PrepareSettings
+from pipeline.shapes.cleaning import clean
+from pipeline.shapes.faults import (
+    NotAShape,
+    UnreadableShape,
+    explain,
+    require_face_count,
+    require_file_size,
+)
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers import arrays, off, stl
+from pipeline.storage import Location
+
+__all__ = ["CLOUD_SETS", "READERS", "UNSUPPORTED", "UnreadableShape", "read_bytes", "read_file", "suffix_of"]
+
+Sibling = Callable[[str], bytes]  # Reads a file by its path from the one being read.
+
+READERS: dict[str, Callable[..., Geometry]] = {
+    ".npy": arrays.read_npy,
+    ".off": off.read,
+    ".stl": stl.read,
+}
+CLOUD_SETS: dict = {}
+# Shapes that would be lost without a word if they were ignored.
+UNSUPPORTED = {
+    f".{suffix}"
+    for suffix in ["3dm", "3ds", "amf", "blend", "brep", "catpart", "dae", "e57", "f3d", "fbx", "fcstd", "iges", "igs", "ipt", "jt", "las", "laz", "pcd", "prt", "rar", "sat", "skp", "sldasm", "sldprt", "usd", "usda", "usdc", "usdz", "vtk", "wrl", "x3d", "x_b", "x_t"]
+}
+_SUFFIX = re.compile(r"(\.tar)?\.[^./]*$")
+_IMPOSTORS = {
+    rb"version https://git-lfs": "it is a Git LFS pointer: run `git lfs pull` to get the file",
+    rb"\s*<(!doctype html|html)": "it is a web page, not the file: download it again",
+    rb"\x00\x05\x16\x07": "it is macOS metadata",
+}
+
+
+def suffix_of(name: str) -> str:
+    found = _SUFFIX.search(name[-24:].lower())
+    return found[0] if found else ""
+
+
+def read_sibling(file: Location, relative: str) -> bytes:
+    return (file.parent / relative).read_bytes()
+
+
+def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSettings) -> Geometry:
+    file = Location.of(place)
+    try:
+        if not (info := file.info()).is_file:
+            raise UnreadableShape("there is no such file")
+        require_file_size(info.size, settings.max_file_mb)
+        return read_bytes(file.name, file.read_bytes(), settings, partial(read_sibling, file))
+    except UnreadableShape as fault:
+        raise type(fault)(f"{file}: {fault}") from None
+
+
+def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibling | None = None) -> Geometry:
+    """The name's suffix chooses the reader."""
+    if (suffix := suffix_of(name)) not in READERS:
+        if suffix == ".rar":
+            raise UnreadableShape("RAR archives are not read: unpack it first")
+        if suffix in UNSUPPORTED:
+            raise UnreadableShape(f"{suffix} files are not read: export it as STEP, STL, OBJ or PLY")
+        raise NotAShape(f"only these files hold one shape: {' '.join(sorted(READERS))}")
+    require_file_size(len(data), settings.max_file_mb)
+    for start, cause in _IMPOSTORS.items():
+        if re.match(start, data[:256], re.I):
+            raise UnreadableShape(cause)
+    try:
+        geometry = READERS[suffix](data, settings)
+        require_face_count(len(geometry.faces), settings.max_faces)
+        return clean(geometry)
+    except Exception as error:
+        raise explain(error, suffix) from None

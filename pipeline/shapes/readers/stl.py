@@ -1,0 +1,57 @@
+"""STL, binary and text. Each triangle keeps its own three vertices."""
+
+import re
+
+import numpy as np
+
+from pipeline.config import PrepareSettings
+from pipeline.shapes.faults import UnreadableShape, cut_short, require_face_count
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.polygons import triangulate
+from pipeline.shapes.readers.text import Words, blocks, plain
+
+HEADER_BYTES = 84
+RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("attribute", "<u2")])
+_TEXT_START = re.compile(rb"\s*(?:solid|facet)|[^\0]*\n\s*facet", re.I)
+
+
+def read(data: bytes, settings: PrepareSettings) -> Geometry:
+    stated = int.from_bytes(data[80:HEADER_BYTES], "little")
+    # Binary headers often start with "solid" too, but text holds no zero bytes.
+    start = plain(data[:1024])
+    if len(data) != HEADER_BYTES + stated * RECORD.itemsize and _TEXT_START.match(start) and 0 not in start:
+        return _read_text(plain(data), settings)
+    if len(data) < HEADER_BYTES:
+        raise cut_short("it ends within the STL header")
+    present, spare = divmod(len(data) - HEADER_BYTES, RECORD.itemsize)
+    if stated > present:
+        if 0 not in data[:1024]:
+            raise UnreadableShape("it holds text that is not STL")
+        raise cut_short(f"{present:,} of {stated:,} triangles")
+    if stated == 0 and spare:
+        raise cut_short("it ends within a triangle")
+    count = stated or present  # Writers that stream leave the count at 0.
+    require_face_count(count, settings.max_faces)
+    corners = np.frombuffer(data, RECORD, count, HEADER_BYTES)["corners"]
+    return Geometry(np.ascontiguousarray(corners).reshape(-1, 3), np.arange(3 * count).reshape(-1, 3))
+
+
+def _read_text(text: bytes, settings: PrepareSettings) -> Geometry:
+    vertices, loop_ends, count = [], [], 0
+    ending = text[-4096:].lower()
+    if b"vertex" in re.split(rb"end ?solid", ending)[-1] or not re.search(
+        rb"end ?solid[^\n]*(?!.*\nsolid)", ending
+    ):
+        raise cut_short("endsolid is missing")
+    for block in blocks(text):
+        words = Words(block)
+        lines = words.lines_starting(b"vertex")
+        vertices.append(words.triples(lines))
+        loop_ends.append(count + np.searchsorted(lines, words.lines_starting(b"endloop")))
+        count += len(lines)
+        require_face_count(count // 3, settings.max_faces)
+    sizes = np.diff(np.concatenate(loop_ends), prepend=0)
+    if sizes.sum() != count or (sizes < 3).any():
+        raise UnreadableShape("a facet is not a closed loop of three or more vertices")
+    points = np.concatenate(vertices)
+    return Geometry(points, triangulate(points, np.arange(count), sizes))

@@ -1,0 +1,154 @@
+"""Finds the files below a source, and stamps each so that a rerun can tell what has changed."""
+
+import hashlib
+import os
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pyarrow import fs
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError
+from pipeline.shapes import store
+from pipeline.shapes.archives import Allowance, MemberNames, printable, zip_members
+from pipeline.shapes.kinds import Kind, kind_of
+from pipeline.shapes.readers import suffix_of
+from pipeline.storage import Location
+
+UNLISTED = -1  # The size of a folder that cannot be listed.
+
+
+class Entry(NamedTuple):
+    """A file, or a member of a zip file: what a task can read by itself."""
+
+    id: str
+    path: str  # below the source; empty for the source itself
+    member: int | None  # its place in the zip file at `path`
+    size: int
+    stamp: int
+
+
+@dataclass
+class Listing:
+    entries: list[Entry] = field(default_factory=list)
+    ignored: Counter[str] = field(default_factory=Counter)  # by suffix
+
+
+def stamp_of(*facts: object) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(facts).encode(), digest_size=8).digest(), signed=True)
+
+
+def open_file(file: Location) -> Any:
+    # Arrow cannot open a local name that is not UTF-8.
+    return open(file.path, "rb") if file.is_local else file.open()
+
+
+def scan(source: Location, settings: PrepareSettings, every_file: bool = False) -> Listing:
+    """In the order of their ids. Files that cannot hold shapes are only counted, unless `every_file`."""
+    listing = Listing()
+    buffers: dict[str, int] = defaultdict(int)
+    for path, size, changed in _files(source):
+        id = printable(path or source.name)
+        found = [Entry(id, path, None, size, stamp_of(id, size, changed))]
+        if suffix_of(id) == ".zip" and kind_of(id) is Kind.ARCHIVE:
+            found = _zip_entries(source, found[0], settings) or found
+        for entry in found:
+            if every_file or entry.size == UNLISTED or kind_of(entry.id) is not Kind.OTHER:
+                listing.entries.append(entry)
+                continue
+            suffix = suffix_of(entry.id)
+            listing.ignored[suffix] += 1
+            if suffix == ".bin":
+                buffers[entry.id.rpartition("/")[0]] ^= entry.stamp
+    for place, entry in enumerate(listing.entries):
+        if buffers and suffix_of(entry.id) == ".gltf":  # It changes with the buffers beside it.
+            listing.entries[place] = entry._replace(stamp=entry.stamp ^ buffers[entry.id.rpartition("/")[0]])
+    listing.entries.sort(key=lambda entry: entry.id)
+    return listing
+
+
+def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) -> list[Entry]:
+    """Members of a zip file can be read apart, so that many tasks share a large one."""
+    try:
+        with open_file(source / archive.path if archive.path else source) as stream:
+            members = zipfile.ZipFile(stream)
+            places = {id(member): place for place, member in enumerate(members.infolist())}
+            files = zip_members(members, Allowance(archive.size, settings), settings)
+    except Exception:  # It stays one entry, and is rejected with its cause when that is read.
+        return []
+    prefix, names, entries = f"{archive.id}/" if archive.path else "", MemberNames(), []
+    for file in files:
+        name = prefix + names.path(file.filename)
+        stamp = stamp_of(name, file.file_size, file.CRC)
+        entries.append(Entry(name, archive.path, places[id(file)], file.file_size, stamp))
+    return entries
+
+
+def _files(source: Location) -> Iterator[tuple[str, int, object]]:
+    """Each file's path below the source, its size, and when it last changed."""
+    if not (os.path.exists(source.path) if source.is_local else source.exists()):
+        raise UserError(f"{source} does not exist.")
+    if not source.is_local:
+        yield from _bucket_files(source)
+    elif os.path.isdir(source.path):
+        yield from _local_files(source.path, "", (os.path.realpath(source.path),))
+    else:
+        yield "", *_size_and_time(source.path)
+
+
+def _is_output(names: set[str]) -> bool:
+    """Whether a folder with these names in it is a data set or a run."""
+    return store.MANIFEST in names or "descriptors.parquet" in names
+
+
+def _size_and_time(path: str) -> tuple[int, int]:
+    try:
+        status = os.stat(path)
+    except OSError:  # A broken link, say: it is rejected when it is read.
+        return 0, 0
+    return status.st_size, status.st_mtime_ns
+
+
+def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, int, object]]:
+    """Links are followed, except to what is listed anyway. Arrow's listing stops at the first fault."""
+    try:
+        with os.scandir(folder) as found:
+            is_folder = {
+                child.name: os.path.isdir(child) if child.is_symlink() else child.is_dir() for child in found
+            }
+    except OSError:
+        if not prefix:
+            raise
+        yield prefix.rstrip("/"), UNLISTED, 0
+        return
+    if prefix and _is_output(set(is_folder)):
+        return
+    for name, descend in is_folder.items():
+        path = os.path.join(folder, name)
+        if not descend:
+            yield prefix + name, *_size_and_time(path)
+        elif not os.path.islink(path):
+            yield from _local_files(path, f"{prefix}{name}/", above)
+        else:
+            target = os.path.realpath(path)
+            if not any(os.path.commonpath([target, seen]) in (target, seen) for seen in above):
+                yield from _local_files(path, f"{prefix}{name}/", (*above, target))
+
+
+def _bucket_files(source: Location) -> Iterator[tuple[str, int, object]]:
+    if (info := source.info()).is_file:
+        yield "", info.size, info.mtime_ns
+        return
+    found = source.filesystem.get_file_info(fs.FileSelector(source.path, recursive=True))
+    below = len(source.path) + 1
+    outputs = tuple(
+        file.path.removesuffix(file.base_name)
+        for file in found
+        if _is_output({file.base_name}) and "/" in file.path[below:]
+    )
+    for file in found:
+        if file.is_file and not file.path.startswith(outputs):
+            yield file.path[below:], file.size, file.mtime_ns

@@ -1,0 +1,22 @@
+"""CSV files that are safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from pipeline.storage import Location
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_csv(location: Location, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay numbers."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    location.write_bytes(text.getvalue().encode())
+
+
+def _as_text(cell: str) -> str:
+    return "'" + cell if cell.lstrip().startswith(FORMULA_STARTS) or cell.startswith(("\t", "\r")) else cell

@@ -1,0 +1,130 @@
+"""The files of a data set: where they lie, their columns, and reading and writing rows."""
+
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.storage import Location
+
+FORMAT = 1
+MANIFEST = "shapecluster-dataset.json"
+LEDGER = "ledger.parquet"
+REJECTED = "rejected.csv"
+SHARDS, MESHES, STAGING = "shards", "meshes", ".staging"
+OWN_FILE = re.compile(r"\.?(clouds|surfaces|ledger)-[0-9a-f]{24}\.parquet(\.[0-9a-f]{8}\.partial)?")
+GROUP_ROWS = 16  # Reading one row decodes its whole group.
+GROUP_BYTES = 1 << 19
+
+CENTRE = pa.list_(pa.float64(), 3)
+SURFACE_SCHEMA = pa.schema(
+    {"id": pa.string(), "vertices": pa.large_binary(), "face_steps": pa.large_binary()}
+)
+
+
+def shard_schema(samples: int) -> pa.Schema:
+    cloud = pa.list_(pa.field("element", pa.float32(), nullable=False), 3 * samples)
+    return pa.schema(
+        [
+            *((name, pa.string()) for name in ("id", "hash", "label", "split")),
+            pa.field("points", cloud, nullable=False),
+            pa.field("normals", cloud, nullable=False),
+            ("size", pa.float64()),
+            ("area", pa.float64()),
+            ("centre", CENTRE),
+        ]
+    )
+
+
+def file_name(folder: str, kind: str, digest: str | None = None) -> str:
+    """Files are never rewritten: each has a name of its own, or one that follows from its content."""
+    return f"{folder}/{kind}-{(digest or uuid.uuid4().hex)[:24]}.parquet"
+
+
+def own_files(dataset: Location) -> set[str]:
+    """Of the files in the data set's folders, those that it wrote."""
+    folders = (SHARDS, MESHES, STAGING)
+    return {f"{f}/{name}" for f in folders for name in (dataset / f).names() if OWN_FILE.fullmatch(name)}
+
+
+def pack_faces(faces: np.ndarray) -> bytes:
+    """Differences of vertex numbers compress far better than the numbers."""
+    return np.diff(faces.ravel(), prepend=np.int32(0)).astype("<i4", copy=False).tobytes()
+
+
+def unpack_faces(steps: bytes) -> np.ndarray:
+    return np.cumsum(np.frombuffer(steps, "<i4"), dtype=np.int32).reshape(-1, 3)
+
+
+def cloud_array(column: pa.ChunkedArray) -> np.ndarray:
+    """A column of points or normals as (rows, samples, 3)."""
+    return np.concatenate([np.from_dlpack(chunk.flatten()) for chunk in column.chunks]).reshape(
+        len(column), -1, 3
+    )
+
+
+@contextmanager
+def writing(file: Location, schema: pa.Schema, compression: str = "none") -> Iterator[pq.ParquetWriter]:
+    options = {"use_dictionary": False, "write_statistics": False, "write_batch_size": 1 << 16}
+    with (
+        file.writing() as stream,
+        pq.ParquetWriter(stream, schema, compression=compression, **options) as writer,
+    ):
+        yield writer
+
+
+def write_table(file: Location, table: pa.Table) -> None:
+    with writing(file, table.schema, "zstd") as writer:
+        writer.write_table(table)
+
+
+def write_surfaces(file: Location, surfaces: pa.Table) -> None:
+    with writing(file, SURFACE_SCHEMA, "zstd") as writer:
+        first = 0
+        for last in range(1, len(surfaces) + 1):
+            group = surfaces.slice(first, last - first)
+            if last == len(surfaces) or len(group) == GROUP_ROWS or group.nbytes >= GROUP_BYTES:
+                writer.write_table(group)
+                first = last
+
+
+def read_table(file: Location, columns: Sequence[str] | None = None) -> pa.Table:
+    with file.open() as stream:
+        return pq.ParquetFile(stream).read(columns, use_threads=False)
+
+
+@lru_cache(maxsize=512)
+def _footer(file: Location) -> tuple[pq.FileMetaData, np.ndarray]:
+    with file.open() as stream:
+        footer = pq.read_metadata(stream)
+    return footer, np.cumsum([0, *(footer.row_group(g).num_rows for g in range(footer.num_row_groups))])
+
+
+def row_count(file: Location) -> int:
+    return _footer(file)[0].num_rows
+
+
+def read_rows(file: Location, rows: np.ndarray, columns: Sequence[str] | None = None) -> pa.Table:
+    """These rows, in this order, from only the row groups that hold them."""
+    footer, bounds = _footer(file)
+    groups, group_of_row = np.unique(np.searchsorted(bounds, rows, side="right") - 1, return_inverse=True)
+    with file.open() as stream:
+        parquet = pq.ParquetFile(stream, metadata=footer, pre_buffer=not file.is_local)
+        table = parquet.read_row_groups(groups.tolist(), columns, use_threads=False)
+    lengths = np.diff(bounds)[groups]
+    places = rows - (bounds[groups] - (np.cumsum(lengths) - lengths))[group_of_row]
+    stretches = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
+    return pa.concat_tables(table.slice(stretch[0], len(stretch)) for stretch in stretches)
+
+
+def runs(files: np.ndarray, longest: int) -> Iterator[slice]:
+    """Stretches of at most `longest` neighbours that lie in one file."""
+    bounds = [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1), len(files)]
+    for start, stop in zip(bounds, bounds[1:]):
+        for first in range(start, stop, longest):
+            yield slice(first, min(first + longest, stop))

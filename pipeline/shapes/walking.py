@@ -1,0 +1,158 @@
+"""Gives every file of an entry an outcome: a shape, a rejection or none. Archives are walked to their leaves."""
+
+import io
+import os
+import posixpath
+import zipfile
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, Literal, NamedTuple
+
+from pipeline.config import PrepareSettings
+from pipeline.shapes import archives
+from pipeline.shapes.archives import Allowance, MemberNames
+from pipeline.shapes.cleaning import clean
+from pipeline.shapes.faults import MissingPiece, NotAShape, UnreadableShape, explain, require_file_size
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.kinds import Kind, kind_of
+from pipeline.shapes.readers import CLOUD_SETS, Sibling, read_bytes, read_sibling, suffix_of
+from pipeline.shapes.sources import UNLISTED, Entry, open_file
+from pipeline.storage import Location
+
+DEEPEST = 3  # Archives within archives.
+LARGEST_SIDECAR = 64 << 20
+Summarise = Callable[[Geometry, PrepareSettings], dict[str, Any]]
+
+
+class Outcome(NamedTuple):
+    id: str
+    status: Literal["ok", "rejected", "ignored", "opened"]  # "opened": its members have their own
+    reason: str | None = None
+    facts: dict[str, Any] | None = None
+    may_pass: bool = False  # The cause of a rejection is not in the file.
+
+
+@dataclass
+class Walker:
+    source: Location
+    settings: PrepareSettings
+    summarise: Summarise
+    settled: Collection[str]  # Ids that have an outcome already.
+    begin: Callable[[str | None], None]  # Told of each file as work on it starts; None for one passed over.
+    emit: Callable[[Outcome], None]
+
+    def walk(self, entry: Entry) -> None:
+        """The last outcome is the entry's own."""
+        self._settle(entry.id, partial(self._read_entry, entry))
+
+    def _settle(self, id: str, work: Callable[[], Outcome]) -> None:
+        if id in self.settled:
+            self.begin(None)
+            return
+        self.begin(id)
+        try:
+            outcome = work()
+        except NotAShape as fault:
+            outcome = Outcome(id, "ignored", str(fault))
+        except Exception as error:
+            cause = explain(error, suffix_of(id))
+            outcome = Outcome(id, "rejected", str(cause), may_pass=isinstance(cause, MissingPiece))
+        self.emit(outcome)
+
+    def _read_entry(self, entry: Entry) -> Outcome:
+        file = self.source / entry.path if entry.path else self.source
+        allowance = Allowance(entry.size, self.settings)
+        if entry.member is not None:
+            archive = _open_zip(file)
+            member = archive.infolist()[entry.member]
+            read = partial(archives.read_zip_member, archive, member, self.settings)
+            sibling = partial(self._zip_sibling, archive, member.filename)
+            allowance = Allowance(member.compress_size, self.settings)
+            return self._read(entry.id, entry.size, read, sibling, allowance, 1)
+        if entry.size == UNLISTED:
+            raise MissingPiece("the folder cannot be listed: check its permissions")
+        if file.is_local and not os.path.isfile(file.path):
+            raise MissingPiece("it is a broken link, or not an ordinary file")
+        with open_file(file) as stream:
+            if kind_of(entry.id) in (Kind.ARCHIVE, Kind.CLOUD_SET):
+                return self._open(entry.id, stream, allowance, 0, is_source=not entry.path)
+            return self._read(entry.id, entry.size, stream.read, partial(read_sibling, file), allowance, 0)
+
+    def _zip_sibling(self, archive: zipfile.ZipFile, name: str, relative: str) -> bytes:
+        return archives.read_zip_member(archive, archive.getinfo(_beside(name, relative)), self.settings)
+
+    def _read(
+        self,
+        id: str,
+        size: int,
+        read: Callable[[], bytes],
+        sibling: Sibling,
+        allowance: Allowance,
+        depth: int,
+    ) -> Outcome:
+        kind, name = kind_of(id), id
+        if kind is Kind.OTHER:
+            raise NotAShape("not a kind of file that holds shapes")
+        if kind is Kind.SIDECAR:
+            content = read() if size <= LARGEST_SIDECAR else None
+            return Outcome(id, "ignored", "it names classes or splits", {"sidecar": content})
+        require_file_size(size, self.settings.max_file_mb)
+        data = read()
+        if kind in (Kind.ARCHIVE, Kind.CLOUD_SET):
+            return self._open(id, io.BytesIO(data), allowance, depth)
+        if kind is Kind.COMPRESSED:
+            name = os.path.splitext(id)[0]
+            data = archives.decompress(suffix_of(id), io.BytesIO(data), allowance, self.settings)
+        return self._shape(id, read_bytes(name, data, self.settings, sibling))
+
+    def _shape(self, id: str, geometry: Geometry, label: str | None = None) -> Outcome:
+        return Outcome(id, "ok", facts=self.summarise(geometry, self.settings) | {"stated_label": label})
+
+    def _open(
+        self, id: str, stream: Any, allowance: Allowance, depth: int, is_source: bool = False
+    ) -> Outcome:
+        if depth >= DEEPEST:
+            raise UnreadableShape(f"it lies within {DEEPEST} archives: unpack the outer ones first")
+        if (suffix := suffix_of(id)) in CLOUD_SETS:
+            for name, label, load in CLOUD_SETS[suffix](stream, allowance, self.settings):
+                self._settle(f"{id}/{name}", partial(self._cloud, f"{id}/{name}", load, label))
+        else:
+            self._unpack("" if is_source else f"{id}/", suffix, stream, allowance, depth + 1)
+        return Outcome(id, "opened")
+
+    def _cloud(self, id: str, load: Callable[[], Geometry], label: str | None) -> Outcome:
+        return self._shape(id, clean(load()), label)
+
+    def _unpack(self, prefix: str, suffix: str, stream: Any, allowance: Allowance, depth: int) -> None:
+        # A glTF file's buffers may come before or after it, so both wait for the archive's end.
+        names, held, room = MemberNames(), dict[str, bytes](), self.settings.max_file_mb << 20
+
+        def settle(id: str, size: int, read: Callable[[], bytes]) -> None:
+            def sibling(relative: str) -> bytes:
+                return held[_beside(id, relative)]
+
+            self._settle(id, partial(self._read, id, size, read, sibling, allowance, depth))
+
+        def receive(name: str, size: int, read: Callable[[], bytes]) -> None:
+            nonlocal room
+            id = prefix + names.path(name)
+            if suffix_of(id) in (".gltf", ".bin") and 0 < size <= room:
+                held[id], room = read(), room - size
+            else:
+                settle(id, size, read)
+
+        try:
+            archives.UNPACKERS[suffix](stream, allowance, self.settings, receive)
+        finally:
+            for id, data in held.items():
+                settle(id, len(data), partial(bytes, data))
+
+
+def _beside(name: str, relative: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))
+
+
+@lru_cache(maxsize=1)
+def _open_zip(file: Location) -> zipfile.ZipFile:
+    return zipfile.ZipFile(open_file(file))
