@@ -1,0 +1,73 @@
+"""The figures of `metrics.json`, laid out for the report."""
+
+from typing import Any
+
+import numpy as np
+
+from pipeline.descriptors.score_names import SCORE_NAMES, format_score
+
+CURVES = {
+    "loss": "Loss",
+    "nmi": "NMI with the last epoch",
+    "ami": "AMI with the last epoch",
+    "entropy": "Entropy of cluster sizes",
+    "repaired": "Clusters repaired",
+    "effective_rank": "Effective rank",
+    "shapes_per_second": "Shapes a second",
+    "seconds": "Seconds an epoch",
+}
+WIDTH, HEIGHT = 200, 86
+MAX_POINTS = 1000
+
+
+def score_rows(scores: dict[str, dict[str, float]]) -> list[dict[str, Any]]:
+    rows = []
+    for name, title in SCORE_NAMES.items():
+        if name not in scores:
+            continue
+        trained, untrained = (format_score(name, scores[name][which]) for which in ("trained", "untrained"))
+        values = np.array([float(trained), float(untrained)])
+        full = max(values.max(), 1) if name == "effective_rank" else 100
+        bars = (100 * values / full).clip(0).round(1)
+        change = values[0] - values[1]
+        rows.append(
+            {"title": title, "trained": trained, "untrained": untrained, "change": change, "bars": bars}
+        )
+    return rows
+
+
+def curves(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    timed = [
+        epoch | {"seconds": sum(value for key, value in epoch.items() if key.startswith("seconds_"))}
+        for epoch in epochs
+    ]
+    columns = {title: np.array([epoch.get(key) for epoch in timed], float) for key, title in CURVES.items()}
+    return [_curve(title, values) for title, values in columns.items() if np.isfinite(values).any()]
+
+
+def _curve(title: str, values: np.ndarray) -> dict[str, Any]:
+    known = np.flatnonzero(np.isfinite(values))
+    known = known[::-1][:: len(known) // MAX_POINTS + 1][::-1]
+    low, high = values[known].min(), values[known].max()
+    # At least a tenth of the values' size, so that a steady figure looks steady.
+    span = max(high - low, abs(high) / 10) or 1
+    step = 10 ** np.floor(np.log10(span / 2.5))
+    step *= next(factor for factor in (1, 2, 5, 10) if factor * step >= span / 2.5)
+    top = np.ceil((high or span) / step)
+    bottom = min(np.floor(low / step), max(top - np.ceil(span / step), 0))
+    ticks = step * np.arange(bottom, top + 1)
+
+    def height(of: np.ndarray) -> list[float]:
+        return (HEIGHT * (ticks[-1] - of) / (ticks[-1] - ticks[0])).round(1).tolist()
+
+    along = (WIDTH * known / max(len(values) - 1, 1)).round(1).tolist()
+    return {
+        "title": title,
+        "last": _figure(values[known[-1]]),
+        "points": list(zip(along, height(values[known]))),
+        "ticks": list(zip(height(ticks), map(_figure, ticks))),
+    }
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

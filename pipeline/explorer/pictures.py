@@ -1,0 +1,105 @@
+"""Shaded thumbnails, and the pose in which a shape is shown."""
+
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from pipeline.explorer import raster
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.pose import frames
+
+OVERSAMPLING = 2
+MARGIN = 0.05
+POSE_POINTS = 1024
+SQUARE = 0.9995  # the cosine beyond which one of a shape's own axes lies along one of its file's
+
+# From z up to the screen (y down, z towards the eye): a view from the front right, and above.
+VIEW = (Rotation.from_euler("zx", [-33, -60], degrees=True).as_matrix().T * [1, -1, 1]).astype(np.float32)
+LIGHT = np.array([-0.42, -0.72, 0.55], np.float32)
+_STEEL = np.array([(24, 33, 50), (88, 106, 134), (158, 175, 199), (230, 237, 246)])
+PALETTE = np.column_stack(
+    [np.interp(range(raster.SHADES), [0, 85, 170, 255], channel) for channel in _STEEL.T]
+    + [255 * (np.arange(raster.SHADES) > 0)]
+).astype(np.uint8)
+
+
+def poses(points: np.ndarray, normals: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+    """(shapes, 3, 3) rotations; `points @ pose` is how a shape is shown, with z up.
+
+    A shape that was drawn along the axes stays as it is. Any other lies flat in its canonical frame.
+    """
+    up = "xyz".index(settings["up"])
+    as_drawn = np.tile(np.roll(np.eye(3, dtype=np.float32), 2 - up, axis=1), (len(points), 1, 1))
+    if settings["pose"] != "any":
+        return as_drawn
+    points, normals = points[:, :POSE_POINTS], normals[:, :POSE_POINTS]
+    frame = frames(points, normals)
+    # The heavy end goes left, back and down, so that like parts face the same way.
+    posed = points @ frame
+    skew = (posed * posed * posed).mean(1) * [1, -1, 1]
+    signs = np.where(skew < 0, -1, 1).astype(np.float32)
+    signs[np.arange(len(signs)), np.abs(skew).argmin(1)] *= signs.prod(1)  # never a mirror image
+    square = np.abs(frame).max((1, 2)) > SQUARE
+    return np.where(square[:, None, None], as_drawn, frame * signs[:, None])
+
+
+def drawable(surface: Geometry | None, points: np.ndarray, normals: np.ndarray) -> Geometry:
+    """The mesh if there is one, else the sampled points, which are few and have normals."""
+    return Geometry(points, normals=normals) if surface is None or surface.is_cloud else surface
+
+
+def used_vertices(shape: Geometry) -> np.ndarray:
+    """A mask. A vertex that no face uses may lie far from the shape."""
+    used = np.full(len(shape.vertices), shape.is_cloud)
+    used[shape.faces.ravel()] = True
+    return used
+
+
+def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:
+    """A square WebP of a `drawable`, with a clear background."""
+    pixels = side * OVERSAMPLING
+    turn = pose @ VIEW
+    vertices = _fitted(turn.T @ shape.vertices.T, used_vertices(shape), pixels)
+    if shape.is_cloud:
+        assert shape.normals is not None
+        radius = pixels * min(MARGIN * 0.8, max(0.008, 0.8 / np.sqrt(len(shape.vertices))))
+        # Estimated normals are noisy, so depth takes a share of the shading.
+        shades = 0.6 * _shades(shape.normals @ turn) + 0.4 * raster.SHADES * vertices[2] / pixels
+        buffer = raster.draw_points(vertices.T, shades.astype(np.int32), radius, pixels)
+    else:
+        corners = vertices.T[raster.covering_faces(vertices, shape.faces)]
+        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        buffer = raster.draw_triangles(corners, normals, _shades(normals), pixels)
+    image = Image.fromarray(_outlined(*raster.unpack(buffer), step=0.08 if shape.is_cloud else 0.015))
+    image.putpalette(PALETTE.tobytes(), "RGBA")
+    stream = io.BytesIO()
+    image.convert("RGBA").reduce(OVERSAMPLING).save(stream, "webp", quality=85, method=0)
+    return stream.getvalue()
+
+
+def _fitted(vertices: np.ndarray, used: np.ndarray, side: int) -> np.ndarray:
+    """Fill the picture with these (3, n). Depth gets a scale of its own only where it would not fit."""
+    counted = vertices if used.all() else vertices.compress(used, axis=1)
+    low, high = counted.min(1, keepdims=True), counted.max(1, keepdims=True)
+    extents = np.maximum(high - low, max((high - low)[:2].max(), 1e-12))
+    fitted = (vertices - (low + high) / 2) * (side * (1 - 2 * MARGIN) / extents) + side / 2
+    return fitted.clip(0, side).astype(np.float32, copy=False)
+
+
+def _shades(normals: np.ndarray) -> np.ndarray:
+    """Both sides of a face are lit alike, since files often wind faces at random."""
+    facing = normals / np.copysign(np.linalg.norm(normals, axis=1) + 1e-20, normals[:, 2])[:, None]
+    light = 0.27 + 0.58 * np.maximum(facing @ LIGHT, 0) + 0.17 * facing[:, 2]
+    return (255 * light.clip(0, 1)).astype(np.int32)
+
+
+def _outlined(depth: np.ndarray, shade: np.ndarray, step: float) -> np.ndarray:
+    """Darken the near side of each jump in depth, which shows a hole in front of a like surface."""
+    middle = 2 * depth[1:-1, 1:-1] - step * len(depth)
+    edge = (middle > depth[:-2, 1:-1] + depth[2:, 1:-1]) | (middle > depth[1:-1, :-2] + depth[1:-1, 2:])
+    inner = shade[1:-1, 1:-1]
+    inner[edge] = inner[edge] // 4 + 1
+    return shade

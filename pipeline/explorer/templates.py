@@ -1,0 +1,24 @@
+"""The pages' files, and the Jinja environment that fills them in."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+WEB = Path(__file__).parent / "web"
+NAME_LENGTH = 100
+
+
+def shortened(name: str) -> str:
+    """The end of a path says the most about it."""
+    return name if len(name) <= NAME_LENGTH else "…" + name[1 - NAME_LENGTH :]
+
+
+templates = Environment(
+    loader=FileSystemLoader(WEB),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters |= {"shortened": shortened, "commas": "{:,}".format}
+templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}

@@ -1,0 +1,230 @@
+// The map: a dot for each shape, and pictures wherever there is room for them.
+
+import { colourOf, element, followSize, onDrag, oncePerFrame, swatch, wheelZoom } from "./dom.js";
+import { packedColours, paintDots } from "./dots.js";
+
+const PICTURE = 58; // pixels, as are the next three
+const SPACING = 76;
+const CELL = 4;
+const PADDING = 56;
+const MAX_ZOOM = 500;
+const MAX_STRETCH = 1.8;
+const MAX_LEGEND = 20;
+const SETTLE_MS = 120;
+
+export class ShapeMap {
+  // `data` is overview.map_data's. A point is a position in its lists; a row is one in the collection.
+  // `pictureOf(point)` gives an image's URL or nothing, and `nameOf(point)` a name or its promise.
+  constructor(root, data, { pictureOf, nameOf, choose, inScrollingPage = false }) {
+    Object.assign(this, { root, data, pictureOf, nameOf });
+    const count = data.rows.length;
+    this.canvas = root.querySelector("canvas");
+    this.context = this.canvas.getContext("2d", { alpha: false });
+    this.tooltip = root.querySelector(".tooltip");
+    this.x = new Float32Array(count);
+    this.y = new Float32Array(count);
+    this.room = new Int32Array(count);
+    this.visible = this.room.subarray(0, 0);
+    this.bounds = [data.x, data.y].map((values) => [
+      values.reduce((a, b) => Math.min(a, b)),
+      values.reduce((a, b) => Math.max(a, b)),
+    ]);
+    this.pictures = new Map();
+    this.marked = { chosen: -1, similar: [] };
+    this.hovered = -1;
+    this.redraw = oncePerFrame(() => this.draw());
+    this.reset();
+    this.listen(choose, inScrollingPage);
+    this.colourBy("groups");
+    followSize(this.canvas, () => {
+      this.image = this.context.createImageData(this.canvas.width, this.canvas.height);
+      this.moved();
+      this.draw();
+    });
+  }
+
+  listen(choose, inScrollingPage) {
+    const { canvas, root } = this;
+    const drag = (dx, dy) => {
+      this.centre = [this.centre[0] - dx / this.scale[0], this.centre[1] - dy / this.scale[1]];
+      this.moved();
+    };
+    onDrag(canvas, drag, (event) => {
+      const point = this.pointAt(event);
+      if (point >= 0) choose(point);
+    });
+    canvas.addEventListener("wheel", (event) => {
+      if (inScrollingPage && !event.ctrlKey && !event.metaKey) return;
+      event.preventDefault();
+      const [dx, dy] = [event.offsetX - canvas.clientWidth / 2, event.offsetY - canvas.clientHeight / 2];
+      this.zoomBy(wheelZoom(event), dx, dy);
+    });
+    canvas.addEventListener("pointermove", (event) => this.hover(event.buttons ? -1 : this.pointAt(event)));
+    canvas.addEventListener("pointerleave", () => this.hover(-1));
+    const control = (name) => root.querySelector(`[name=${name}]`);
+    control("closer").onclick = () => this.zoomBy(2);
+    control("further").onclick = () => this.zoomBy(0.5);
+    control("whole").onclick = () => this.reset();
+    this.showPictures = control("pictures");
+    this.showPictures.onchange = () => this.moved();
+    control("colour").hidden = !this.data.labels;
+    control("colour").onchange = (event) => this.colourBy(event.target.value);
+  }
+
+  colourBy(column) {
+    const numbers = this.data[column];
+    const distinct = [...new Set(numbers)];
+    const packed = packedColours(distinct.map(colourOf));
+    const colours = new Map(distinct.map((number, i) => [number, packed[i]]));
+    this.colours = Int32Array.from(numbers, (number) => colours.get(number));
+    const names = column === "labels" && distinct.length <= MAX_LEGEND ? this.data.labelNames : [];
+    const entries = names.map((name, number) => element("span", {}, swatch(number), name));
+    this.root.querySelector(".legend").replaceChildren(...entries);
+    this.redraw();
+  }
+
+  // Rings the chosen row and those like it, and brings it into view.
+  mark(chosenRow, similarRows) {
+    const chosen = this.data.rows.indexOf(chosenRow);
+    this.marked = { chosen, similar: similarRows.map((row) => this.data.rows.indexOf(row)) };
+    if (chosen >= 0 && this.zoom > 1 && !this.visible.includes(chosen)) {
+      this.centre = [this.data.x[chosen], this.data.y[chosen]];
+    }
+    this.moved();
+  }
+
+  reset() {
+    this.zoom = 1;
+    this.centre = this.bounds.map(([low, high]) => (low + high) / 2);
+    this.moved();
+  }
+
+  // Pixels a unit, across and down. The axes mean nothing, so each may stretch a little to fill the view.
+  get scale() {
+    const sizes = [this.canvas.clientWidth, this.canvas.clientHeight];
+    const fits = this.bounds.map(([low, high], axis) => Math.max(sizes[axis] - 2 * PADDING, 1) / Math.max(high - low, 1));
+    return fits.map((fit) => this.zoom * Math.min(fit, MAX_STRETCH * Math.min(...fits)));
+  }
+
+  // The place (dx, dy) pixels from the middle stays where it is.
+  zoomBy(factor, dx = 0, dy = 0) {
+    const before = this.scale;
+    this.zoom = Math.min(MAX_ZOOM, Math.max(0.5, this.zoom * factor));
+    this.centre = [dx, dy].map((offset, axis) => this.centre[axis] + offset / before[axis] - offset / this.scale[axis]);
+    this.moved();
+  }
+
+  // New pictures are asked for only once the map is at rest.
+  moved() {
+    this.hover(-1);
+    this.redraw();
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => {
+      this.project();
+      this.placePictures(this.visible);
+      this.redraw();
+    }, SETTLE_MS);
+  }
+
+  project() {
+    const { x, y, room, data } = this;
+    const [across, down] = this.scale;
+    const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
+    const [left, top] = [width / 2 - this.centre[0] * across, height / 2 - this.centre[1] * down];
+    let count = 0;
+    for (let i = 0; i < x.length; i++) {
+      x[i] = left + data.x[i] * across;
+      y[i] = top + data.y[i] * down;
+      if (x[i] >= 0 && y[i] >= 0 && x[i] < width && y[i] < height) room[count++] = i;
+    }
+    this.visible = room.subarray(0, count);
+  }
+
+  // Pictures that are already up keep their places, so that the map does not flicker.
+  placePictures(candidates) {
+    const before = this.pictures;
+    this.pictures = new Map();
+    if (!this.showPictures.checked) return;
+    const [columns, lines] = [this.canvas.clientWidth, this.canvas.clientHeight].map((n) => Math.ceil(n / CELL));
+    const taken = new Uint8Array(columns * lines);
+    const reach = SPACING / CELL;
+    const place = (point) => {
+      const column = Math.floor(this.x[point] / CELL);
+      const line = Math.floor(this.y[point] / CELL);
+      if (column < 0 || column >= columns || taken[line * columns + column] !== 0) return;
+      const src = this.pictureOf(point);
+      if (!src) return;
+      this.pictures.set(point, before.get(point) ?? element("img", { src, fetchPriority: "low", onload: this.redraw }));
+      for (let near = Math.max(0, line - reach); near < Math.min(lines, line + reach); near++) {
+        const half = Math.round(Math.sqrt(reach ** 2 - (near - line) ** 2));
+        taken.fill(1, near * columns + Math.max(0, column - half), near * columns + Math.min(columns, column + half));
+      }
+    };
+    if (this.marked.chosen >= 0) place(this.marked.chosen);
+    for (const point of before.keys()) place(point);
+    candidates.forEach(place);
+  }
+
+  draw() {
+    if (!this.image || !this.canvas.clientWidth) return;
+    const { context, x, y } = this;
+    this.project();
+    this.placePictures([]);
+    const radius = Math.min(4, Math.max(0.9, 150 / Math.sqrt(this.visible.length)));
+    paintDots(this.image, this, radius);
+    context.putImageData(this.image, 0, 0);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    const ring = (point, size, fill) => {
+      context.beginPath();
+      context.arc(x[point], y[point], size, 0, 2 * Math.PI);
+      if (fill) context.fill();
+      context.stroke();
+    };
+    const paste = (point, image) => {
+      if (image?.naturalWidth) context.drawImage(image, x[point] - PICTURE / 2, y[point] - PICTURE / 2, PICTURE, PICTURE);
+    };
+    for (const [point, image] of this.pictures) paste(point, image);
+    Object.assign(context, { strokeStyle: "#2457d6", fillStyle: "#fff", lineWidth: 1.5 });
+    for (const point of this.marked.similar) ring(point, radius + 3);
+    const { chosen } = this.marked;
+    if (chosen < 0) return;
+    context.lineWidth = 2.5;
+    ring(chosen, this.pictures.has(chosen) ? PICTURE * 0.62 : radius + 5, this.pictures.has(chosen));
+    paste(chosen, this.pictures.get(chosen));
+  }
+
+  pointAt({ offsetX, offsetY }) {
+    const nearest = (points, reach) => {
+      let [best, least] = [-1, reach ** 2];
+      for (const point of points) {
+        const square = (this.x[point] - offsetX) ** 2 + (this.y[point] - offsetY) ** 2;
+        if (square < least) [best, least] = [point, square];
+      }
+      return best;
+    };
+    const pictured = nearest(this.pictures.keys(), PICTURE * 0.42);
+    return pictured >= 0 ? pictured : nearest(this.visible, 12);
+  }
+
+  async hover(point) {
+    if (point === this.hovered) return;
+    this.hovered = point;
+    this.tooltip.hidden = true;
+    this.canvas.classList.toggle("pointing", point >= 0);
+    if (point < 0) return;
+    // A pointer that only passes over a shape asks the server for nothing.
+    await new Promise((resolve) => setTimeout(resolve, 40));
+    const name = point === this.hovered && (await this.nameOf(point));
+    if (point !== this.hovered) return;
+    const [src, group] = [this.pictureOf(point), this.data.groups[point]];
+    this.tooltip.replaceChildren(
+      src ? element("img", { src, alt: "" }) : "",
+      element("strong", {}, name),
+      element("span", {}, swatch(group), `Group ${group}`),
+    );
+    this.tooltip.hidden = false;
+    const beside = (at, size, limit) => `${Math.max(0, at + 20 + size < limit ? at + 20 : at - 20 - size)}px`;
+    this.tooltip.style.left = beside(this.x[point], this.tooltip.offsetWidth, this.canvas.clientWidth);
+    this.tooltip.style.top = beside(this.y[point], this.tooltip.offsetHeight, this.canvas.clientHeight);
+  }
+}
