@@ -4,6 +4,7 @@ import numpy as np
 from mapbox_earcut import triangulate_float64
 
 from pipeline.shapes.cleaning import first_occurrences, position_keys, require_known_vertices
+from pipeline.shapes.faults import UnreadableShape
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -25,8 +26,9 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
     triangles = [np.empty((0, 3), corners.dtype)]
     for size in np.unique(sizes[sizes >= 3]):
         polygons = corners[starts[sizes == size, None] + np.arange(size)]
-        with np.errstate(all="ignore"):  # Faces on vertices that are not finite are dropped later.
-            triangles += [polygons] if size == 3 else _cut(vertices, polygons)
+        triangles += [polygons] if size == 3 else _cut(vertices, polygons)
+    if len(triangles) == 1:
+        raise UnreadableShape("no face has three vertices: is the file cut short?")
     return np.concatenate(triangles)
 
 
@@ -46,3 +48,12 @@ def _cut(vertices: np.ndarray, polygons: np.ndarray) -> list[np.ndarray]:
         flat = np.ascontiguousarray(np.delete(outline, np.abs(normal).argmax(), axis=1))
         triangles.append(polygon[triangulate_float64(flat, np.array([size], np.uint32))].reshape(-1, 3))
     return triangles
+
+
+def strip_triangles(strip: np.ndarray) -> np.ndarray:
+    """Of a triangle strip, in which a negative number starts anew. Every triangle winds the same way."""
+    triangles = np.stack([strip[:-2], strip[1:-1], strip[2:]], axis=1)
+    places = np.arange(len(triangles))
+    odd = (places - np.maximum.accumulate(np.where(strip[:-2] < 0, places + 1, 0))) % 2 == 1
+    triangles[odd] = triangles[odd][:, [1, 0, 2]]
+    return triangles[(triangles >= 0).all(axis=1)]

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from pipeline.config import PrepareSettings
 from pipeline.shapes.cleaning import clean
 from pipeline.shapes.faults import (
@@ -15,29 +17,49 @@ from pipeline.shapes.faults import (
     require_file_size,
 )
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.readers import arrays, off, stl
+from pipeline.shapes.readers import arrays, gltf, obj, off, ply, points, step, stl, threemf
+from pipeline.shapes.readers.gltf import Sibling
 from pipeline.storage import Location
 
-__all__ = ["CLOUD_SETS", "READERS", "UNSUPPORTED", "UnreadableShape", "read_bytes", "read_file", "suffix_of"]
-
-Sibling = Callable[[str], bytes]  # Reads a file by its path from the one being read.
+__all__ = [
+    "CLOUD_SETS",
+    "READERS",
+    "UNSUPPORTED",
+    "Sibling",
+    "UnreadableShape",
+    "read_bytes",
+    "read_file",
+    "suffix_of",
+]
 
 READERS: dict[str, Callable[..., Geometry]] = {
+    ".3mf": threemf.read,
+    ".csv": points.read_if_points,
+    ".glb": gltf.read,
+    ".gltf": gltf.read,
     ".npy": arrays.read_npy,
+    ".obj": obj.read,
     ".off": off.read,
+    ".ply": ply.read,
+    ".pts": points.read,
+    ".step": step.read,
     ".stl": stl.read,
+    ".stp": step.read,
+    ".txt": points.read_if_points,
+    ".xyz": points.read,
+    ".xyzn": points.read,
 }
-CLOUD_SETS: dict = {}
+CLOUD_SETS = dict.fromkeys((".h5", ".hdf5"), arrays.read_hdf5)
 # Shapes that would be lost without a word if they were ignored.
 UNSUPPORTED = {
-    f".{suffix}"
-    for suffix in ["3dm", "3ds", "amf", "blend", "brep", "catpart", "dae", "e57", "f3d", "fbx", "fcstd", "iges", "igs", "ipt", "jt", "las", "laz", "pcd", "prt", "rar", "sat", "skp", "sldasm", "sldprt", "usd", "usda", "usdc", "usdz", "vtk", "wrl", "x3d", "x_b", "x_t"]
+    *(".3dm", ".3ds", ".amf", ".blend", ".brep", ".catpart", ".dae", ".e57", ".f3d", ".fbx", ".fcstd"),
+    *(".iges", ".igs", ".ipt", ".jt", ".las", ".laz", ".pcd", ".prt", ".rar", ".sat", ".skp", ".sldasm"),
+    *(".sldprt", ".usd", ".usda", ".usdc", ".usdz", ".vtk", ".wrl", ".x3d", ".x_b", ".x_t"),
 }
 _SUFFIX = re.compile(r"(\.tar)?\.[^./]*$")
 _IMPOSTORS = {
     rb"version https://git-lfs": "it is a Git LFS pointer: run `git lfs pull` to get the file",
     rb"\s*<(!doctype html|html)": "it is a web page, not the file: download it again",
-    rb"\x00\x05\x16\x07": "it is macOS metadata",
 }
 
 
@@ -70,12 +92,16 @@ def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibli
             raise UnreadableShape(f"{suffix} files are not read: export it as STEP, STL, OBJ or PLY")
         raise NotAShape(f"only these files hold one shape: {' '.join(sorted(READERS))}")
     require_file_size(len(data), settings.max_file_mb)
+    if not data and suffix not in (".txt", ".csv"):
+        raise UnreadableShape("the file is empty")
     for start, cause in _IMPOSTORS.items():
         if re.match(start, data[:256], re.I):
             raise UnreadableShape(cause)
     try:
-        geometry = READERS[suffix](data, settings)
-        require_face_count(len(geometry.faces), settings.max_faces)
-        return clean(geometry)
+        with np.errstate(all="ignore"):  # Damaged bytes spell every kind of number.
+            reader = READERS[suffix]
+            geometry = gltf.read(data, settings, sibling) if reader is gltf.read else reader(data, settings)
+            require_face_count(len(geometry.faces), settings.max_faces)
+            return clean(geometry)
     except Exception as error:
         raise explain(error, suffix) from None

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.faults import UnreadableShape, cut_short
 
 BLOCK_BYTES = 1 << 18  # Keeps the work in the cache, and memory near the size of the result.
 NEWLINE, SPACE = 10, 32
 _COMMENT = re.compile(rb"#[^\n]*")
-_WINDOWS_NAN = re.compile(rb"1[.,]#(?:QNAN|SNAN|IND|INF)\w*")
+_WINDOWS_NAN_MARK = re.compile(rb"#(?:QNAN|SNAN|IND|INF)")  # Far quicker to look for than the whole word.
+_WINDOWS_NAN = re.compile(rb"1[.,]" + _WINDOWS_NAN_MARK.pattern + rb"\w*")
 
 
 def plain(data: bytes) -> bytes:
@@ -23,14 +24,19 @@ def plain(data: bytes) -> bytes:
     return data.replace(b"\r", b"\n") if b"\r" in data else data
 
 
+def without_comments(text: bytes) -> bytes:
+    if b"#" not in text:
+        return text
+    if _WINDOWS_NAN_MARK.search(text):
+        text = _WINDOWS_NAN.sub(b"nan", text)
+    return _COMMENT.sub(b"", text)
+
+
 def blocks(text: bytes, start: int = 0) -> Iterator[bytes]:
     """Whole lines without their comments, and with points for decimal commas."""
     while start < len(text):
         end = text.find(b"\n", start + BLOCK_BYTES) + 1 or len(text)
-        block = text[start:end]
-        if b"#" in block:
-            block = _COMMENT.sub(b"", _WINDOWS_NAN.sub(b"nan", block))
-        yield block.replace(b",", b".")
+        yield without_comments(text[start:end]).replace(b",", b".")
         start = end
 
 
@@ -113,3 +119,21 @@ def whole(values: np.ndarray) -> np.ndarray:
     if (integers != values).any():
         raise UnreadableShape("a fraction stands where a count or a vertex number should: it is damaged")
     return integers
+
+
+def last_line(text: bytes) -> bytes:
+    """What follows the last line break. Most writers leave nothing there, and most cuts something."""
+    return text[text.rfind(b"\n") + 1 :].strip()
+
+
+def require_whole_last_number(text: bytes) -> None:
+    """Where no count says how much should follow, a writer's fixed number of decimals shows a cut."""
+    if last_line(text):
+        endings = [
+            re.search(rb"([.,]\d*(e[-+]\d*)?)?$", line.strip()[-40:])
+            for line in text[-4096:].split(b"\n")[1:]
+            if line
+        ]
+        *earlier, last = (len(ending[0]) if ending else 0 for ending in endings or [None])
+        if len(earlier) >= 16 and len(set(earlier)) == 1 and last < earlier[0] and b"." in text[-64:]:
+            raise cut_short("it ends within a number")
