@@ -1,0 +1,130 @@
+"""Puts new shapes into a run.
+
+They are read into a data set of their own, under RUN/added. One small file then records that batch, and
+`descriptors.parquet` is rewritten to hold it. Each step is atomic, and the next `add` finishes the rest.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config import PrepareSettings
+from pipeline.descriptors.collection import Collection
+from pipeline.descriptors.describer import nearest_cluster
+from pipeline.descriptors.holdings import ADDED, Batch, read_batches, write_batches
+from pipeline.descriptors.run import Run, write_descriptors
+from pipeline.errors import UserError
+from pipeline.locking import sole_writer
+from pipeline.shapes import store
+from pipeline.shapes.archives import printable
+from pipeline.shapes.building import Place, Summary, build_dataset
+from pipeline.shapes.dataset import Dataset, read_manifest
+from pipeline.storage import Location
+
+Describe = Callable[[Run, Dataset], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Addition:
+    ids: list[str]  # of the shapes that are new, as the run knows them
+    renamed: dict[str, str]  # of those whose path was taken by other content
+    known: int  # shapes that the run had already
+    rejected: list[tuple[str, str]]
+    total: int
+
+
+def describe_here(run: Run, dataset: Dataset, rows: np.ndarray | None = None) -> np.ndarray:
+    return np.concatenate(
+        [run.model.describe(points, normals) for _, points, normals in dataset.batches(rows)]
+    )
+
+
+def reading_settings(run: Run, overrides: dict[str, Any]) -> PrepareSettings:
+    """The run's own, except that a file of labels or splits named the first shapes, not these."""
+    trained = run.model.preprocessing
+    labels = "none" if trained.labels == "none" else "auto"
+    settings = PrepareSettings.checked(trained.model_dump() | {"labels": labels, "split": "none"} | overrides)
+    if settings.samples != trained.samples:
+        raise UserError(f"Added shapes have as many points as the run's others: samples={trained.samples}.")
+    return settings
+
+
+def add(
+    place: Place,
+    source: Place,
+    overrides: dict[str, Any] | None = None,
+    build: Callable[..., Summary] = build_dataset,
+    describe: Describe = describe_here,
+) -> Addition:
+    """`build` and `describe` do the heavy work, by default in this process."""
+    location, source = Run.open(place).location, Location.of(source)
+    with sole_writer(location):
+        collection = catch_up(location, describe)
+        settings, batches = reading_settings(collection.run, overrides or {}), read_batches(location)
+        folder = location / ADDED / f"{len(batches) + 1:04d}"
+        # What an interrupted `add` left is of use only to the same one.
+        if (left := read_manifest(folder)) and (left["source"], left["settings"]) != (
+            source.uri,
+            settings.model_dump(),
+        ):
+            folder.delete_folder()
+        known, skipped = _known(collection, batches), set()
+
+        def skip(id: str, content: str) -> bool:
+            if (id, content) in known:
+                skipped.add(id)
+            return id in skipped
+
+        build(source, folder, settings, skip=skip)
+        dataset = Dataset.open(folder)
+        ids, rejected = dataset.catalogue["id"].to_pylist(), dataset.rejected()
+        if rejected:
+            (location / ADDED / store.REJECTED).write_bytes((folder / store.REJECTED).read_bytes())
+        renamed = _renamed(ids, set(collection.run.table["id"].to_pylist()), printable(source.name))
+        if ids:
+            write_batches(location, [*batches, Batch(folder.name, renamed)])
+            collection = catch_up(location, describe)
+        else:
+            folder.delete_folder()
+    return Addition([renamed.get(id, id) for id in ids], renamed, len(skipped), rejected, len(collection))
+
+
+def catch_up(location: Location, describe: Describe = describe_here) -> Collection:
+    """Describe the recorded batches that `descriptors.parquet` lacks, and index it. Hold the run's lock."""
+    collection = Collection(Run(location))
+    run, start = collection.run, collection.holdings.base_count
+    tables, descriptors = [], []
+    for batch, dataset in collection.holdings.added:
+        if start >= len(collection):
+            descriptors.append(describe(run, dataset))
+            columns = dataset.catalogue.select(["label", "split"]).to_pydict() | {
+                "id": [batch.renamed.get(id, id) for id in dataset.catalogue["id"].to_pylist()],
+                "cluster": nearest_cluster(run.model, descriptors[-1]),
+            }
+            tables.append(pa.table(columns, schema=run.table.schema))
+        start += len(dataset)
+    if tables:
+        table = pa.concat_tables([run.table, *tables])
+        write_descriptors(location, table, np.concatenate([run.descriptors, *descriptors]))
+        collection = Collection(Run(location))
+    collection.build_index()
+    return collection
+
+
+def _known(collection: Collection, batches: list[Batch]) -> set[tuple[str, str]]:
+    """Each shape's content, with its id and with the path it had in its source."""
+    paths = {id: path for batch in batches for path, id in batch.renamed.items()}
+    shapes = zip(collection.run.table["id"].to_pylist(), collection.holdings.facts["hash"].to_pylist())
+    return {(name, content) for id, content in shapes for name in (id, paths.get(id, id))}
+
+
+def _renamed(ids: list[str], taken: set[str], name: str) -> dict[str, str]:
+    """The ids that are taken move under the first free prefix of `name`, `name-2` and so on."""
+    clashing, used = [id for id in ids if id in taken], taken.union(ids)
+    prefixes = (f"{name}-{number}" if number > 1 else name for number in itertools.count(1))
+    prefix = next(prefix for prefix in prefixes if used.isdisjoint(f"{prefix}/{id}" for id in clashing))
+    return {id: f"{prefix}/{id}" for id in clashing}

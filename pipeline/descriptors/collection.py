@@ -1,0 +1,141 @@
+"""A run's shapes, those added later too, and what can be asked of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.config import PrepareSettings
+from pipeline.descriptors import duplicates, grouping
+from pipeline.descriptors.comparison.moments import INVARIANTS
+from pipeline.descriptors.comparison.surface import Surface
+from pipeline.descriptors.comparison.tolerance import Tolerance
+from pipeline.descriptors.holdings import INDEX, Holdings
+from pipeline.descriptors.index import Index
+from pipeline.descriptors.inputs import Shape, as_list, geometry_of
+from pipeline.descriptors.run import Run
+from pipeline.descriptors.search import Query, Result, find_matches
+from pipeline.errors import UserError
+from pipeline.shapes.building import Progress
+from pipeline.shapes.dataset import Rows
+from pipeline.shapes.geometry import Geometry
+from pipeline.storage import Location
+
+
+class Collection:
+    """As the run was when it was opened. Rows are those of its `descriptors.parquet`."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.holdings = run, Holdings(run)
+
+    @classmethod
+    def open(cls, place: str | os.PathLike[str] | Location) -> Collection:
+        return cls(Run.open(place))
+
+    def __len__(self) -> int:
+        return len(self.run.table)
+
+    def search(
+        self,
+        queries: Shape | Iterable[Shape],
+        count: int = 10,
+        *,
+        same_size: bool = False,
+        rerank: bool = False,
+        units: str | None = None,
+    ) -> list[Result]:
+        """A result for each file, mesh, array or id. A shape named by its id is not among its own matches.
+
+        `units` is that of queries which state none, if it differs from the run's.
+        """
+        if count < 1:
+            raise UserError(f"Ask for at least one match, not {count}.")
+        results = []
+        for number, shape in enumerate(as_list(queries)):
+            name = os.fspath(shape) if isinstance(shape, str | os.PathLike) else f"query {number}"
+            results.append(
+                Result(name, find_matches(self, self._query(shape, units), count, same_size, rerank))
+            )
+        return results
+
+    def find_duplicates(
+        self,
+        tolerance: str = "auto",
+        *,
+        mirrored: bool = False,
+        scaled: bool = False,
+        progress: Progress = lambda phase, done, total: None,
+    ) -> list[duplicates.Pair]:
+        """`tolerance` is a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
+        return duplicates.find_pairs(self, Tolerance.parse(tolerance), mirrored, scaled, progress)
+
+    def duplicates(self) -> list[duplicates.Pair] | None:
+        """What `shapecluster duplicates` last wrote, if it has run."""
+        return duplicates.read_pairs(self)
+
+    def groups(self, count: int | None = None, subgroups: int | None = None) -> pa.Table:
+        """A row for each shape, as in `groups.csv`. A number left out is chosen from the descriptors."""
+        return grouping.group(self.descriptors, count, subgroups).add_column(0, "id", self.run.table["id"])
+
+    @cached_property
+    def table(self) -> pa.Table:
+        """id, cluster and label; and size and centre, by which mm = unit frame * size + centre."""
+        table, facts = self.run.table.select(["id", "cluster", "label"]), self.holdings.facts
+        return table.append_column("size", facts["size"]).append_column("centre", facts["centre"])
+
+    @cached_property
+    def descriptors(self) -> np.ndarray:
+        return self.run.descriptors[: len(self)]  # Shapes may have been added since the table was read.
+
+    def row_of(self, id: str) -> int | None:
+        row = pc.index(self.run.table["id"], id.encode(errors="replace").decode()).as_py()
+        return None if row < 0 else row
+
+    def surface(self, row: int) -> Geometry:
+        """In the unit frame; the sampled cloud if no surface is stored."""
+        return next(self.holdings.surfaces([row]))
+
+    def cloud(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """The sampled points and their normals, in the unit frame."""
+        cloud = next(self.holdings.clouds([row]))
+        assert cloud.normals is not None
+        return cloud.vertices, cloud.normals
+
+    def comparables(self, rows: Rows) -> Iterator[Surface]:
+        sizes, centres = self.holdings.facts["size"], self.holdings.facts["centre"]
+        for row, geometry in zip(rows, self.holdings.surfaces(rows)):
+            yield Surface(geometry, sizes[row].as_py(), np.array(centres[row].as_py()))
+
+    def build_index(self) -> None:
+        """Work out and store now what the first search would have to."""
+        _ = self.holdings.facts
+        self.index.build()
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.descriptors, self.run.location / INDEX)
+
+    @cached_property
+    def invariants(self) -> np.ndarray:
+        """Of each shape's sampled points: its proportions and other measures that ignore pose and size."""
+        return self.holdings.facts["invariants"].combine_chunks().flatten().to_numpy().reshape(-1, INVARIANTS)
+
+    @cached_property
+    def radii(self) -> np.ndarray:
+        """Each shape's root-mean-square radius in mm."""
+        return self.holdings.facts["radius"].to_numpy()
+
+    def _query(self, shape: Shape, units: str | None) -> Query:
+        if isinstance(shape, str | os.PathLike) and not os.path.isfile(shape):
+            if (row := self.row_of(os.fspath(shape))) is not None:
+                return Query.of_row(self, row)
+            if not Location.of(shape).info().is_file:
+                raise UserError(f"{shape} is neither a file nor the id of a shape in {self.run.location}.")
+        settings = self.run.model.preprocessing
+        settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})
+        return Query.of_geometry(self, geometry_of(shape, settings), settings)

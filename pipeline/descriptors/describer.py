@@ -1,0 +1,82 @@
+"""A trained model as users meet it: it takes files, meshes and arrays, and answers in their coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pipeline.descriptors.inputs import Shape, as_list, geometry_of
+from pipeline.errors import UserError
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.sampling import Sample, sample, unit_mm
+
+if TYPE_CHECKING:
+    from pipeline.descriptors.model import Model
+
+SHAPES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class PointDescriptors:
+    points: np.ndarray  # (n, 3): a cloud's own, in its order; or points drawn from a mesh's surface
+    descriptors: np.ndarray  # (n, width)
+
+
+@dataclass(frozen=True)
+class CriticalPoints:
+    points: np.ndarray  # (n, 3), in the shape's own coordinates
+    frame: np.ndarray  # (3, 3): `points @ frame` is their canonical pose
+
+
+class Describer:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def describe(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
+        """A unit row for each shape, even if there is only one. Dot products rank likeness."""
+        if not (listed := as_list(shapes)):
+            raise UserError("There are no shapes to describe.")
+        parts = []
+        for start in range(0, len(listed), SHAPES_AT_ONCE):
+            drawn = [self._drawn(shape)[1] for shape in listed[start : start + SHAPES_AT_ONCE]]
+            points, normals = (
+                np.stack([one.points for one in drawn]),
+                np.stack([one.normals for one in drawn]),
+            )
+            parts.append(self.model.describe(points, normals))
+        return np.concatenate(parts)
+
+    def assign(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
+        """Each shape's group, numbered as in the `cluster` column of `descriptors.parquet`."""
+        return nearest_cluster(self.model, self.describe(shapes))
+
+    def describe_points(self, shape: Shape) -> PointDescriptors:
+        """In a cloud with more points than the model draws, each has the descriptor of the nearest drawn."""
+        geometry, drawn = self._drawn(shape)
+        points, descriptors = self._own_points(geometry, drawn), self.model.local(drawn.points, drawn.normals)
+        if not geometry.is_cloud:
+            return PointDescriptors(points, descriptors)
+        from scipy.spatial import cKDTree
+
+        return PointDescriptors(geometry.vertices, descriptors[cKDTree(points).query(geometry.vertices)[1]])
+
+    def critical_points(self, shape: Shape) -> CriticalPoints:
+        """The points that hold the network's maxima."""
+        geometry, drawn = self._drawn(shape)
+        indices, frame = self.model.critical_points(drawn.points, drawn.normals)
+        return CriticalPoints(self._own_points(geometry, drawn)[indices], frame)
+
+    def _drawn(self, shape: Shape) -> tuple[Geometry, Sample]:
+        geometry = geometry_of(shape, self.model.preprocessing)
+        return geometry, sample(geometry, self.model.preprocessing)
+
+    def _own_points(self, geometry: Geometry, drawn: Sample) -> np.ndarray:
+        millimetres = drawn.points * np.float64(drawn.size) + drawn.centre
+        return millimetres / unit_mm(geometry, self.model.preprocessing)
+
+
+def nearest_cluster(model: Model, descriptors: np.ndarray) -> np.ndarray:
+    return (descriptors @ model.centroids.T).argmax(axis=1)

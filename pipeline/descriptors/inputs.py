@@ -1,0 +1,47 @@
+"""What callers may hand over as a shape."""
+
+import os
+from collections.abc import Iterable
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError
+from pipeline.shapes.cleaning import clean
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers import read_file
+
+
+@runtime_checkable
+class Mesh(Protocol):
+    """Anything with vertices, and usually faces, such as a `trimesh.Trimesh`."""
+
+    @property
+    def vertices(self) -> np.ndarray: ...
+
+
+Shape = str | os.PathLike[str] | Geometry | Mesh | np.ndarray
+
+
+def geometry_of(shape: Shape, settings: PrepareSettings) -> Geometry:
+    """An array is a cloud: n x 3, or n x 6 with normals."""
+    if isinstance(shape, str | os.PathLike):
+        return read_file(shape, settings)
+    if isinstance(shape, Geometry):
+        return clean(shape)
+    if isinstance(shape, np.ndarray):
+        with_normals = shape.ndim == 2 and shape.shape[1] == 6
+        return clean(Geometry(shape[:, :3], normals=shape[:, 3:]) if with_normals else Geometry(shape))
+    if not isinstance(shape, Mesh):
+        raise UserError(f"A shape is a path, a mesh or a NumPy array of points, not {type(shape).__name__}.")
+    return clean(Geometry(np.asarray(shape.vertices), np.asarray(getattr(shape, "faces", ()))))
+
+
+def as_list(shapes: Shape | Iterable[Shape]) -> list[Shape]:
+    """One shape, or several."""
+    if isinstance(shapes, np.ndarray):
+        return list(shapes) if shapes.ndim == 3 else [shapes]
+    if isinstance(shapes, str | os.PathLike | Geometry | Mesh):
+        return [shapes]
+    return list(shapes) if isinstance(shapes, Iterable) else [shapes]

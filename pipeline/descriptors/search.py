@@ -1,0 +1,131 @@
+"""The shapes most like a query: descriptors and invariants propose, real geometry ranks the close ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pipeline.config import PrepareSettings
+from pipeline.descriptors.comparison.likeness import CLOSE, gap
+from pipeline.descriptors.comparison.moments import Moments, lengths
+from pipeline.descriptors.comparison.surface import Surface
+from pipeline.descriptors.index import highest
+from pipeline.descriptors.reranking import reranked
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.sampling import sample
+
+if TYPE_CHECKING:
+    from pipeline.descriptors.collection import Collection
+
+POOL = 200  # Candidates by descriptor, and as many by invariants.
+BY_INVARIANTS, BY_BOTH = 4, 10  # Compared by geometry, beside the best by descriptor.
+SAME_SIZE = np.log(1.08)  # Thread sizes and preferred numbers are 12% or more apart.
+MOST_FACES = 500_000  # Of a finer query, the sampled points stand in.
+
+
+@dataclass(frozen=True)
+class Match:
+    row: int
+    id: str
+    score: float  # Best first: above 0.94 for a close match, by geometry; else by descriptor.
+    similarity: float  # The dot product of the descriptors.
+    deviation: float | None  # Of a close match: the typical gap once aligned, as a share of its radius.
+    scale: float  # Its size over the query's.
+
+    @property
+    def close(self) -> bool:
+        return self.deviation is not None
+
+
+@dataclass(frozen=True)
+class Result:
+    query: str
+    matches: list[Match]
+
+    @property
+    def close(self) -> bool:
+        """Whether any match has nearly the query's geometry."""
+        return any(match.close for match in self.matches)
+
+
+@dataclass(frozen=True)
+class Query:
+    descriptor: np.ndarray
+    invariants: np.ndarray
+    radius: float  # mm
+    surface: Surface | None
+    row: int | None = None
+
+    @classmethod
+    def of_row(cls, collection: Collection, row: int) -> Query:
+        surface = None
+        if collection.holdings.present[row]:
+            surface = _comparable(collection.surface(row), *collection.cloud(row))
+        return cls(
+            collection.descriptors[row], collection.invariants[row], collection.radii[row], surface, row
+        )
+
+    @classmethod
+    def of_geometry(cls, collection: Collection, geometry: Geometry, settings: PrepareSettings) -> Query:
+        drawn = sample(geometry, settings)
+        moments = Moments.of(drawn.points)
+        return cls(
+            collection.run.model.describe(drawn.points[None], drawn.normals[None])[0],
+            moments.invariants(drawn.normals).astype(np.float32),
+            moments.radius * drawn.size,
+            _comparable(geometry, drawn.points, drawn.normals),
+        )
+
+
+def find_matches(
+    collection: Collection, query: Query, count: int, same_size: bool, rerank: bool
+) -> list[Match]:
+    rows = _candidates(collection, query, max(POOL, 2 * count), same_size)
+    descriptors = collection.descriptors[rows]
+    similarity = np.minimum(descriptors @ query.descriptor, 1).astype(np.float64)
+    standing = reranked(query.descriptor, descriptors) if rerank and len(rows) else similarity
+    # Training teaches the descriptor to overlook proportions, which are what the invariants see best.
+    apart = lengths(collection.invariants[rows] - query.invariants) + 0.01
+    both = apart * np.sqrt(1.001 - similarity)
+    chosen = [highest(standing, count)[0], highest(-apart, BY_INVARIANTS)[0], highest(-both, BY_BOTH)[0]]
+    gaps = np.full(len(rows), np.inf)
+    if query.surface is not None:
+        measured = np.unique(np.concatenate(chosen))
+        measured = measured[collection.holdings.present[rows[measured]]]
+        clouds = collection.holdings.clouds(rows[measured])
+        gaps[measured] = [gap(query.surface, Surface(cloud)) for cloud in clouds]
+    scores = np.where(np.isfinite(gaps), 1 - gaps, (1 - CLOSE) * standing)
+    return [
+        Match(
+            row=int(rows[place]),
+            id=collection.table["id"][rows[place]].as_py(),
+            score=float(scores[place]),
+            similarity=float(similarity[place]),
+            deviation=float(gaps[place]) if np.isfinite(gaps[place]) else None,
+            scale=float(collection.radii[rows[place]] / query.radius),
+        )
+        for place in highest(scores, count)[0]
+    ]
+
+
+def _comparable(geometry: Geometry, points: np.ndarray, normals: np.ndarray) -> Surface:
+    return Surface(geometry if 0 < len(geometry.faces) <= MOST_FACES else Geometry(points, normals=normals))
+
+
+def _candidates(collection: Collection, query: Query, count: int, same_size: bool) -> np.ndarray:
+    """Ascending rows, without the query's own."""
+    differences = collection.invariants - query.invariants
+    nearness = -np.einsum("ni,ni->n", differences, differences)
+    if same_size:
+        # Every extent must agree: an M6 and an M8 bolt of one length have nearly the same radius.
+        ratios = differences[:, :3] + np.log(collection.radii / query.radius)[:, None]
+        allowed = np.flatnonzero((np.abs(ratios) < SAME_SIZE).all(axis=1))
+        by_descriptor = allowed[highest(collection.descriptors[allowed] @ query.descriptor, count)[0]]
+        by_invariants = allowed[highest(nearness[allowed], count)[0]]
+    else:
+        by_descriptor = collection.index.nearest(query.descriptor[None], count)[0][0]
+        by_invariants = highest(nearness, count)[0]
+    rows = np.union1d(by_descriptor, by_invariants)
+    return rows[rows != query.row]

@@ -1,0 +1,61 @@
+"""`add`, with Ray Data for a batch large enough to repay starting it."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pipeline.config import PrepareSettings
+from pipeline.descriptors import adding
+from pipeline.descriptors.run import Run
+from pipeline.runtime.prepare import on_ray_data, prepare
+from pipeline.shapes.building import Place, Progress, Summary, build_dataset
+from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.sources import scan
+from pipeline.storage import Location
+
+MANY_SHAPES, MANY_BYTES = 5000, 500 << 20
+SHAPES_PER_TASK = 1024
+
+
+def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress) -> adding.Addition:
+    def build(
+        source: Location, folder: Location, settings: PrepareSettings, skip: Callable[[str, str], bool]
+    ) -> Summary:
+        entries = scan(source, settings).entries
+        if len(entries) < MANY_SHAPES and sum(entry.size for entry in entries) < MANY_BYTES:
+            return build_dataset(source, folder, settings, progress=progress, skip=skip)
+        start_ray()
+        return prepare(source, folder, settings, progress, skip)
+
+    def describe(run: Run, dataset: Dataset) -> np.ndarray:
+        progress("Describing", 0, len(dataset))
+        if len(dataset) < MANY_SHAPES:
+            return adding.describe_here(run, dataset)
+        start_ray()
+        return _describe_on_ray(run, dataset, progress)
+
+    def start_ray() -> None:
+        from pipeline.runtime.session import ray_session
+
+        stack.enter_context(ray_session())
+
+    with ExitStack() as stack:
+        return adding.add(run, source, overrides, build, describe)
+
+
+def _describe_on_ray(run: Run, dataset: Dataset, progress: Progress) -> np.ndarray:
+    shares = np.array_split(np.arange(len(dataset)), len(dataset) // SHAPES_PER_TASK + 1)
+    parts: dict[int, np.ndarray] = {}
+    for place, part in on_ray_data(
+        [partial(_describe, run.location, dataset.location, rows) for rows in shares]
+    ):
+        parts[place] = part
+        progress("Describing", sum(map(len, parts.values())), len(dataset))
+    return np.concatenate([parts[place] for place in range(len(shares))])
+
+
+def _describe(run: Location, dataset: Location, rows: np.ndarray) -> np.ndarray:
+    return adding.describe_here(Run(run), Dataset.open(dataset), rows)

@@ -1,0 +1,26 @@
+"""What MLflow runs to load the logged model. The file itself is logged, so nothing is pickled."""
+
+from typing import Any
+
+import numpy as np
+from mlflow.models import set_model
+from mlflow.pyfunc import PythonModel
+
+import pipeline
+
+
+class DescriptorModel(PythonModel):
+    _skip_type_hint_validation = True
+
+    def load_context(self, context: Any) -> None:
+        self.describer = pipeline.load_model(context.artifacts["model"])
+
+    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
+        """One cloud (n x 3, or n x 6 with normals) or several. Never paths, as it may be served."""
+        several = not hasattr(model_input, "columns") and np.ndim(model_input[0]) == 2
+        return self.describer.describe(
+            [np.asarray(cloud, float) for cloud in (model_input if several else [model_input])]
+        )
+
+
+set_model(DescriptorModel())
