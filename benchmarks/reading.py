@@ -101,7 +101,7 @@ def main():
     arguments = parser.parse_args()
     logging.getLogger("trimesh").setLevel(logging.CRITICAL)
     print(
-        "| Files | Count | Mean kB | trimesh, ms a file | shapecluster | Times faster |\n|---|--:|--:|--:|--:|--:|"
+        "| Files | Count | Mean kB | trimesh, ms | shapecluster, ms | Times faster |\n|---" + "|--:" * 5 + "|"
     )
     for name, files in real_sets(arguments.data, arguments.every):
         if arguments.only in name:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,23 +28,30 @@ def prepare(
     run_prepare(source, dataset, Settings.load(config, overrides or ()))
 
 
-def run_prepare(source: Place, dataset: Place, settings: PrepareSettings) -> Summary:
+@contextmanager
+def progress_bar(first_phase: str = "Listing") -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a function of the phase, the work done and all of it. Only a terminal shows the bar."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    from pipeline.runtime.prepare import prepare
 
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
-        task = bar.add_task("Listing", total=None)
+        task = bar.add_task(first_phase, total=None)
 
         def show(phase: str, done: int, total: int) -> None:
             if done == 0:
-                bar.reset(task, description=phase, total=total)
-            bar.update(task, completed=done)
+                bar.reset(task)
+            bar.update(task, description=phase, completed=done, total=total)
 
+        yield show
+
+
+def run_prepare(source: Place, dataset: Place, settings: PrepareSettings) -> Summary:
+    from pipeline.runtime.prepare import prepare
+
+    with progress_bar() as show:
         summary = prepare(source, dataset, settings, show)
     for line in _describe(summary):
-        out.print(_visible(line))
+        out.print(visible(line))
     return summary
 
 
@@ -64,7 +73,7 @@ def _describe(summary: Summary) -> list[str]:
     ]
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """A file's name must not steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
@@ -85,7 +94,7 @@ def inspect(
     overrides = [file for file in files if "=" in file and file.partition("=")[0] in Settings.model_fields]
     settings = PrepareSettings.within(Settings.load(config, overrides))
     for report in inspect_files([file for file in files if file not in overrides], settings):
-        print(json.dumps(report) if as_json else _visible(_one_line(report)), flush=True)
+        print(json.dumps(report) if as_json else visible(_one_line(report)), flush=True)
 
 
 def _one_line(report: dict[str, Any]) -> str:

@@ -26,12 +26,13 @@ def prepare(
             from pipeline.runtime.session import ray_session
 
             stack.enter_context(ray_session())
-            return _on_ray_data(tasks)
+            return on_ray_data(tasks)
 
         return build_dataset(source, dataset, settings, execute, progress, skip)
 
 
-def _on_ray_data(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
+def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
+    """Each task's place in the list and its result, as they finish. Ray must be up."""
     import pyarrow as pa
     import ray.data
 
@@ -46,8 +47,8 @@ def _on_ray_data(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             for row in batch.to_pylist():
                 if row["fault"]:
-                    raise UserError(f"A worker could not read or write the data set: {row['fault']}")
-                yield row["place"], row["names"].split()
+                    raise UserError(f"A worker failed: {row['fault']}")
+                yield row["place"], pickle.loads(row["result"])
     except ray.exceptions.RayError as error:
         cause = str(error).strip().splitlines()[-1]
         raise UserError(
@@ -56,12 +57,12 @@ def _on_ray_data(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
 
 
 def _run_tasks(batch: Any) -> dict[str, list[Any]]:
-    results: dict[str, list[Any]] = {"place": batch["place"].to_pylist(), "names": [], "fault": []}
+    results: dict[str, list[Any]] = {"place": batch["place"].to_pylist(), "result": [], "fault": []}
     for task in batch["task"].to_pylist():
         try:
-            names, fault = pickle.loads(task)(), ""
-        except OSError as error:
-            names, fault = [], str(error)
-        results["names"].append(" ".join(names))
+            result, fault = pickle.loads(task)(), ""
+        except (OSError, UserError) as error:
+            result, fault = None, str(error)
+        results["result"].append(pickle.dumps(result))
         results["fault"].append(fault)
     return results

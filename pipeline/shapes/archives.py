@@ -135,8 +135,8 @@ def decompress(suffix: str, stream: Any, allowance: Allowance, settings: Prepare
 class MemberNames:
     """Gives each member a path of its own that stays below the archive."""
 
-    def __init__(self) -> None:
-        self._taken: dict[str, int] = {}
+    def __init__(self, *taken: str):
+        self._taken = dict.fromkeys(taken, 1)
 
     def path(self, name: str) -> str:
         parts = [

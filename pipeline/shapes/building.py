@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -12,25 +13,21 @@ from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.shapes import intake, ledger, publishing, store
-from pipeline.shapes.dataset import read_manifest
 from pipeline.shapes.labelling import Labeller
 from pipeline.shapes.layouts import Tree
 from pipeline.shapes.publishing import Task
-from pipeline.shapes.readers import READERS, suffix_of
-from pipeline.shapes.sources import Entry, Listing, scan
-from pipeline.shapes.spreadsheet import write_csv
+from pipeline.shapes.readers import CLOUD_SETS, READERS, suffix_of
+from pipeline.shapes.sources import Entry, scan
 from pipeline.shapes.twins import find_twins
+from pipeline.shapes.workspace import Workspace
 from pipeline.storage import Location
 
 Place = str | os.PathLike[str] | Location
 # Runs tasks anywhere and in any order, and yields each one's place in the list with its result.
 Executor = Callable[[Sequence[Task]], Iterable[tuple[int, list[str]]]]
 Progress = Callable[[str, int, int], None]  # The phase, the work done and all of it.
-
-FIXED_SETTINGS = ("samples", "units", "meshes")
-# Work is weighed in bytes of text. Tasks are few, as each costs Ray about as much as 5 MB do.
-FILE_WEIGHT, STEP_FACTOR = 100_000, 50
-TASKS, LIGHTEST_TASK, HEAVIEST_TASK = 24, 16 << 20, 256 << 20
+Runner = Callable[[str, Sequence[Task], list[int]], list[str]]
+SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -75,192 +72,82 @@ def build_dataset(
     labeller = Labeller(settings)
     listing = scan(source, settings)
     if not listing.entries:
-        raise UserError(
-            f"{source} holds no shape files. These are read: {' '.join(sorted(READERS))}, and archives of them."
-        )
+        kinds = " ".join(sorted([*READERS, *CLOUD_SETS]))
+        raise UserError(f"{source} holds no shape files. These are read, in archives too: {kinds}")
     if dataset.info().is_file:
         raise UserError(f"{dataset} is a file: name a folder for the data set.")
+    run = partial(_run, execute, progress)
     with sole_writer(dataset):
-        build = _Build(source, dataset, settings, execute, progress)
-        rows, read = build.read(listing)
+        workspace = Workspace(dataset, source, settings)
+        rows, read = _read(workspace, listing.entries, run)
+        if not ledger.among(rows["status"], ["ok"]).any():
+            raise _nothing_usable(workspace, rows)
         shapes, others = _set_aside(rows, skip)
-        rejected = ledger.with_status(others, "rejected")
-        rejections = list(zip(rejected["id"].to_pylist(), rejected["reason"].to_pylist()))
-        if not len(ledger.with_status(rows, "ok")):
-            raise build.nothing_usable(rejections)
+        del rows
         shapes, notes = _label(shapes, others, labeller, source) if len(shapes) else (shapes, [])
-        removed = build.count_removed(shapes)
-        fingerprint = build.publish(shapes, others, rejections)
+        removed = workspace.count_removed(shapes)
+        fingerprint = _publish(workspace, shapes, others, run)
+    rejections = ledger.rejections(others)
     ignored = listing.ignored + Counter(
         map(suffix_of, ledger.with_status(others, "ignored")["id"].to_pylist())
     )
+    passed_over = [path for path in listing.outputs if not f"{dataset}/".startswith(f"{source / path}/")]
+    notes += [f"{path} is a data set or a run, and was not read." for path in passed_over[:SHOWN]]
     counts = len(shapes), len(rejections), ignored.total(), dict(ignored.most_common()), read, removed
-    return Summary(dataset, *counts, rejections[:5], notes, fingerprint, time.monotonic() - started)
+    return Summary(dataset, *counts, rejections[:SHOWN], notes, fingerprint, time.monotonic() - started)
 
 
-class _Build:
-    """Until `publish`, only new files are written, and the data set that was there stays whole."""
-
-    def __init__(
-        self,
-        source: Location,
-        dataset: Location,
-        settings: PrepareSettings,
-        execute: Executor,
-        progress: Progress,
-    ):
-        self.source, self.dataset, self.settings = source, dataset, settings
-        self.execute, self.progress = execute, progress
-        self.manifest = read_manifest(dataset)
-        self.published = ledger.read(
-            dataset, [store.LEDGER] if self.manifest and (dataset / store.LEDGER).exists() else []
-        )
-        if self.manifest is None:
-            for name in (store.LEDGER, store.REJECTED):
-                if (dataset / name).exists():
-                    raise UserError(
-                        f"{dataset / name} belongs to no data set, and would be replaced: choose another folder."
-                    )
-        elif len(self.published):
-            self._require_same_settings(self.manifest["settings"])
-        if not len(self.published):
-            if self.manifest and any(
-                self.manifest["settings"][k] != getattr(settings, k)
-                for k in (*FIXED_SETTINGS, *ledger.LIMITS)
-            ):
-                self._delete_all_but(set())  # What an unfinished first attempt staged does not fit.
-            self._write_manifest(complete=False)
-
-    def _require_same_settings(self, earlier: dict[str, object]) -> None:
-        old, new = PrepareSettings.checked(earlier), self.settings
-        differing = [key for key in FIXED_SETTINGS if getattr(old, key) != getattr(new, key)]
-        differing += [key for key in ledger.LIMITS if getattr(old, key) > getattr(new, key)]
-        if differing:
-            was, now = (" ".join(f"{key}={getattr(s, key)}" for key in differing) for s in (old, new))
-            raise UserError(
-                f"{self.dataset} was prepared with {was}, not {now}. Give the same settings, or another folder."
-            )
-
-    def read(self, listing: Listing) -> tuple[pa.Table, int]:
-        """A row for every file, and how many of them had to be read."""
-        files = store.own_files(self.dataset)
-        staged = sorted(name for name in files if name.startswith(f"{store.STAGING}/ledger"))
-        known = pa.concat_tables([self.published, ledger.read(self.dataset, staged)])
-        known = ledger.still_true(known, [entry.stamp for entry in listing.entries], files, self.settings)
-        finished = ledger.among(
-            pa.chunked_array([[entry.stamp for entry in listing.entries]]),
-            known["stamp"].filter(known["closes"]),
-        )
-        waiting = [entry for entry, is_finished in zip(listing.entries, finished) if not is_finished]
-        listing.entries.clear()
-        settled = defaultdict(list)
-        begun = known.filter(ledger.among(known["stamp"], [entry.stamp for entry in waiting]))
-        for stamp, id in zip(begun["stamp"].to_pylist(), begun["id"].to_pylist()):
-            settled[stamp].append(id)
-        tasks = [
-            intake.ReadTask(
-                self.source,
-                self.dataset,
-                self.settings,
-                batch,
-                [id for e in batch for id in settled.get(e.stamp, ())],
-            )
-            for batch in _batches(waiting)
-        ]
-        fresh = ledger.read(self.dataset, self._run("Reading", tasks, [len(task.entries) for task in tasks]))
-        read = len(fresh) - len(ledger.with_status(fresh, "opened"))
-        return ledger.one_row_an_id(pa.concat_tables([known, fresh])), read
-
-    def _run(self, phase: str, tasks: Sequence[Task], weights: Sequence[int]) -> list[str]:
-        results, done = [], 0
-        if tasks:
-            self.progress(phase, done, sum(weights))
-            for place, names in self.execute(tasks):
-                results += names
-                done += weights[place]
-                self.progress(phase, done, sum(weights))
-        return results
-
-    def nothing_usable(self, rejections: list[tuple[str, str]]) -> UserError:
-        lines = [
-            f"{self.source} holds no usable shape.",
-            *(f"  {id}: {reason}" for id, reason in rejections[:5]),
-        ]
-        if len(self.published):
-            lines.append(f"{self.dataset} is left as it was.")
-        else:
-            write_csv(self.dataset / store.REJECTED, ("id", "reason"), rejections)
-            lines += [f"All {len(rejections):,} are listed in {self.dataset / store.REJECTED}."] * (
-                len(rejections) > 5
-            )
-        return UserError("\n".join(lines))
-
-    def count_removed(self, shapes: pa.Table) -> int:
-        """The source may move, but another source may not replace what this one gave."""
-        earlier = ledger.with_status(self.published, "ok")
-        if (
-            self.manifest
-            and self.manifest["source"] != self.source.uri
-            and not ledger.among(earlier["hash"], shapes["hash"]).all()
-        ):
-            self._delete_all_but(self._files_of(self.published))
-            raise UserError(
-                f"{self.dataset} holds the shapes of {self.manifest['source']}, and {self.source} lacks some of them. "
-                "Choose another folder, or delete this one first."
-            )
-        return int((~ledger.among(earlier["id"], shapes["id"])).sum())
-
-    def publish(self, shapes: pa.Table, others: pa.Table, rejections: list[tuple[str, str]]) -> str:
-        present = store.own_files(self.dataset)
-        shapes, tasks, fingerprint = publishing.plan_shards(
-            self.dataset, shapes, self.settings.samples, present
-        )
-        if self.settings.meshes and len(shapes):
-            shapes, prunings = publishing.plan_pruning(self.dataset, shapes)
-            tasks += prunings
-        if tasks or fingerprint != (self.manifest or {}).get("fingerprint"):
-            self._write_manifest(complete=False)
-        self._run("Writing", tasks, [1] * len(tasks))
-        rows = pa.concat_tables([shapes, others])
-        store.write_table(
-            self.dataset / store.LEDGER, rows.replace_schema_metadata({"fingerprint": fingerprint})
-        )
-        write_csv(self.dataset / store.REJECTED, ("id", "reason"), rejections)
-        self._delete_all_but(self._files_of(rows))
-        self._write_manifest(complete=True, shapes=len(shapes), fingerprint=fingerprint)
-        return fingerprint
-
-    @staticmethod
-    def _files_of(rows: pa.Table) -> set[str]:
-        return {
-            name for column in ("cloud_file", "surface_file") for name in rows[column].unique().to_pylist()
-        }
-
-    def _delete_all_but(self, kept: set[str]) -> None:
-        # Ledgers go first, so that none is left without some of its entry's other parts.
-        for name in sorted(store.own_files(self.dataset) - kept, key=lambda name: "ledger" not in name):
-            (self.dataset / name).delete()
-        if not (self.dataset / store.STAGING).names():
-            (self.dataset / store.STAGING).delete_folder()
-
-    def _write_manifest(self, **state: object) -> None:
-        about = {"format": store.FORMAT, "source": self.source.uri, "settings": self.settings.model_dump()}
-        (self.dataset / store.MANIFEST).write_json(about | state)
+def _run(
+    execute: Executor, progress: Progress, phase: str, tasks: Sequence[Task], weights: list[int]
+) -> list[str]:
+    results, done, total = [], 0, sum(weights)
+    if tasks:
+        progress(phase, done, total)
+        for place, names in execute(tasks):
+            results += names
+            done += weights[place]
+            progress(phase, done, total)
+    return results
 
 
-def _batches(entries: list[Entry]) -> list[list[Entry]]:
-    """Neighbours stay together, for the sake of zip files; the heaviest batches start first."""
-    weights = [
-        FILE_WEIGHT + e.size * (STEP_FACTOR if suffix_of(e.id) in (".step", ".stp") else 1) for e in entries
-    ]
-    target = min(max(sum(weights) // TASKS, LIGHTEST_TASK), HEAVIEST_TASK)
-    batches, first, weight = [], 0, 0
-    for end, more in enumerate(weights, 1):
-        weight += more
-        if end == len(entries) or weight + weights[end] > target:
-            batches.append((-(weight // (2 * target)), first, entries[first:end]))
-            first, weight = end, 0
-    return [batch for *_, batch in sorted(batches)]
+def _read(workspace: Workspace, entries: list[Entry], run: Runner) -> tuple[pa.Table, int]:
+    """A row for every file, and how many of them had to be read. Empties `entries`, to save memory."""
+    dataset, settings = workspace.dataset, workspace.settings
+    known = ledger.still_true(
+        workspace.known(), [e.stamp for e in entries], store.own_files(dataset), settings
+    )
+    tasks = intake.plan(workspace.source, dataset, settings, entries, known)
+    entries.clear()
+    parts = run("Reading", tasks, [len(task.entries) for task in tasks])
+    del tasks
+    fresh = ledger.read(dataset, parts)
+    read = int((~ledger.among(fresh["status"], ["opened"])).sum())
+    return ledger.one_row_an_id(pa.concat_tables([known, fresh])), read
+
+
+def _nothing_usable(workspace: Workspace, rows: pa.Table) -> UserError:
+    causes = ledger.rejections(rows) or zip(*(rows[name].to_pylist() for name in ("id", "reason")))
+    lines = [f"{workspace.source} holds no usable shape."]
+    lines += [f"  {id!r}: {reason}" for id, reason in list(causes)[:SHOWN] if reason]
+    if len(workspace.published):
+        return UserError("\n".join([*lines, f"{workspace.dataset} is left as it was."]))
+    workspace.write_rejected(rows)
+    return UserError(
+        "\n".join([*lines, f"Rejected files are listed in {workspace.dataset / store.REJECTED}"])
+    )
+
+
+def _publish(workspace: Workspace, shapes: pa.Table, others: pa.Table, run: Runner) -> str:
+    dataset, settings = workspace.dataset, workspace.settings
+    shapes, tasks, fingerprint = publishing.plan_shards(dataset, shapes, settings.samples)
+    if settings.meshes and len(shapes):
+        shapes, prunings = publishing.plan_pruning(dataset, shapes)
+        tasks += prunings
+    if tasks or fingerprint != workspace.manifest.get("fingerprint"):
+        workspace.begin_change()
+    run("Writing", tasks, [1] * len(tasks))
+    workspace.commit(shapes, others, fingerprint)
+    return fingerprint
 
 
 def _set_aside(rows: pa.Table, skip: Callable[[str, str], bool] | None) -> tuple[pa.Table, pa.Table]:

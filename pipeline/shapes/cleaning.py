@@ -10,6 +10,9 @@ from pipeline.shapes.geometry import Geometry
 LARGEST = 1e60  # Beyond it, or below its inverse, a squared area leaves float64.
 BLOCK = 8192  # Faces handled at a time, so that the work stays in the cache.
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64)
+# Once glibc has freed a block this large it reuses smaller ones, instead of faulting in fresh pages for each
+# temporary array. That nearly halves the time for a typical mesh.
+np.empty(30 << 20, np.uint8)
 
 
 def clean(geometry: Geometry) -> Geometry:
@@ -53,7 +56,7 @@ def _clean_mesh(mesh: Geometry) -> Geometry:
     keys = position_keys(vertices).take(faces)
     if (first := first_occurrences(keys[:, 0] + keys[:, 1] + keys[:, 2])) is not None:
         faces = faces.take(first, axis=0)
-    if not (_has_area(vertices, faces[:16]) or _has_area(vertices, faces)):
+    if not (_has_area(vertices, faces[:4]) or _has_area(vertices, faces)):
         raise UnreadableShape("every face has zero area")
     return Geometry(vertices, np.ascontiguousarray(faces, np.int32), unit_mm=mesh.unit_mm)
 
@@ -85,26 +88,42 @@ def position_keys(vertices: np.ndarray) -> np.ndarray:
 
 def first_occurrences(keys: np.ndarray) -> np.ndarray | None:
     """Where each distinct key first stands, ascending; None if no key repeats."""
-    ordered = np.sort(keys)
-    fresh = ordered[1:] != ordered[:-1]
-    if fresh.all():
+    ordered = np.sort(
+        keys.astype(np.uint32) if len(keys) < 1 << 15 else keys
+    )  # Half a key sorts twice as fast.
+    if (ordered[1:] != ordered[:-1]).all():
         return None
-    return np.sort(np.minimum.reduceat(np.argsort(keys), np.flatnonzero(np.concatenate([[True], fresh]))))
+    # With each place in its key's low bits, a plain sort does the work of a far slower stable argsort.
+    low = np.uint64((1 << len(keys).bit_length()) - 1)
+    order = (np.sort(keys & ~low | np.arange(len(keys), dtype=np.uint64)) & low).view(np.int64)
+    ordered = keys.take(order)
+    is_first = np.ones(len(keys), bool)
+    is_first[order[1:]] = ordered[1:] != ordered[:-1]
+    return None if is_first.all() else np.flatnonzero(is_first)
 
 
 def _has_area(vertices: np.ndarray, faces: np.ndarray) -> bool:
     """Whether any face is more than a line and its rounding errors."""
-    reach = np.abs(vertices[faces[:, 1:]] - vertices[faces[:, :1]]).max(axis=(1, 2))
-    return bool((face_areas(vertices, faces) > np.maximum(1e-9 * reach**2, LARGEST**-2)).any())
+    corners = vertices.take(faces, axis=0).transpose(1, 2, 0)
+    u, v = edges = corners[1:] - corners[0]
+    reach = np.abs(edges).max(axis=(0, 1))
+    return bool((np.abs(cross(u, v)).max(axis=0) > np.maximum(1e-9 * reach**2, LARGEST**-2)).any())
 
 
 def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(faces))
+    axes, squares = np.ascontiguousarray(vertices.T, np.float64), np.empty(len(faces))
     for start in range(0, len(faces), BLOCK):
-        a, b, c = (vertices.take(corner, axis=0) for corner in faces[start : start + BLOCK].T)
-        x, y, z = cross((b - a).T, (c - a).T)
-        squares[start : start + BLOCK] = x * x + y * y + z * z
-    return np.sqrt(squares) / 2
+        x, y, z = cross(*corner_and_edges(axes, faces[start : start + BLOCK])[1:])
+        np.add(x * x + y * y, z * z, out=squares[start : start + BLOCK])
+    return np.sqrt(squares, out=squares) * 0.5
+
+
+def corner_and_edges(axes: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From (3, vertices) coordinates: each face's first corner and the two edges from it, each (3, faces)."""
+    a, u, v = (axes.take(corner, axis=1, mode="wrap") for corner in np.ascontiguousarray(faces.T, np.intp))
+    u -= a
+    v -= a
+    return a, u, v
 
 
 def cross(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

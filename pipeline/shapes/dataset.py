@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError, require_format
@@ -99,8 +100,8 @@ class Dataset:
         """For clouds and for surfaces: the files, each row's file, and its row there."""
         places = {}
         for kind in ("cloud", "surface") if self.has_surfaces else ("cloud",):
-            files = self._shapes[f"{kind}_file"].chunk(0).dictionary_encode()
-            rows = np.from_dlpack(self._shapes[f"{kind}_row"].chunk(0))
+            files = self._shapes[f"{kind}_file"].combine_chunks().dictionary_encode()
+            rows = np.from_dlpack(self._shapes[f"{kind}_row"].combine_chunks())
             places[kind] = files.dictionary.to_pylist(), np.from_dlpack(files.indices), rows
         return places
 
@@ -108,8 +109,8 @@ class Dataset:
         ledger = store.read_table(self.location / store.LEDGER, [*columns, "status"])
         if ledger.schema.metadata[b"fingerprint"].decode() != self.fingerprint:
             raise self._changed()
-        import pyarrow.compute as pc
 
+        # Unlike `equal`, this makes no scalar, which would import pandas.
         return (
             ledger.filter(pc.starts_with(ledger["status"], status)).replace_schema_metadata().combine_chunks()
         )

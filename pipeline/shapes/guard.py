@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pipeline.config import PrepareSettings
@@ -14,13 +15,7 @@ from pipeline.shapes.sources import Entry
 from pipeline.shapes.walking import Outcome, Summarise, Walker
 from pipeline.storage import Location
 
-# Readers work on one core, and reuse freed memory instead of faulting in fresh pages for each array.
-CHILD_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-}
+CHILD_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Guard:
@@ -110,7 +105,7 @@ def serve() -> None:
         pipe.flush()
         signal.setitimer(signal.ITIMER_REAL, seconds)
 
-    def begin(id: str | None) -> None:
+    def begin(id: str | None, seconds: float) -> None:
         if id is None:
             signal.setitimer(signal.ITIMER_REAL, seconds)
         else:
@@ -119,10 +114,8 @@ def serve() -> None:
     with open(replies, "wb") as pipe, suppress(EOFError):
         while True:
             source, entries, settings, summarise, settled = pickle.load(sys.stdin.buffer)
-            seconds = min(settings.read_seconds, 1e8)
-            walker = Walker(
-                source, settings, summarise, settled, begin, lambda outcome: send(outcome, seconds)
-            )
+            timed = (partial(tell, seconds=min(settings.read_seconds, 1e8)) for tell in (begin, send))
+            walker = Walker(source, settings, summarise, settled, *timed)
             for entry in entries:
                 walker.walk(entry)
             send(None, 0)

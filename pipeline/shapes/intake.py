@@ -3,7 +3,9 @@
 import atexit
 import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,16 @@ from pipeline.config import PrepareSettings
 from pipeline.shapes import ledger, store
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import Guard
+from pipeline.shapes.readers import suffix_of
 from pipeline.shapes.sampling import sample, unit_mm
 from pipeline.shapes.sources import Entry
 from pipeline.storage import Location
 
 # A part is written when it reaches any of these, which bounds both memory and the work that a crash loses.
 PART_ROWS, PART_BYTES, PART_SECONDS = 4096, 64 << 20, 20.0
+# Work is weighed in bytes of a text mesh. Tasks are few, as each costs Ray about as much as 5 MB do.
+FILE_WEIGHT, SLOWNESS = 100_000, {".step": 100, ".stp": 100, ".3mf": 5, ".7z": 10, ".gz": 4, ".h5": 10}
+TASKS, LIGHTEST_TASK, HEAVIEST_TASK = 24, 16 << 20, 256 << 20
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _guards = threading.local()
 
@@ -93,6 +99,35 @@ class ReadTask:
         ]
         with store.writing(self.dataset / _place(shapes, "cloud", store.STAGING), schema) as writer:
             writer.write_table(pa.table(columns, schema), store.GROUP_ROWS)
+
+
+def plan(
+    source: Location, dataset: Location, settings: PrepareSettings, entries: list[Entry], known: pa.Table
+) -> list[ReadTask]:
+    """Tasks for the entries that `known` does not close."""
+    stamps = pa.chunked_array([[entry.stamp for entry in entries]])
+    closed = ledger.among(stamps, known["stamp"].filter(known["closes"]))
+    begun = known.select(["stamp", "id"]).filter(ledger.among(known["stamp"], stamps.filter(~closed)))
+    settled = defaultdict(list)
+    for stamp, id in zip(begun["stamp"].to_pylist(), begun["id"].to_pylist()):
+        settled[stamp].append(id)
+    return [
+        ReadTask(source, dataset, settings, batch, [id for e in batch for id in settled.get(e.stamp, ())])
+        for batch in _batches(list(compress(entries, ~closed)))
+    ]
+
+
+def _batches(entries: list[Entry]) -> list[list[Entry]]:
+    """Neighbours stay together, for the sake of zip files; far heavier batches start first."""
+    weights = [FILE_WEIGHT + entry.size * SLOWNESS.get(suffix_of(entry.id), 1) for entry in entries]
+    target = min(max(sum(weights) // TASKS, LIGHTEST_TASK), HEAVIEST_TASK)
+    batches, first, weight = [], 0, 0
+    for end, more in enumerate(weights, 1):
+        weight += more
+        if end == len(entries) or weight + weights[end] > target:
+            batches.append((-(weight // (2 * target)), first, entries[first:end]))
+            first, weight = end, 0
+    return [batch for *_, batch in sorted(batches)]
 
 
 def _place(shapes: list[dict[str, Any]], kind: str, folder: str) -> str:

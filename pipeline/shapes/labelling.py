@@ -52,7 +52,8 @@ def _describe_labels(labels: Column, origin: str) -> str:
         return "Labels: none."
     some = ", ".join(classes[:4]) + (", ..." if len(classes) > 4 else "")
     rest = f"; {missing:,} shapes have none" if (missing := labels.count(None)) else ""
-    return f"Labels: {len(classes):,} {'class' if len(classes) == 1 else 'classes'} from {origin} ({some}){rest}."
+    noun = "class" if len(classes) == 1 else "classes"
+    return f"Labels: {len(classes):,} {noun} from {origin} ({some}){rest}."
 
 
 def _describe_splits(splits: Column, origin: str) -> str:

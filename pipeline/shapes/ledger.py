@@ -12,6 +12,7 @@ from pipeline.shapes.sources import stamp_of
 from pipeline.storage import Location
 
 LIMITS = ("max_file_mb", "max_faces", "max_expansion")
+FILE_COLUMNS = ("cloud_file", "surface_file")
 NEVER = 0  # The `limits` of an outcome that the next run must find again.
 SCHEMA = pa.schema(
     {
@@ -53,7 +54,13 @@ def among(column: pa.ChunkedArray, values: Iterable[object] | pa.ChunkedArray) -
 
 
 def with_status(table: pa.Table, status: str) -> pa.Table:
-    return table.filter(among(table["status"], [status]))
+    matches = among(table["status"], [status])
+    return table if matches.all() else table.filter(matches)
+
+
+def rejections(table: pa.Table) -> list[tuple[str, str]]:
+    rejected = with_status(table, "rejected")
+    return list(zip(rejected["id"].to_pylist(), rejected["reason"].to_pylist()))
 
 
 def with_columns(table: pa.Table, **columns: Sequence[object] | np.ndarray) -> pa.Table:
@@ -77,7 +84,7 @@ def still_true(
     """The rows that need no reading again. An entry keeps its closing row only if it keeps all the others."""
     known = known.filter(among(known["stamp"], stamps))
     sound = among(known["limits"], [None, limits_stamp(settings)])
-    for column in ("cloud_file", "surface_file"):
+    for column in FILE_COLUMNS:
         sound &= among(known[column], [None, *files])
     sound &= among(known["twin"], [None]) | among(known["twin"], known["id"].filter(sound))
     unfinished = among(known["stamp"], known["stamp"].filter(~sound))

@@ -54,10 +54,9 @@ class PruneTask:
         return [self.new]
 
 
-def plan_shards(
-    dataset: Location, shapes: pa.Table, samples: int, present: set[str]
-) -> tuple[pa.Table, list[Task], str]:
+def plan_shards(dataset: Location, shapes: pa.Table, samples: int) -> tuple[pa.Table, list[Task], str]:
     """The shapes with their new places, the shards that must be written for that, and the fingerprint."""
+    present = store.own_files(dataset)
     tasks: list[Task] = []
     files: list[str] = []
     places = [np.empty(0, np.int32)]

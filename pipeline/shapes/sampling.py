@@ -1,12 +1,13 @@
 """From a surface or a cloud to a fixed number of points with normals."""
 
-import hashlib
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+import xxhash
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.cleaning import cross, face_areas
+from pipeline.shapes.cleaning import corner_and_edges, cross, face_areas
 from pipeline.shapes.geometry import Geometry
 
 MILLIMETRES = {"um": 0.001, "mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "ft": 304.8}
@@ -31,57 +32,72 @@ def unit_mm(geometry: Geometry, settings: PrepareSettings) -> float:
 def sample(geometry: Geometry, settings: PrepareSettings) -> Sample:
     """Of a cleaned geometry. The same content always gives the same points."""
     vertices = np.ascontiguousarray(geometry.vertices, np.float64)
-    digest = hashlib.sha256(vertices.data)
+    digest = xxhash.xxh3_128(vertices.data)
     digest.update(np.ascontiguousarray(geometry.faces, np.int32).ravel().data)
-    random = np.random.default_rng(int.from_bytes(digest.digest()[:8]))
+    seed = digest.intdigest()
     if geometry.is_cloud:
-        points, normals = _from_cloud(vertices, geometry.normals, settings.samples, random)
+        points, normals = _from_cloud(vertices, geometry.normals, settings.samples, seed)
         area = 0.0
     else:
-        points, normals, area = _from_mesh(vertices, geometry.faces, settings.samples, random)
+        points, normals, area = _from_mesh(vertices, geometry.faces, settings.samples, seed)
     centre = points.mean(axis=1)
     points = points - centre[:, None]
     radius = float(_lengths(points).max()) or 1.0
     unit = unit_mm(geometry, settings)
     digest.update(repr(float(unit)).encode())
     return Sample(
-        np.ascontiguousarray((points / radius).T, np.float32),
-        np.ascontiguousarray((normals / _lengths(normals)).T, np.float32),
+        _rows(points * (1 / radius)),
+        _rows(normals * (1 / _lengths(normals))),
         centre * unit,
         radius * unit,
         area * unit**2,
-        digest.hexdigest()[:32],
+        digest.hexdigest(),
     )
+
+
+def _rows(vectors: np.ndarray) -> np.ndarray:
+    return np.stack(list(vectors), axis=1, dtype=np.float32)
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("xn,xn->n", vectors, vectors))
 
 
+@cache
+def _pattern(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Random numbers that all meshes share, each shifting them by its own seed: drawing anew is slow."""
+    random = np.random.default_rng(count)
+    return random.random(count), random.permutation(count), np.arange(count, dtype=np.float64)
+
+
+def _fraction(values: np.ndarray) -> np.ndarray:
+    return values - np.floor(values)
+
+
 def _from_mesh(
-    vertices: np.ndarray, faces: np.ndarray, count: int, random: np.random.Generator
+    vertices: np.ndarray, faces: np.ndarray, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """(3, count) points and normals, one from each of `count` equal shares of the area."""
-    areas = face_areas(vertices, faces)
+    axes = np.ascontiguousarray(vertices.T)
+    areas = face_areas(axes.T, faces)
     running = np.cumsum(areas)
     total = float(running[-1])
-    shares = np.arange(count)
-    marks = np.minimum((shares + random.random(count)) * (total / count), np.nextafter(total, 0))
-    order = random.permutation(count)
-    chosen, marks = np.searchsorted(running, marks, side="right")[order], marks[order]
+    jitter, order, shares = _pattern(count)
+    along, sideways, first = ((seed >> bit & 0xFFFFFFFF) / 2**32 for bit in (0, 32, 64))
+    order = np.concatenate([order[int(first * count) :], order[: int(first * count)]])
+    marks = np.minimum((shares + _fraction(jitter + along)) * (total / count), np.nextafter(total, 0))
+    chosen, marks = running.searchsorted(marks, side="right").take(order), marks.take(order)
     # Within a face the marks set the distance from a corner, and the golden ratio spreads them across.
-    depth = np.sqrt(np.minimum((running[chosen] - marks) / areas[chosen], 1))
-    across = order * GOLDEN + random.random()
-    across -= np.floor(across)
-    a, b, c = np.ascontiguousarray(vertices.take(faces.take(chosen, axis=0), axis=0).transpose(1, 2, 0))
-    u, v = b - a, c - a
-    return a + u * (depth * across) + v * (depth * (1 - across)), np.array(cross(u, v)), total
+    depth = np.sqrt(np.minimum((running.take(chosen) - marks) / areas.take(chosen), 1))
+    across = depth * _fraction(order * GOLDEN + sideways)
+    a, u, v = corner_and_edges(axes, faces.take(chosen, axis=0))
+    return a + u * across + v * (depth - across), np.array(cross(u, v)), total
 
 
 def _from_cloud(
-    cloud: np.ndarray, given: np.ndarray | None, count: int, random: np.random.Generator
+    cloud: np.ndarray, given: np.ndarray | None, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    chosen = random.choice(len(cloud), min(count, len(cloud)), replace=False)
+    chosen = np.random.default_rng(seed).choice(len(cloud), min(count, len(cloud)), replace=False)
     points = cloud.take(chosen, axis=0)
     normals = np.zeros_like(points) if given is None else np.asarray(given, np.float64).take(chosen, axis=0)
     lengths = _lengths(normals.T)
@@ -96,6 +112,14 @@ def _estimate_normals(points: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     from scipy.spatial import cKDTree
 
     _, nearest = cKDTree(points, balanced_tree=False).query(points[wanted], min(NEIGHBOURS, len(points)))
-    patches = points.take(nearest, axis=0)
+    patches = np.ascontiguousarray(points.T).take(nearest.T, axis=1)
     patches -= patches.mean(axis=1, keepdims=True)
-    return np.linalg.eigh(patches.transpose(0, 2, 1) @ patches)[1][:, :, 0]
+    spread = np.einsum("ikn,jkn->ijn", patches, patches)
+    spread /= np.maximum(np.trace(spread), np.finfo(float).tiny)
+    spread += 1e-9 * np.eye(3)[:, :, None]
+    # The adjugate is largest in that direction, and squaring it leaves only that: far quicker than `eigh`.
+    power = np.array([cross(spread[row - 2], spread[row - 1]) for row in range(3)])
+    for _ in range(5):
+        power /= np.trace(power)
+        power = np.einsum("ikn,kjn->ijn", power, power)
+    return power[np.einsum("iin->in", power).argmax(axis=0), :, np.arange(len(nearest))]

@@ -6,7 +6,8 @@ import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from pyarrow import fs
 
@@ -15,10 +16,10 @@ from pipeline.errors import UserError
 from pipeline.shapes import store
 from pipeline.shapes.archives import Allowance, MemberNames, printable, zip_members
 from pipeline.shapes.kinds import Kind, kind_of
-from pipeline.shapes.readers import suffix_of
+from pipeline.shapes.readers import open_file, suffix_of
 from pipeline.storage import Location
 
-UNLISTED = -1  # The size of a folder that cannot be listed.
+UNLISTED, OUTPUT = -1, -2  # The sizes of a folder that cannot be listed, and of a data set or run.
 
 
 class Entry(NamedTuple):
@@ -35,23 +36,22 @@ class Entry(NamedTuple):
 class Listing:
     entries: list[Entry] = field(default_factory=list)
     ignored: Counter[str] = field(default_factory=Counter)  # by suffix
+    outputs: list[str] = field(default_factory=list)  # folders that were passed over
 
 
 def stamp_of(*facts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(facts).encode(), digest_size=8).digest(), signed=True)
 
 
-def open_file(file: Location) -> Any:
-    # Arrow cannot open a local name that is not UTF-8.
-    return open(file.path, "rb") if file.is_local else file.open()
-
-
 def scan(source: Location, settings: PrepareSettings, every_file: bool = False) -> Listing:
     """In the order of their ids. Files that cannot hold shapes are only counted, unless `every_file`."""
     listing = Listing()
-    buffers: dict[str, int] = defaultdict(int)
+    buffers: dict[PurePosixPath, int] = defaultdict(int)
     for path, size, changed in _files(source):
         id = printable(path or source.name)
+        if size == OUTPUT:
+            listing.outputs.append(id)
+            continue
         found = [Entry(id, path, None, size, stamp_of(id, size, changed))]
         if suffix_of(id) == ".zip" and kind_of(id) is Kind.ARCHIVE:
             found = _zip_entries(source, found[0], settings) or found
@@ -62,10 +62,13 @@ def scan(source: Location, settings: PrepareSettings, every_file: bool = False) 
             suffix = suffix_of(entry.id)
             listing.ignored[suffix] += 1
             if suffix == ".bin":
-                buffers[entry.id.rpartition("/")[0]] ^= entry.stamp
+                for folder in PurePosixPath(entry.id).parents:
+                    buffers[folder] ^= entry.stamp
     for place, entry in enumerate(listing.entries):
-        if buffers and suffix_of(entry.id) == ".gltf":  # It changes with the buffers beside it.
-            listing.entries[place] = entry._replace(stamp=entry.stamp ^ buffers[entry.id.rpartition("/")[0]])
+        if buffers and suffix_of(entry.id) == ".gltf":  # It changes with the buffers beside and below it.
+            listing.entries[place] = entry._replace(
+                stamp=entry.stamp ^ buffers[PurePosixPath(entry.id).parent]
+            )
     listing.entries.sort(key=lambda entry: entry.id)
     return listing
 
@@ -125,6 +128,7 @@ def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[t
         yield prefix.rstrip("/"), UNLISTED, 0
         return
     if prefix and _is_output(set(is_folder)):
+        yield prefix.rstrip("/"), OUTPUT, 0
         return
     for name, descend in is_folder.items():
         path = os.path.join(folder, name)
@@ -149,6 +153,7 @@ def _bucket_files(source: Location) -> Iterator[tuple[str, int, object]]:
         for file in found
         if _is_output({file.base_name}) and "/" in file.path[below:]
     )
+    yield from ((folder[below:-1], OUTPUT, 0) for folder in outputs)
     for file in found:
         if file.is_file and not file.path.startswith(outputs):
             yield file.path[below:], file.size, file.mtime_ns

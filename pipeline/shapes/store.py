@@ -5,19 +5,24 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.storage import Location
+from pipeline.storage import PARTIAL_SUFFIX, Location
 
 FORMAT = 1
 MANIFEST = "shapecluster-dataset.json"
 LEDGER = "ledger.parquet"
 REJECTED = "rejected.csv"
 SHARDS, MESHES, STAGING = "shards", "meshes", ".staging"
-OWN_FILE = re.compile(r"\.?(clouds|surfaces|ledger)-[0-9a-f]{24}\.parquet(\.[0-9a-f]{8}\.partial)?")
+_LEFTOVER = rf"\.[0-9a-f]{{8}}{PARTIAL_SUFFIX}"
+_OWN_FILE = re.compile(
+    rf"({SHARDS}|{MESHES}|{STAGING})/\.?(clouds|surfaces|ledger)-[0-9a-f]{{24}}\.parquet({_LEFTOVER})?"
+    rf"|\.({MANIFEST}|{LEDGER}|{REJECTED}){_LEFTOVER}"
+)
 GROUP_ROWS = 16  # Reading one row decodes its whole group.
 GROUP_BYTES = 1 << 19
 
@@ -47,9 +52,20 @@ def file_name(folder: str, kind: str, digest: str | None = None) -> str:
 
 
 def own_files(dataset: Location) -> set[str]:
-    """Of the files in the data set's folders, those that it wrote."""
-    folders = (SHARDS, MESHES, STAGING)
-    return {f"{f}/{name}" for f in folders for name in (dataset / f).names() if OWN_FILE.fullmatch(name)}
+    """The files of rows that the data set wrote, and what a crash has left half written."""
+    paths = [
+        f"{folder}/{name}" for folder in (SHARDS, MESHES, STAGING) for name in (dataset / folder).names()
+    ]
+    return {path for path in paths + dataset.names() if _OWN_FILE.fullmatch(path)}
+
+
+def is_whole(file: Location) -> bool:
+    """Whether it ends as Parquet does. A copy that was interrupted does not."""
+    try:
+        with file.open() as stream:
+            return stream.size() > 8 and stream.read_at(4, stream.size() - 4) == b"PAR1"
+    except FileNotFoundError:
+        return False
 
 
 def pack_faces(faces: np.ndarray) -> bytes:
@@ -125,6 +141,6 @@ def read_rows(file: Location, rows: np.ndarray, columns: Sequence[str] | None = 
 def runs(files: np.ndarray, longest: int) -> Iterator[slice]:
     """Stretches of at most `longest` neighbours that lie in one file."""
     bounds = [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1), len(files)]
-    for start, stop in zip(bounds, bounds[1:]):
+    for start, stop in pairwise(bounds):
         for first in range(start, stop, longest):
             yield slice(first, min(first + longest, stop))

@@ -1,4 +1,4 @@
-"""Gives every file of an entry an outcome: a shape, a rejection or none. Archives are walked to their leaves."""
+"""Gives every file of an entry an outcome. Archives are walked to their leaves."""
 
 import io
 import os
@@ -16,8 +16,8 @@ from pipeline.shapes.cleaning import clean
 from pipeline.shapes.faults import MissingPiece, NotAShape, UnreadableShape, explain, require_file_size
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.kinds import Kind, kind_of
-from pipeline.shapes.readers import CLOUD_SETS, Sibling, read_bytes, read_sibling, suffix_of
-from pipeline.shapes.sources import UNLISTED, Entry, open_file
+from pipeline.shapes.readers import CLOUD_SETS, Sibling, open_file, read_bytes, siblings_of, suffix_of
+from pipeline.shapes.sources import UNLISTED, Entry
 from pipeline.storage import Location
 
 DEEPEST = 3  # Archives within archives.
@@ -72,12 +72,13 @@ class Walker:
             return self._read(entry.id, entry.size, read, sibling, allowance, 1)
         if entry.size == UNLISTED:
             raise MissingPiece("the folder cannot be listed: check its permissions")
-        if file.is_local and not os.path.isfile(file.path):
-            raise MissingPiece("it is a broken link, or not an ordinary file")
+
         with open_file(file) as stream:
             if kind_of(entry.id) in (Kind.ARCHIVE, Kind.CLOUD_SET):
                 return self._open(entry.id, stream, allowance, 0, is_source=not entry.path)
-            return self._read(entry.id, entry.size, stream.read, partial(read_sibling, file), allowance, 0)
+            return self._read(
+                entry.id, entry.size, stream.read, siblings_of(file, self.settings), allowance, 0
+            )
 
     def _zip_sibling(self, archive: zipfile.ZipFile, name: str, relative: str) -> bytes:
         return archives.read_zip_member(archive, archive.getinfo(_beside(name, relative)), self.settings)
@@ -126,7 +127,8 @@ class Walker:
 
     def _unpack(self, prefix: str, suffix: str, stream: Any, allowance: Allowance, depth: int) -> None:
         # A glTF file's buffers may come before or after it, so both wait for the archive's end.
-        names, held, room = MemberNames(), dict[str, bytes](), self.settings.max_file_mb << 20
+        held, room = dict[str, bytes](), self.settings.max_file_mb << 20
+        names = MemberNames() if prefix else MemberNames(self.source.name)
 
         def settle(id: str, size: int, read: Callable[[], bytes]) -> None:
             def sibling(relative: str) -> bytes:

@@ -1,9 +1,10 @@
 """From a file's bytes to a checked `Geometry`: one reader a format."""
 
+import errno
 import os
 import re
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -68,18 +69,34 @@ def suffix_of(name: str) -> str:
     return found[0] if found else ""
 
 
-def read_sibling(file: Location, relative: str) -> bytes:
-    return (file.parent / relative).read_bytes()
+def open_file(file: Location) -> Any:
+    """Arrow cannot open a local name that is not UTF-8, and would wait for ever at a pipe."""
+    if not file.is_local:
+        return file.open()
+    if not os.path.isfile(file.path):
+        raise FileNotFoundError(errno.ENOENT, "no such file", file.path)
+    return open(file.path, "rb")
+
+
+def _content(file: Location, settings: PrepareSettings) -> bytes:
+    with open_file(file) as stream:
+        stream.seek(0, os.SEEK_END)
+        require_file_size(stream.tell(), settings.max_file_mb)
+        stream.seek(0)
+        return stream.read()
+
+
+def siblings_of(file: Location, settings: PrepareSettings) -> Sibling:
+    return lambda relative: _content(file.parent / relative, settings)
 
 
 def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSettings) -> Geometry:
+    """Unlike those of `read_bytes`, its errors name the file."""
     file = Location.of(place)
     try:
-        if not (info := file.info()).is_file:
-            raise UnreadableShape("there is no such file")
-        require_file_size(info.size, settings.max_file_mb)
-        return read_bytes(file.name, file.read_bytes(), settings, partial(read_sibling, file))
-    except UnreadableShape as fault:
+        return read_bytes(file.name, _content(file, settings), settings, siblings_of(file, settings))
+    except (UnreadableShape, OSError) as error:
+        fault = explain(error, suffix_of(file.name))
         raise type(fault)(f"{file}: {fault}") from None
 
 

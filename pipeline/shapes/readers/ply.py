@@ -71,11 +71,18 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
     if not (name := next((n for n in ("vertex_indices", "vertex_index") if f"{n} size" in polygons), None)):
         raise UnreadableShape("its faces have no list named vertex_indices")
     corners, sizes = polygons[name], polygons[f"{name} size"]
-    corners = whole(corners) if corners.dtype.kind == "f" else corners.astype(np.int64)
+    corners = whole(corners) if corners.dtype.kind == "f" else _packed(corners)
     if "face" in tables:
         return Geometry(vertices, triangulate(vertices, corners.ravel(), sizes.astype(np.int64)))
     return Geometry(
         vertices, strip_triangles(np.insert(corners.ravel(), np.cumsum(sizes, dtype=np.int64), -1))
+    )
+
+
+def _packed(view: np.ndarray) -> np.ndarray:
+    """Copied a column at a time, which is several times quicker for short unaligned rows."""
+    return (
+        np.stack(view.T, axis=1, dtype=np.int64) if view.shape[1:] in ((3,), (4,)) else view.astype(np.int64)
     )
 
 

@@ -118,11 +118,10 @@ def _dialect(lines: list[str]) -> Dialect:
             and not (header and _named_columns(header))
         ):
             header = titles
-    has_commas = any("," in f and _NUMBER.fullmatch(f) for line in rest for f in _fields(line, separator))
-    if separator != ",":
-        has_commas = any(re.search(r"\d,\d", line) for line in bare[first:]) and not re.search(
-            r"\d\.\d", rest[0]
-        )
+    if separator == ",":
+        has_commas = bool(re.search(r'"[-+]?\d+,\d+"', "".join(rest)))
+    else:
+        has_commas = bool(re.search(r",\d", "".join(bare[first:]))) and not re.search(r"\d\.\d", rest[0])
     return Dialect(separator, first, fields, header, "," if has_commas else ".")
 
 
@@ -177,7 +176,7 @@ def _table(body: bytes, dialect: Dialect, columns: list[int]) -> tuple[np.ndarra
     except pa.ArrowInvalid as error:
         if strays:
             raise UnreadableShape(
-                f"the line {strays[0][:60]!r} has not the {len(names)} columns of the first: is the file cut short?"
+                f"the line {strays[0][:60]!r} lacks the {len(names)} columns of the first: is it cut short?"
             ) from None
         raise UnreadableShape(f"a line does not hold numbers ({str(error)[:160]})") from None
     return np.asarray(table.combine_chunks().to_batches()[0].to_tensor(null_to_nan=True)), promised

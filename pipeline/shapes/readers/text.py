@@ -64,11 +64,16 @@ class Words:
 
     def lines_starting(self, keyword: bytes) -> np.ndarray:
         """The lines whose first word is this lower-case one, in either case."""
-        starts = self.starts.take(self.firsts)
-        lines = np.flatnonzero(self.ends.take(self.firsts) - starts == len(keyword))
+        return self._among(self.starts.take(self.firsts), self.ends.take(self.firsts), keyword)
+
+    def places_of(self, keyword: bytes) -> np.ndarray:
+        return self._among(self.starts, self.ends, keyword)
+
+    def _among(self, starts: np.ndarray, ends: np.ndarray, keyword: bytes) -> np.ndarray:
+        found = np.flatnonzero(ends - starts == len(keyword))
         for place, letter in enumerate(keyword):
-            lines = lines[self.bytes.take(starts.take(lines) + place) | 32 == letter]
-        return lines
+            found = found[self.bytes.take(starts.take(found) + place) | 32 == letter]
+        return found
 
     def numbers(self, words: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The values of these words, which must be in ascending order."""

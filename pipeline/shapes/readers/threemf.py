@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-from array import array
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 from xml.parsers import expat
@@ -15,6 +14,7 @@ from pipeline.shapes.archives import Allowance, read_zip_member
 from pipeline.shapes.faults import UnreadableShape, require_file_size
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.readers.scene import Node, Placed, flatten
+from pipeline.shapes.readers.text import Words, blocks, plain, whole
 
 _MILLIMETRES = {
     "micron": 0.001,
@@ -25,6 +25,10 @@ _MILLIMETRES = {
     "meter": 1000.0,
 }
 _ROOT = re.compile(rb"<[^<>]*Relationship\b(?=[^<>]*/3dmodel[\"'])[^<>]*Target=[\"']([^\"']*)")
+
+
+_LIST = re.compile(rb"<((?:\w+:)?(?:vertices|triangles))(?:\s[^<>]*|/)?>")
+_AN_ELEMENT_A_LINE = bytes.maketrans(b"\n=\"'>", b"    \n")
 
 
 @dataclass
@@ -61,42 +65,58 @@ def _part_name(name: str) -> str:
 
 
 def _parse(part: str, xml: bytes) -> Model:
-    model, node, coordinates, corners = Model(), Node(), array("d"), array("q")
+    """Lists of vertices and triangles are split as text, many times quicker than by the XML parser."""
+    model, node = Model(), Node()
+    skeleton, lists = _without_lists(plain(xml))
+    vertices = np.empty((0, 3))
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal node
-        tag = tag.rpartition(":")[2]
-        if tag == "triangle":
-            corners.extend((int(attributes["v1"]), int(attributes["v2"]), int(attributes["v3"])))
-        elif tag == "vertex":
-            coordinates.extend((float(attributes["x"]), float(attributes["y"]), float(attributes["z"])))
-        elif tag in ("object", "build"):
-            finish_mesh()
-            node = Node()
-            if tag == "object":
+        nonlocal node, vertices
+        match tag.rpartition(":")[2]:
+            case "vertices":
+                vertices = _attributes(lists.pop(), b"x", b"y", b"z")
+            case "triangles":
+                if len(faces := whole(_attributes(lists.pop(), b"v1", b"v2", b"v3"))):
+                    node.pieces.append(Geometry(vertices, faces))
+            case "object":
+                node = Node()
                 # Supports, and a slicer's modifier volumes, are no part of the shape.
                 is_part = attributes.get("type", "model") in ("model", "surface")
                 model.objects[attributes["id"]] = node if is_part else Node()
-        elif tag in ("component", "item"):
-            (node.children if tag == "component" else model.items).append(_placed(part, attributes))
-        elif tag == "model":
-            model.unit_mm = _MILLIMETRES[attributes.get("unit", "millimeter")]
-
-    def finish_mesh() -> None:
-        if corners:
-            node.pieces.append(
-                Geometry(np.array(coordinates).reshape(-1, 3), np.array(corners).reshape(-1, 3))
-            )
-        del coordinates[:], corners[:]
+            case "component":
+                node.children.append(_placed(part, attributes))
+            case "item":
+                model.items.append(_placed(part, attributes))
+            case "model":
+                model.unit_mm = _MILLIMETRES[attributes.get("unit", "millimeter")]
 
     def refuse(*_: object) -> None:
         raise UnreadableShape("it has a DOCTYPE, which 3MF forbids")
 
-    parser = expat.ParserCreate()
+    parser = expat.ParserCreate("utf-8")
     parser.StartElementHandler, parser.StartDoctypeDeclHandler = start, refuse
-    parser.Parse(xml, True)
-    finish_mesh()
+    parser.Parse(skeleton, True)
     return model
+
+
+def _without_lists(xml: bytes) -> tuple[bytes, list[bytes]]:
+    """The document with its lists emptied, and their contents, last first."""
+    first, *commented = xml.split(b"<!--")
+    xml = b"".join([first, *(rest.partition(b"-->")[2] for rest in commented)])
+    kept, lists, place = [], [], 0
+    while opening := _LIST.search(xml, place):
+        end = opening.end() if opening[0].endswith(b"/>") else xml.index(b"</" + opening[1], opening.end())
+        kept.append(xml[place : opening.end()])
+        lists.append(xml[opening.end() : end])
+        place = end
+    return b"".join([*kept, xml[place:]]), lists[::-1]
+
+
+def _attributes(elements: bytes, *names: bytes) -> np.ndarray:
+    tables = [np.empty((0, len(names)))]
+    for words in map(Words, blocks(elements.translate(_AN_ELEMENT_A_LINE))):
+        tables.append(np.stack([words.numbers(words.places_of(name) + 1) for name in names], axis=1))
+    return np.concatenate(tables)
 
 
 def _placed(part: str, attributes: dict[str, str]) -> Placed:
