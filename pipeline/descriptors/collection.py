@@ -42,14 +42,14 @@ class Collection:
 
     def search(
         self,
-        queries: Shape | Iterable[Shape],
+        queries: Shape | Iterable[Shape | int],
         count: int = 10,
         *,
         same_size: bool = False,
         rerank: bool = False,
         units: str | None = None,
     ) -> list[Result]:
-        """A result for each file, mesh, array or id. A shape named by its id is not among its own matches.
+        """A result for each file, mesh, array, id or row. A stored shape is not among its own matches.
 
         `units` is that of queries which state none, if it differs from the run's.
         """
@@ -81,6 +81,10 @@ class Collection:
     def groups(self, count: int | None = None, subgroups: int | None = None) -> pa.Table:
         """A row for each shape, as in `groups.csv`. A number left out is chosen from the descriptors."""
         return grouping.group(self.descriptors, count, subgroups).add_column(0, "id", self.run.table["id"])
+
+    def saved_groups(self) -> np.ndarray | None:
+        """Each row's group as `shapecluster groups` last wrote them, if it has run."""
+        return grouping.read_groups(self.run.location, self.descriptors)
 
     @cached_property
     def table(self) -> pa.Table:
@@ -130,7 +134,11 @@ class Collection:
         """Each shape's root-mean-square radius in mm."""
         return self.holdings.facts["radius"].to_numpy()
 
-    def _query(self, shape: Shape, units: str | None) -> Query:
+    def _query(self, shape: Shape | int, units: str | None) -> Query:
+        if isinstance(shape, int | np.integer):
+            if not 0 <= shape < len(self):
+                raise UserError(f"The run has no row {shape}.")
+            return Query.of_row(self, int(shape))
         if isinstance(shape, str | os.PathLike) and not os.path.isfile(shape):
             if (row := self.row_of(os.fspath(shape))) is not None:
                 return Query.of_row(self, row)

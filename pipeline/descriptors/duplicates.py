@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
@@ -18,7 +16,8 @@ from pipeline.descriptors.comparison.alignment import scale_of
 from pipeline.descriptors.comparison.congruence import SAME_SIZE, Overlay, overlay
 from pipeline.descriptors.comparison.moments import INVARIANTS
 from pipeline.descriptors.comparison.tolerance import Tolerance
-from pipeline.errors import UserError
+from pipeline.descriptors.sheets import reading_csv
+from pipeline.shapes.building import Progress
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
@@ -27,12 +26,10 @@ if TYPE_CHECKING:
 
 FILE = "duplicates.csv"
 ROUNDING = 2e-4  # How far rounding moves the invariants of an exact copy,
-FACETING = 0.06  # and how far other facets do.
+FACETING = 0.035  # and how far other facets do.
 NEIGHBOURS = 16
 REFUSALS = 5  # A shape's search ends once this many candidates have turned out to differ.
 SMALL_SET = 8  # Up to this size every pair of a set is listed.
-
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -185,15 +182,11 @@ def read_pairs(collection: Collection) -> list[Pair] | None:
     if not file.exists():
         return None
     ids, pairs = collection.table["id"].to_pylist(), []
-    try:
-        for row in csv.DictReader(io.StringIO(file.read_bytes().decode("utf-8-sig"), newline="")):
-            a, b, transform = (
-                int(row["row_a"]),
-                int(row["row_b"]),
-                np.reshape(json.loads(row["transform"]), (4, 4)),
-            )
+    with reading_csv(file, "duplicates") as rows:
+        for row in rows:
+            a, b = int(row["row_a"]), int(row["row_b"])
             measures = float(row["deviation"]), row["kind"], float(row["scale"]), int(row["set"])
-            pairs.append(Pair(ids[a], ids[b], *measures, a, b, transform))
-    except (LookupError, TypeError, ValueError):
-        raise UserError(f"{file} is not as `shapecluster duplicates` wrote it: run that again.") from None
+            pairs.append(
+                Pair(ids[a], ids[b], *measures, a, b, np.reshape(json.loads(row["transform"]), (4, 4)))
+            )
     return pairs

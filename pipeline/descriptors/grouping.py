@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from pipeline.descriptors.apart import apart
 from pipeline.descriptors.index import exact_nearest
+from pipeline.descriptors.sheets import reading_csv
 from pipeline.errors import UserError
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
@@ -12,8 +13,8 @@ from pipeline.storage import Location
 FILE = "groups.csv"
 MOST_GROUPS, MOST_SUBGROUPS = 200, 8
 LEAST_MEAN_SIZE = 5
-LEAST_SILHOUETTE = 0.3  # A family that no split separates this well stays whole.
-SAMPLE = 8000  # A number of groups is judged on this many shapes.
+GROUP_SILHOUETTE, SUBGROUP_SILHOUETTE = 0.02, 0.25  # What no split separates this well stays whole.
+SAMPLE = 4000
 ALIKE = 1e-3  # A cosine distance that sampling alone gives two copies.
 BASELINE, SUSPECT_SHARE, COMPANIONS = 1000, 0.05, 2
 
@@ -24,7 +25,7 @@ def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> 
         raise UserError(f"Cannot make {count} groups of {len(descriptors):,} shapes.")
     if subgroups is not None and subgroups < 1:
         raise UserError(f"Cannot make {subgroups} subgroups: ask for at least one.")
-    groups = _split(descriptors, count or _best_count(descriptors, MOST_GROUPS, 0))
+    groups = _split(descriptors, count, MOST_GROUPS, GROUP_SILHOUETTE)
     within = np.zeros(len(groups), np.int64)
     similarity, fit = np.zeros((2, len(groups)))
     typical, typical_within = np.zeros((2, len(groups)), bool)
@@ -32,8 +33,9 @@ def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> 
         own = descriptors[members]
         similarity[members] = own @ _direction(own)
         typical[members[similarity[members].argmax()]] = True
-        wanted = subgroups or _best_count(own, MOST_SUBGROUPS, LEAST_SILHOUETTE)
-        within[members] = _split(own, min(wanted, len(own)))
+        within[members] = _split(
+            own, subgroups and min(subgroups, len(own)), MOST_SUBGROUPS, SUBGROUP_SILHOUETTE
+        )
         for part in _members(within[members]):
             closeness = own[part] @ _direction(own[part])
             typical_within[members[part[closeness.argmax()]]] = True
@@ -53,7 +55,22 @@ def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> 
 def write_groups(run: Location, groups: pa.Table) -> None:
     """Group by group, the most typical first."""
     order = [("group", "ascending"), ("typical", "descending"), ("similarity", "descending")]
-    write_csv(run / FILE, groups.column_names, zip(*groups.sort_by(order).to_pydict().values()))
+    groups = groups.append_column("row", [np.arange(len(groups))]).sort_by(order)
+    write_csv(run / FILE, groups.column_names, zip(*groups.to_pydict().values()))
+
+
+def read_groups(run: Location, descriptors: np.ndarray) -> np.ndarray | None:
+    """Each shape's group in the file, if there is one. Shapes added since join the nearest group."""
+    if not (run / FILE).exists():
+        return None
+    groups = np.full(len(descriptors), -1)
+    with reading_csv(run / FILE, "groups") as rows:
+        for row in rows:
+            groups[int(row["row"])] = int(row["group"])
+        added, *listed = _members(groups + 1)
+        means = np.stack([_direction(descriptors[members]) for members in listed])
+    groups[added] = (descriptors[added] @ means.T).argmax(axis=1)
+    return groups
 
 
 def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:
@@ -69,20 +86,38 @@ def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:
     )
 
 
-def _split(descriptors: np.ndarray, count: int) -> np.ndarray:
-    """Group 0 is the largest."""
-    if count == 1:
+def _split(descriptors: np.ndarray, count: int | None, most: int, least_silhouette: float) -> np.ndarray:
+    """Group 0 is the largest. Without a `count`, it is the one up to `most` with the best silhouette.
+
+    Ward's tree of a sample gives the first centroids, as k-means alone often joins two families to split a third.
+    """
+    from scipy.cluster.hierarchy import fcluster, ward
+    from scipy.spatial.distance import squareform
+
+    if count == 1 or len(descriptors) == 1:
         return np.zeros(len(descriptors), np.int64)
-    labels = apart("pipeline.clustering.kmeans", "kmeans", descriptors, count)[0]
+    sample = descriptors[np.random.default_rng(0).permutation(len(descriptors))[:SAMPLE]]
+    tree = ward(np.sqrt(np.maximum(1 - squareform(sample @ sample.T, checks=False), 0)))
+    most = min(most, len(sample) // LEAST_MEAN_SIZE)
+    counts = [count] if count else np.unique(np.geomspace(2, max(most, 2), 48).round())
+    cuts = [fcluster(tree, wanted, "maxclust") - 1 for wanted in counts]
+    scores = [silhouette(sample, cut) if cut.any() and not count else 0 for cut in cuts]
+    if not count and (most < 2 or max(scores) < least_silhouette):
+        return np.zeros(len(descriptors), np.int64)
+    start = np.stack([_direction(sample[members]) for members in _members(cuts[np.argmax(scores)])])
+    # A sample of few distinct shapes gives too few centroids; k-means moves the repeated ones.
+    start = np.resize(start, (count or len(start), start.shape[1]))
+    labels = apart(__name__, "settled", descriptors, start)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
-def _best_count(descriptors: np.ndarray, most: int, least_silhouette: float) -> int:
-    sample = descriptors[np.random.default_rng(0).permutation(len(descriptors))[:SAMPLE]]
-    most = min(most, len(sample) // LEAST_MEAN_SIZE)
-    counts = np.unique(np.geomspace(2, most, 20).round().astype(int)).tolist() if most >= 2 else []
-    scores = {count: silhouette(sample, _split(sample, count)) for count in counts} | {1: least_silhouette}
-    return max(scores, key=scores.__getitem__)
+def settled(descriptors: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """k-means from these centroids. It imports faiss, so call it through `apart`."""
+    from pipeline.clustering import kmeans
+
+    labels, centroids = kmeans.fit(descriptors, len(start), 0, start)
+    kmeans.repair_empty(descriptors, labels, centroids)
+    return labels
 
 
 def _outliers(descriptors: np.ndarray, fit: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from typing import Protocol, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Mesh(Protocol):
 
 
 Shape = str | os.PathLike[str] | Geometry | Mesh | np.ndarray
+Item = TypeVar("Item")
 
 
 def geometry_of(shape: Shape, settings: PrepareSettings) -> Geometry:
@@ -38,7 +39,7 @@ def geometry_of(shape: Shape, settings: PrepareSettings) -> Geometry:
     return clean(Geometry(np.asarray(shape.vertices), np.asarray(getattr(shape, "faces", ()))))
 
 
-def as_list(shapes: Shape | Iterable[Shape]) -> list[Shape]:
+def as_list(shapes: Shape | Iterable[Item]) -> list[Shape | Item]:
     """One shape, or several."""
     if isinstance(shapes, np.ndarray):
         return list(shapes) if shapes.ndim == 3 else [shapes]

@@ -29,7 +29,7 @@ MOST_FACES = 500_000  # Of a finer query, the sampled points stand in.
 class Match:
     row: int
     id: str
-    score: float  # Best first: above 0.94 for a close match, by geometry; else by descriptor.
+    score: float  # Best first: above 0.9 for a close match, by geometry; else by descriptor.
     similarity: float  # The dot product of the descriptors.
     deviation: float | None  # Of a close match: the typical gap once aligned, as a share of its radius.
     scale: float  # Its size over the query's.

@@ -79,7 +79,7 @@ def _steps(placed: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling
     """One Gauss-Newton step on the distances for each set of points, as a pose."""
     distances = lengths(offsets)
     x, y, z = placed.transpose(2, 0, 1)
-    u, v, w = offsets.transpose(2, 0, 1) / (distances + 1e-30)
+    u, v, w = offsets.transpose(2, 0, 1) / (distances + 1e-11)  # Rounding errors point nowhere.
     slopes = np.stack(
         [y * w - z * v, z * u - x * w, x * v - y * u, u, v, w, (x * u + y * v + z * w) * scaling], 1
     )

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.descriptors.comparison import alignment
 from pipeline.descriptors.comparison.deviation import measure
 from pipeline.descriptors.comparison.moments import lengths
-from pipeline.descriptors.comparison.starts import every_spin, likely_turns
+from pipeline.descriptors.comparison.starts import corner_spins, every_spin, likely_turns
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import COARSEST_FACETS, Tolerance
 
@@ -80,9 +80,10 @@ class _Search:
         """
         moving, fixed = self.moving, self.fixed
         starts = alignment.poses_of(likely_turns(moving, fixed, self.handedness), self.scale)
-        if (verdict := measure(moving, fixed, starts[0], self.tolerance)).witnesses is None:
-            return verdict.deviation, starts[0]
         points, witnesses = moving.sample[0], np.empty((0, 3))
+        pose = self._in_phase(starts[0])
+        if (verdict := measure(moving, fixed, pose, self.tolerance)).witnesses is None:
+            return verdict.deviation, pose
         pose, error = alignment.align(points, fixed, starts, FIRST_ROUNDS, self.scaling, 0.05 + self.loosest)
         if error > 0.05 + self.loosest:
             return None
@@ -109,12 +110,20 @@ class _Search:
                 return None
         return None
 
+    def _in_phase(self, start: np.ndarray) -> np.ndarray:
+        """Moments place a copy exactly, except that the facets of a round one may be out of step."""
+        points = self.moving.sample[0][:96]
+        distances = lengths(self.fixed.offsets(alignment.moved(points, start)))
+        if distances.max() < self.limit / 100:
+            return start
+        spins = alignment.poses_of(corner_spins(self.moving, self.fixed, self.handedness), self.scale)
+        poses = np.concatenate([start[None], self._suiting(points[np.argsort(-distances)[:12]], spins)])
+        return poses[alignment.errors(points, self.fixed, poses).argmin()]
+
     def _suiting(self, witnesses: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """The poses that bring the witnesses near the fixed surface, best first."""
         for count, kept in ((2, 96), (len(witnesses), 8)):
             error = alignment.errors(witnesses[:count], self.fixed, poses)
             best = np.argsort(error, kind="stable")[:kept]
             poses = poses[best[error[best] < self.loosest + SPIN_ERROR]]
-            if len(poses) == 0:
-                break
         return poses

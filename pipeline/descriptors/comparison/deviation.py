@@ -82,7 +82,5 @@ def _across_creases(own: Surface, other: Surface, back: np.ndarray, limit: float
     middles, outward = other.edges.creases
     steps = limit * np.resize(LOOKOUT_STEPS, len(middles))
     beyond = moved(middles + outward * steps[:, None], back)
-    if len(beyond) == 0:
-        return beyond
     offsets = own.offsets(beyond)
     return (beyond - offsets)[lengths(offsets) < steps * scale_of(back) / 2]

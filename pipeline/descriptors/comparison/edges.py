@@ -34,12 +34,17 @@ class Edges:
         return self._vertex_count - self._twins.shape[1] + len(self._faces)
 
     @cached_property
+    def sharp(self) -> np.ndarray:
+        """Whether the surface folds or ends at each side."""
+        sharp = np.ones(self._welded.size, bool)
+        sharp[self._twins[:, self._sides[-1] <= CREASE]] = False
+        return sharp
+
+    @cached_property
     def creases(self) -> tuple[np.ndarray, np.ndarray]:
-        """The middle of each side at which the surface folds or ends, and the way out of its triangle."""
-        middles, outward, _, angles = self._sides
-        sharp = np.ones(len(middles), bool)
-        sharp[self._twins[:, angles <= CREASE]] = False
-        return middles[sharp], outward[sharp]
+        """The middle of each sharp side, and the way out of its triangle."""
+        middles, outward, *_ = self._sides
+        return middles[self.sharp], outward[self.sharp]
 
     def chord_error(self, points: np.ndarray, reach: float) -> np.ndarray:
         """How far the facets by each point may lie from the curved face they stand for; 0 by flat faces.
@@ -58,10 +63,10 @@ class Edges:
         triangles = self._vertices[self._faces]
         start, end, opposite = (np.roll(triangles, -shift, axis=1).reshape(-1, 3) for shift in range(3))
         side_lengths = lengths(end - start)
-        along = (end - start) / side_lengths[:, None]
+        along = (end - start) / (side_lengths[:, None] + 1e-30)
         outward = start - opposite
         outward -= along * np.einsum("sx,sx->s", outward, along)[:, None]
-        outward /= lengths(outward)[:, None] + 1e-300
+        outward /= lengths(outward)[:, None] + 1e-30
         apart = lengths(outward[self._twins[0]] + outward[self._twins[1]])
         return (start + end) / 2, outward, side_lengths, 2 * np.arcsin(np.minimum(apart / 2, 1))
 

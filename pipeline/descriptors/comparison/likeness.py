@@ -7,9 +7,9 @@ from pipeline.descriptors.comparison.moments import lengths
 from pipeline.descriptors.comparison.starts import likely_turns
 from pipeline.descriptors.comparison.surface import Surface
 
-CLOSE = 0.06  # In radii. A part and the same part a third longer are about this far apart.
-ROUNDS = [(24, 24), (6, 64), (3, 96), (2, 128), (1, 256)]
-JUDGED_BY = 768
+CLOSE = 0.1  # In radii. A part and the same part a third longer are about this far apart.
+ROUNDS = [(16, 24), (4, 64), (2, 96), (1, 192)]
+JUDGED_BY = 512
 PROPORTION_WEIGHT = 0.1
 
 
@@ -28,11 +28,11 @@ def gap(query: Surface, stored: Surface) -> float:
         return np.inf
     points = stored.vertices
     starts = poses_of(likely_turns(stored, query, None))
-    pose, error = align(points, query, starts, ROUNDS, scaling=True, hopeless=1.2 * CLOSE)
-    if error > 1.2 * CLOSE:
+    pose, error = align(points, query, starts, ROUNDS, scaling=True, hopeless=CLOSE)
+    if error > CLOSE:
         return np.inf
     outward = errors(points[-JUDGED_BY:], query, pose[None])[0]
-    back = lengths(stored.offsets(moved(query.sample[0][:256], np.linalg.inv(pose))))
+    back = lengths(stored.offsets(moved(query.sample[0][:128], np.linalg.inv(pose))))
     missing = np.sqrt(np.mean(np.maximum(back - stored.spacing / 2, 0) ** 2)) * scale_of(pose)
     total = float(np.linalg.norm([outward, missing, proportions]))
     return total if total <= CLOSE else np.inf

@@ -22,6 +22,8 @@ AXIS_SWAPS = np.array(
 EQUAL_EXTENTS = 0.12  # Extents this close, as a log ratio, leave their axes in doubt.
 EXTENT_MARGIN = 0.1
 SAME_TURN = 1 + 2 * np.cos(np.radians(2))  # The trace of a turn by 2 degrees.
+SAME_CORNER = 1e-4
+SPINS = 360
 ANCHORS = 12
 PEAKS = 3
 SECTORS, HARMONICS, ANGLES = 256, 48, 720
@@ -44,15 +46,33 @@ def likely_turns(moving: Surface, fixed: Surface, handedness: int | None) -> np.
     return found[~np.triu(flat @ flat.T > SAME_TURN, 1).any(axis=0)]
 
 
+def corner_spins(moving: Surface, fixed: Surface, handedness: int) -> np.ndarray:
+    """Those about a round part's axis that lay its outermost corner on one like it: facets fall in step."""
+    turns = [np.empty((0, 3, 3))]
+    for pair, flip, mirror in _ways_up(moving, fixed, handedness):
+        own, others = (shape.corners @ frame for shape, frame in zip((moving, fixed), pair))
+        x, y, z = own[lengths(own[:, :2]).argmax()]
+        alike = others[
+            np.hypot(lengths(others[:, :2]) - np.hypot(x, y), others[:, 2] - flip * z) < SAME_CORNER
+        ]
+        angles = np.unique(np.arctan2(alike[:, 1], alike[:, 0]).round(7))[:SPINS] - mirror * np.arctan2(y, x)
+        turns.append(_spins(pair, angles, flip, mirror))
+    return np.concatenate(turns)
+
+
 def every_spin(moving: Surface, fixed: Surface, handedness: int) -> np.ndarray:
     """Each degree about a round part's axis, either way up; no turns for other shapes."""
-    angles = np.radians(np.arange(360.0))
-    turns = [
-        _spins(pair, angles, flip, flip * handedness * round(np.linalg.det(pair[0] @ pair[1])))
+    angles = np.linspace(0, 2 * np.pi, SPINS, endpoint=False)
+    turns = [_spins(pair, angles, flip, mirror) for pair, flip, mirror in _ways_up(moving, fixed, handedness)]
+    return np.concatenate([corner_spins(moving, fixed, handedness), *turns])
+
+
+def _ways_up(moving: Surface, fixed: Surface, handedness: int) -> list[tuple[AxisPair, int, int]]:
+    return [
+        (pair, flip, flip * handedness * round(np.linalg.det(pair[0] @ pair[1])))
         for pair in _spin_axes(moving, fixed)[:1]
         for flip in (1, -1)
     ]
-    return np.concatenate([np.empty((0, 3, 3)), *turns])
 
 
 def _with_handedness(turns: np.ndarray, handedness: int | None) -> np.ndarray:

@@ -82,6 +82,8 @@ class Surface:
     def offsets(self, points: np.ndarray) -> np.ndarray:
         """From the nearest place on the surface to each of (..., 3) points."""
         flat = points.reshape(-1, 3)
+        if len(flat) == 0:
+            return points
         if not self.is_cloud:
             offsets = flat - self._triangles.squared_distance(self.vertices, self.faces, flat)[2]
         elif self._normals is None:

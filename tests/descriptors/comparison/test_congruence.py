@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+import trimesh
+from manifold3d import Manifold
+
+from benchmarks.planted import AWKWARD, drilled, geometry_of, longer, mirrored, subdivided, transformed
+from pipeline.descriptors.comparison.alignment import moved, scale_of
+from pipeline.descriptors.comparison.congruence import overlay
+from pipeline.descriptors.comparison.surface import Surface
+from pipeline.descriptors.comparison.tolerance import Tolerance
+from pipeline.errors import UserError
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.parts import randomly_posed
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def compare(rng):
+    def compare(first, second, tolerance="auto", **kinds):
+        fixed, moving = (Surface(randomly_posed(shape, rng)) for shape in (first, second))
+        return overlay(moving, fixed, Tolerance.parse(tolerance), **kinds)
+
+    return compare
+
+
+def part(name, segments=32):
+    return geometry_of(AWKWARD[name](segments))
+
+
+def box(*sides):
+    return Manifold.cube(sides, True)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_a_copy_with_other_facets_is_found_and_a_longer_one_is_not(name, compare, rng):
+    assert compare(part(name), subdivided(part(name, 20), rng))
+    assert not compare(part(name), longer(part(name), 0.03))
+
+
+@pytest.mark.parametrize("name", sorted(set(AWKWARD) - {"ball"}))
+def test_a_tolerance_far_finer_than_the_facets_still_finds_an_exact_copy(name, compare, rng):
+    assert compare(part(name), subdivided(part(name), rng), "0.002mm")
+
+
+@pytest.mark.parametrize("name", ["washer", "flange", "bolt", "squat-rod", "tetrahedron", "cube"])
+def test_one_small_hole_parts_a_symmetric_shape_from_its_original_but_not_from_its_copy(name, compare, rng):
+    holed = drilled(part(name), rng, bore=0.01)
+    assert compare(holed, subdivided(holed, rng))
+    for tolerance in ("auto", "0.1%"):
+        assert not compare(part(name), holed, tolerance)
+        assert not compare(holed, part(name), tolerance)
+
+
+def test_a_hole_in_a_sheet_thinner_than_the_tolerance_is_seen(compare):
+    sheet = box(100, 60, 0.05)
+    holed = sheet - Manifold.cylinder(9, 0.3, quality=16, center=True).translate((13, 7, 0))
+    assert not compare(geometry_of(sheet), geometry_of(holed), "0.1mm")
+    assert not compare(geometry_of(holed), geometry_of(sheet), "0.1mm")
+    assert compare(geometry_of(sheet), geometry_of(holed), "0.5mm")
+
+
+def test_by_default_even_a_pinhole_counts(compare):
+    sheet = box(100, 60, 0.05)
+    assert not compare(
+        geometry_of(sheet), geometry_of(sheet - Manifold.cylinder(9, 0.01, quality=16, center=True))
+    )
+
+
+def test_facets_excuse_no_change_to_flat_faces(compare):
+    def spacer(step):
+        rods = [Manifold.cylinder(height, radius, quality=16) for height, radius in ((4, 20), (4 + step, 10))]
+        return geometry_of(rods[0] + rods[1])
+
+    assert not compare(spacer(2), spacer(2.25))
+
+
+def test_the_deviation_is_the_largest_gap_in_millimetres(compare):
+    short, long = geometry_of(box(50, 30, 10)), geometry_of(box(50.4, 30, 10))
+    assert compare(short, long, "0.25mm").deviation == pytest.approx(0.2, abs=0.01)
+    assert compare(short, long, "0.01in")
+    assert not compare(short, long, "0.15mm")
+
+
+@pytest.mark.parametrize("name", ["cube", "crank"])
+def test_a_mirror_image_is_told_from_a_copy(name, compare):
+    assert not compare(part(name), mirrored(part(name, 40)))
+    assert compare(part(name), mirrored(part(name, 40)), mirrored=True).mirrored
+
+
+def test_the_mirror_image_of_a_symmetric_part_is_a_true_copy(compare):
+    assert not compare(part("flange"), mirrored(part("flange")), mirrored=True).mirrored
+
+
+def test_a_scaled_copy_is_told_from_a_copy(compare):
+    in_inches = transformed(part("bolt", 48), np.eye(3) / 25.4)
+    assert not compare(part("bolt"), in_inches)
+    assert not compare(part("bolt"), transformed(part("bolt"), 1.01 * np.eye(3)))
+    found = compare(part("bolt"), in_inches, scaled=True)
+    assert found.scaled
+    assert scale_of(found.transform) == pytest.approx(25.4, rel=0.005)
+
+
+def test_the_transform_lays_one_shape_over_the_other(rng):
+    first, second = randomly_posed(part("crank"), rng), randomly_posed(part("crank"), rng)
+    found = overlay(Surface(subdivided(second, rng)), Surface(first), Tolerance.parse("auto"))
+    np.testing.assert_allclose(moved(second.vertices, found.transform), first.vertices, atol=1e-6)
+
+
+def test_clouds_are_copies_only_if_their_points_coincide(compare, rng):
+    mesh = trimesh.Trimesh(part("crank").vertices, part("crank").faces)
+    points = mesh.sample(3000, seed=0)
+    assert compare(Geometry(points), Geometry(rng.permutation(points)))
+    assert not compare(Geometry(points), Geometry(mesh.sample(3000, seed=1)))
+    assert compare(Geometry(points), Geometry(mesh.sample(3000, seed=1)), "5%")
+
+
+def test_flat_shapes_stray_vertices_and_faces_without_area_do_no_harm(compare, rng):
+    corners = np.array([[0, 0, 0], [9, 0, 0], [7, 5, 0], [0, 3, 0], [900, 0, 0]], float)
+    flat = Geometry(corners[:4], np.array([[0, 1, 2], [0, 2, 3]]))
+    assert compare(flat, Geometry(corners, np.array([[0, 1, 3], [1, 2, 3], [1, 1, 2]])))
+
+
+@pytest.mark.parametrize("text", ["0.05", "-1mm", "0%", "50%", "1 furlong", ""])
+def test_a_tolerance_needs_a_unit_and_a_sensible_amount(text):
+    with pytest.raises(UserError, match=r"0\.05mm"):
+        Tolerance.parse(text)

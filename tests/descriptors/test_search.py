@@ -1,0 +1,97 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from benchmarks.planted import longer, mesh_of, subdivided, transformed
+from pipeline.descriptors.collection import Collection
+from pipeline.errors import UserError
+from pipeline.shapes.building import build_dataset
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.parts import randomly_posed
+from tests.descriptors.stock import part, stocked, write_shapes
+
+NAMES = ["bolt", "flange", "crank", "cube"]
+
+
+@pytest.fixture(scope="module")
+def collection(trained_run, tmp_path_factory):
+    shapes = {f"{name}+{more}.stl": longer(part(name), more / 100) for name in NAMES for more in (0, 3, 20)}
+    shapes["m8.stl"] = transformed(part("bolt"), np.diag([8 / 6, 8 / 6, 1]))
+    shapes["big.stl"] = transformed(part("crank"), 2 * np.eye(3))
+    return Collection.open(stocked(trained_run, tmp_path_factory.mktemp("search"), shapes))
+
+
+def ids(result):
+    return [match.id for match in result.matches]
+
+
+@pytest.mark.parametrize("rerank", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+def test_the_copy_comes_first_then_the_longer_parts_in_order(collection, name, rerank):
+    query = randomly_posed(transformed(part(name, 48), 0.37 * np.eye(3)), np.random.default_rng(1))
+    (result,) = collection.search(query, rerank=rerank)
+    assert [id for id in ids(result) if id.startswith(f"{name}+")] == [f"{name}+{n}.stl" for n in (0, 3, 20)]
+    assert ids(result)[0] in (f"{name}+0.stl", "big.stl")
+    scores = [match.score for match in result.matches]
+    assert len(scores) == 10
+    assert scores == sorted(scores, reverse=True)
+
+
+def test_a_remeshed_copy_of_a_trained_shape_finds_it(collection):
+    rng, rows = np.random.default_rng(0), range(0, len(collection.run.dataset), 7)
+    queries = [randomly_posed(subdivided(collection.surface(row), rng), rng) for row in rows]
+    for row, result in zip(rows, collection.search(queries, 3)):
+        assert row in [match.row for match in result.matches if match.close]
+
+
+def test_size_can_be_required_in_any_unit(collection):
+    assert {"m8.stl", "bolt+0.stl"} <= set(ids(collection.search(part("bolt"))[0]))
+    in_inches = transformed(part("bolt"), np.eye(3) / 25.4)
+    assert collection.search(in_inches, same_size=True)[0].matches == []
+    (result,) = collection.search(in_inches, same_size=True, units="in")
+    assert ids(result) == ["bolt+0.stl", "bolt+3.stl"]
+    assert result.matches[0].scale == pytest.approx(1, abs=0.01)
+
+
+def test_an_id_finds_the_others(collection):
+    (result,) = collection.search("crank+0.stl", 1000)
+    assert ids(result)[0] == "big.stl"
+    assert result.matches[0].scale == pytest.approx(2, rel=0.01)
+    assert len(result.matches) == len(collection) - 1
+
+
+def test_files_meshes_and_clouds_are_queries_alike(collection, tmp_path):
+    file = write_shapes(tmp_path, {"query.ply": part("flange")}) / "query.ply"
+    mesh = mesh_of(part("flange"))
+    results = collection.search([file, mesh, np.array(mesh.sample(5000, seed=0))], 3)
+    assert [result.query for result in results] == [str(file), "query 1", "query 2"]
+    assert all(ids(result)[0].startswith("flange+") and result.close for result in results)
+
+
+def test_it_says_when_nothing_is_close(collection):
+    turn = np.linspace(0, 18, 3000)
+    (result,) = collection.search(Geometry(np.column_stack([np.cos(turn), np.sin(turn), turn / 5])))
+    assert len(result.matches) == 10
+    assert not result.close
+
+
+@pytest.mark.parametrize("query", ["no/such.stl", 10**6, np.zeros((5, 2)), np.full((9, 3), np.nan), [None]])
+def test_a_bad_query_is_a_users_error(collection, query):
+    with pytest.raises(UserError):
+        collection.search(query)
+
+
+def test_a_run_works_on_while_its_data_set_changes_or_goes(collection, tmp_path):
+    run = shutil.copytree(collection.run.location.path, tmp_path / "moved")
+    dataset = Collection.open(run).run.dataset
+    assert dataset.location.path.startswith(str(run))
+    dataset.location.delete_folder()
+    gone = Collection.open(run)
+    assert "no longer" in gone.holdings.trouble
+    assert len(gone.search(0)[0].matches) == 10
+    assert ids(gone.search("crank+0.stl")[0])[0] == "big.stl"
+    build_dataset(
+        write_shapes(tmp_path / "other", {"a.stl": part("cube")}), dataset.location, dataset.settings
+    )
+    assert not Collection.open(run).holdings.present[: len(dataset)].any()
