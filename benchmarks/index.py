@@ -58,9 +58,8 @@ def main() -> None:
     _, exact = timed(lambda query: exact_nearest(stored, query, COUNT)[0], queries[:40])
     truth = exact_nearest(stored, queries, COUNT)[0]
     recall = np.mean([len(set(own) & set(right)) / COUNT for own, right in zip(found, truth)])
-    print(
-        f"recall@{COUNT} {recall:.3f}; {1e3 * quick:.2f} ms a query, exact {1e3 * exact:.1f}: {exact / quick:.0f}x"
-    )
+    print(f"recall@{COUNT} {recall:.3f}")
+    print(f"{1e3 * quick:.2f} ms a query, exact search {1e3 * exact:.1f} ms: {exact / quick:.0f}x")
 
 
 if __name__ == "__main__":

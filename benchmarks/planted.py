@@ -44,18 +44,26 @@ def longer(shape: Geometry, share: float) -> Geometry:
     return transformed(shape, np.eye(3) + share * np.outer(axis, axis))
 
 
-def drilled(shape: Geometry, rng: np.random.Generator, bore: float = 0.02) -> Geometry | None:
-    """With one more hole, `bore` of its length across and square to its surface; None if it is no solid."""
+def drilled(shape: Geometry, rng: np.random.Generator, bore: float = 0.02) -> Geometry:
+    """With one more hole, `bore` of its length across."""
+    return _cut(shape, Manifold.cylinder(0.4, bore / 2, quality=16, center=True), rng)
+
+
+def handed(shape: Geometry, rng: np.random.Generator) -> Geometry:
+    """With a small crooked dent, so that it differs from its mirror image whatever its symmetry."""
+    corners = [[0, 0, -0.03], [0.04, 0.005, 0.01], [-0.01, 0.025, 0.01], [-0.015, -0.01, 0.01]]
+    return _cut(shape, Manifold.hull_points(corners), rng)
+
+
+def _cut(shape: Geometry, tool: Manifold, rng: np.random.Generator) -> Geometry:
+    """The tool, in lengths of the shape, stands square on a random point of its surface."""
     mesh = trimesh.Trimesh(shape.vertices, shape.faces)
-    solid = Manifold(Mesh64(np.array(mesh.vertices), np.array(mesh.faces, np.uint64)))
-    if solid.is_empty():
-        return None
     (point,), (face,) = trimesh.sample.sample_surface(mesh, 1, seed=int(rng.integers(2**31)))
     place = trimesh.geometry.align_vectors([0, 0, 1], mesh.face_normals[face])
+    place[:3, :3] *= 2 * np.linalg.norm(mesh.vertices - mesh.centroid, axis=1).max()
     place[:3, 3] = point
-    length = 2 * np.linalg.norm(mesh.vertices - mesh.centroid, axis=1).max()
-    drill = Manifold.cylinder(0.4 * length, bore * length / 2, quality=16, center=True)
-    return geometry_of(solid - drill.transform(place[:3]))
+    solid = Manifold(Mesh64(np.array(mesh.vertices), np.array(mesh.faces, np.uint64)))
+    return geometry_of(solid - tool.rotate((0, 0, 360 * rng.random())).transform(place[:3]))
 
 
 def _rod(radius: float, length: float, segments: int) -> Manifold:

@@ -82,7 +82,7 @@ def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -
     with progress_bar() as progress:
         done = add(run, source, parse_overrides(overrides or ()), progress)
     lines = [
-        f"Added {len(done.ids):,} shapes; {done.known:,} were there already, {len(done.rejected):,} rejected. "
+        f"Added {len(done.ids):,} shapes; {done.known:,} known already, {len(done.rejected):,} rejected. "
         f"The run holds {done.total:,}.",
         *(f"  {id}: {reason}" for id, reason in done.rejected[:5]),
     ]

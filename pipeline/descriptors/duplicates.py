@@ -1,4 +1,4 @@
-"""Finds copies. Invariants and descriptors name a few candidates for each shape, and geometry decides."""
+"""Finds a collection's copies, and keeps them in `duplicates.csv`."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pipeline.descriptors import linking
 from pipeline.descriptors.comparison.alignment import scale_of
-from pipeline.descriptors.comparison.congruence import SAME_SIZE, Overlay, overlay
-from pipeline.descriptors.comparison.moments import INVARIANTS
 from pipeline.descriptors.comparison.tolerance import Tolerance
+from pipeline.descriptors.linking import Links, Rows, Rules
 from pipeline.descriptors.sheets import reading_csv
+from pipeline.descriptors.workers import Workers
 from pipeline.shapes.building import Progress
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
@@ -26,10 +27,9 @@ if TYPE_CHECKING:
 
 FILE = "duplicates.csv"
 ROUNDING = 2e-4  # How far rounding moves the invariants of an exact copy,
-FACETING = 0.035  # and how far other facets do.
-NEIGHBOURS = 16
-REFUSALS = 5  # A shape's search ends once this many candidates have turned out to differ.
+FACETING = 0.035  # and how far other facets do, down to 12 on a circle.
 SMALL_SET = 8  # Up to this size every pair of a set is listed.
+MEASURING_SECONDS, COMPARING_SECONDS, MEASURED_AT_ONCE = 0.002, 0.02, 256
 
 
 @dataclass(frozen=True)
@@ -48,123 +48,77 @@ class Pair:
 def find_pairs(
     collection: Collection, tolerance: Tolerance, mirrored: bool, scaled: bool, progress: Progress
 ) -> list[Pair]:
-    finder = _Finder(collection, tolerance, progress)
+    finder, reach = _Finder(collection, tolerance, progress), FACETING if tolerance.auto else np.inf
+    refused: dict[int, set[Rows]] = defaultdict(set)
     # Exact copies first: thousands of one washer then count as one candidate for its near misses.
-    finder.link("Exact copies", ROUNDING, False, False)
-    loose = FACETING if tolerance.auto else np.inf
-    finder.link("Re-meshed copies", loose, False, False)
+    finder.link("Exact copies", Rules(tolerance, ROUNDING), refused)
+    finder.link("Re-meshed copies", Rules(tolerance, reach), refused)
+    rules = Rules(tolerance, reach, mirrored, scaled)
     if mirrored or scaled:
-        finder.link("Mirrored or scaled copies", loose, mirrored, scaled)
-    ids, pairs = collection.table["id"], []
-    for number, members in enumerate(finder.sets(mirrored, scaled), 1):
-        for a, b, found in members:
+        finder.link("Mirrored or scaled copies", rules, defaultdict(set))
+    ids, pairs = collection.run.table["id"].to_pylist(), []
+    for number, links in enumerate(finder.sets(rules), 1):
+        for (a, b), found in sorted(links.items()):
             kind = "+".join(["mirrored"] * found.mirrored + ["scaled"] * found.scaled) or "copy"
             scale = 1 / scale_of(found.transform) if found.scaled else 1.0
-            pairs.append(
-                Pair(
-                    ids[a].as_py(),
-                    ids[b].as_py(),
-                    found.deviation,
-                    kind,
-                    scale,
-                    number,
-                    a,
-                    b,
-                    found.transform,
-                )
-            )
+            pairs.append(Pair(ids[a], ids[b], found.deviation, kind, scale, number, a, b, found.transform))
     return pairs
 
 
 class _Finder:
-    """Grows sets of copies. The first shape of a set stands for it, so a set of n costs n - 1 comparisons."""
+    """Cuts the work into jobs that share nothing, and gathers the links that they find."""
 
     def __init__(self, collection: Collection, tolerance: Tolerance, progress: Progress) -> None:
-        self.collection, self.tolerance, self.progress = collection, tolerance, progress
-        self.surface = lru_cache(maxsize=64)(lambda row: next(collection.comparables([row])))
-        self.hashes = collection.holdings.facts["hash"].to_pylist()
-        self.leader = np.arange(len(collection))
-        self.links: dict[tuple[int, int], Overlay] = {}
-        self.refused: set[tuple[int, int, bool, bool]] = set()
+        self.collection, self.workers = collection, Workers(collection, progress)
+        self.links: Links = {}
         first: dict[str, int] = {}
-        for row, content in enumerate(self.hashes):
+        for row, content in enumerate(collection.holdings.facts["hash"].to_pylist()):
             if (earlier := first.setdefault(content, row)) != row:
-                self._join(earlier, row, False, False)
-        self.invariants = np.zeros((len(collection), INVARIANTS))
-        self.log_radii, self.slack = np.zeros((2, len(collection)))
+                self.links[earlier, row] = linking.IDENTICAL
         rows = self._leaders()
-        for done, (row, surface) in enumerate(zip(rows, collection.comparables(rows))):
-            progress("Measuring", done, len(rows))
-            self.invariants[row], self.log_radii[row] = surface.invariants(), np.log(surface.radius)
-            self.slack[row] = 0 if tolerance.auto else tolerance.in_radii(surface.length, surface.radius)
+        shares = np.array_split(rows, len(rows) // MEASURED_AT_ONCE + 1)
+        jobs = [
+            (len(share) * MEASURING_SECONDS, partial(linking.measure, share, tolerance)) for share in shares
+        ]
+        self.measures = np.zeros(len(collection), linking.MEASURES)
+        self.measures[rows] = np.concatenate(self.workers.run("Measuring", jobs))
 
-    def link(self, phase: str, reach: float, mirrored: bool, scaled: bool) -> None:
-        """Compare each set with those whose invariants are within `reach` of its own."""
-        from scipy.spatial import cKDTree
+    def link(self, phase: str, rules: Rules, refused: dict[int, set[Rows]]) -> None:
+        """Joins the sets whose first shapes are copies. `refused` holds pairs that differ, by their first row."""
+        again = True
+        while again and len(rows := self._leaders()):
+            groups, jobs = [rows[group] for group in linking.neighbourhoods(self.measures[rows], rules)], []
+            for own in groups:
+                known = {pair for row in own for pair in refused.get(row, ())}
+                job = linking.Neighbourhood(
+                    own, self.measures[own], self.collection.descriptors[own], known, rules
+                )
+                jobs.append((len(own) * COMPARING_SECONDS, job))
+            again = False
+            for own, (links, differing) in zip(groups, self.workers.run(phase, jobs)):
+                self.links |= links
+                for pair in differing:
+                    refused[pair[0]].add(pair)
+                # A crowd hides its neighbours until it has shrunk to one shape.
+                again |= len(own) >= linking.NEIGHBOURS and bool(links)
 
-        rows = self._leaders()
-        places = np.column_stack([self.invariants[rows], self.log_radii[rows] * (not scaled)])
-        tree = cKDTree(places)
-        for done, (row, place) in enumerate(zip(rows, places)):
-            self.progress(phase, done, len(rows))
-            seen, refusals = 0, 0
-            while self.leader[row] == row and refusals < REFUSALS and seen < len(rows):
-                distances, nearest = tree.query(place, 4 * seen + NEIGHBOURS, distance_upper_bound=reach)
-                others = rows[nearest[seen:][np.isfinite(distances[seen:])]]
-                joined = len(self.links)
-                for other in self._in_order(row, others, scaled):
-                    pair = sorted((self._leader_of(row), self._leader_of(other)))
-                    refusals += pair[0] != pair[1] and not self._join(pair[0], pair[1], mirrored, scaled)
-                    if refusals == REFUSALS:
-                        break
-                seen = len(nearest) if len(self.links) > joined else len(rows)
-
-    def sets(self, mirrored: bool, scaled: bool) -> list[list[tuple[int, int, Overlay]]]:
+    def sets(self, rules: Rules) -> list[Links]:
         """The measured pairs of each set, largest set first."""
-        links = defaultdict(dict)
-        for (a, b), found in self.links.items():
-            links[self._leader_of(a)][a, b] = found
-        for own in links.values():
-            if len(own) < SMALL_SET:
-                for a, b in set(combinations(sorted({row for pair in own for row in pair}), 2)) - set(own):
-                    if found := self._compare(a, b, mirrored, scaled):
-                        own[a, b] = found
-        ordered = sorted(links.values(), key=lambda own: (-len(own), min(own)))
-        return [[(a, b, own[a, b]) for a, b in sorted(own)] for own in ordered]
-
-    def _in_order(self, row: int, others: np.ndarray, scaled: bool) -> np.ndarray:
-        """Those whose extents agree: the nearest by invariants and the nearest by descriptor, in turn."""
-        extents = self.invariants[row, :3]
-        ratios = self.invariants[others, :3] - extents
-        if not scaled:
-            ratios += (self.log_radii[others] - self.log_radii[row])[:, None]
-        others = others[(np.abs(ratios) < SAME_SIZE + self.slack[row] / np.exp(extents)).all(axis=1)]
-        descriptors = self.collection.descriptors
-        by_descriptor = np.argsort(np.argsort(-descriptors[others] @ descriptors[row]))
-        return others[np.argsort(np.minimum(np.arange(len(others)), 2 * by_descriptor + 1), kind="stable")]
-
-    def _join(self, a: int, b: int, mirrored: bool, scaled: bool) -> bool:
-        if found := self._compare(a, b, mirrored, scaled):
-            self.links[a, b], self.leader[b] = found, a
-        return found is not None
-
-    def _compare(self, a: int, b: int, mirrored: bool, scaled: bool) -> Overlay | None:
-        if self.hashes[a] == self.hashes[b]:
-            return Overlay(0.0, np.eye(4), mirrored=False, scaled=False)
-        if (a, b, mirrored, scaled) in self.refused:
-            return None
-        found = overlay(self.surface(b), self.surface(a), self.tolerance, mirrored, scaled)
-        if found is None:
-            self.refused.add((a, b, mirrored, scaled))
-        return found
-
-    def _leader_of(self, row: int) -> int:
-        while self.leader[row] != row:
-            row = self.leader[row]
-        return int(row)
+        leaders: dict[int, int] = {}
+        by_leader: dict[int, Links] = defaultdict(dict)
+        for (a, b), found in sorted(self.links.items()):
+            leaders[b] = leaders.get(a, a)
+            by_leader[leaders[b]][a, b] = found
+        sets = sorted(by_leader.values(), key=len, reverse=True)
+        small = [links for links in sets if 1 < len(links) < SMALL_SET]
+        others = [sorted(set(combinations(sorted(set().union(*links)), 2)) - set(links)) for links in small]
+        jobs = [(len(pairs) * COMPARING_SECONDS, partial(linking.confirm, pairs, rules)) for pairs in others]
+        for links, more in zip(small, self.workers.run("Other pairs of each set", jobs)):
+            links |= more
+        return sets
 
     def _leaders(self) -> np.ndarray:
-        return np.flatnonzero((self.leader == np.arange(len(self.leader))) & self.collection.holdings.present)
+        return np.setdiff1d(np.flatnonzero(self.collection.holdings.present), [b for _, b in self.links])
 
 
 def write_pairs(run: Location, pairs: Sequence[Pair]) -> None:

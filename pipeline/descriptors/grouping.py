@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from pipeline.descriptors.apart import apart
 from pipeline.descriptors.index import exact_nearest
+from pipeline.descriptors.linking import members_of
 from pipeline.descriptors.sheets import reading_csv
 from pipeline.errors import UserError
 from pipeline.shapes.spreadsheet import write_csv
@@ -29,14 +30,14 @@ def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> 
     within = np.zeros(len(groups), np.int64)
     similarity, fit = np.zeros((2, len(groups)))
     typical, typical_within = np.zeros((2, len(groups)), bool)
-    for members in _members(groups):
+    for members in members_of(groups):
         own = descriptors[members]
         similarity[members] = own @ _direction(own)
         typical[members[similarity[members].argmax()]] = True
         within[members] = _split(
             own, subgroups and min(subgroups, len(own)), MOST_SUBGROUPS, SUBGROUP_SILHOUETTE
         )
-        for part in _members(within[members]):
+        for part in members_of(within[members]):
             closeness = own[part] @ _direction(own[part])
             typical_within[members[part[closeness.argmax()]]] = True
             fit[members[part]] = closeness if len(part) > 2 * COMPANIONS else -1
@@ -67,7 +68,7 @@ def read_groups(run: Location, descriptors: np.ndarray) -> np.ndarray | None:
     with reading_csv(run / FILE, "groups") as rows:
         for row in rows:
             groups[int(row["row"])] = int(row["group"])
-        added, *listed = _members(groups + 1)
+        added, *listed = members_of(groups + 1)
         means = np.stack([_direction(descriptors[members]) for members in listed])
     groups[added] = (descriptors[added] @ means.T).argmax(axis=1)
     return groups
@@ -76,7 +77,7 @@ def read_groups(run: Location, descriptors: np.ndarray) -> np.ndarray | None:
 def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:
     """By cosine distance, where the mean distance to a group follows from its sum: no pairs are needed."""
     sizes, rows = np.bincount(labels), np.arange(len(labels))
-    sums = np.stack([descriptors[members].sum(axis=0) for members in _members(labels)])
+    sums = np.stack([descriptors[members].sum(axis=0) for members in members_of(labels)])
     totals = sizes - descriptors @ sums.T
     own = totals[rows, labels] / np.maximum(sizes[labels] - 1, 1)
     totals[rows, labels] = np.inf
@@ -89,7 +90,7 @@ def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:
 def _split(descriptors: np.ndarray, count: int | None, most: int, least_silhouette: float) -> np.ndarray:
     """Group 0 is the largest. Without a `count`, it is the one up to `most` with the best silhouette.
 
-    Ward's tree of a sample gives the first centroids, as k-means alone often joins two families to split a third.
+    Ward's tree of a sample gives the first centroids: k-means alone often joins two families.
     """
     from scipy.cluster.hierarchy import fcluster, ward
     from scipy.spatial.distance import squareform
@@ -104,7 +105,7 @@ def _split(descriptors: np.ndarray, count: int | None, most: int, least_silhouet
     scores = [silhouette(sample, cut) if cut.any() and not count else 0 for cut in cuts]
     if not count and (most < 2 or max(scores) < least_silhouette):
         return np.zeros(len(descriptors), np.int64)
-    start = np.stack([_direction(sample[members]) for members in _members(cuts[np.argmax(scores)])])
+    start = np.stack([_direction(sample[members]) for members in members_of(cuts[np.argmax(scores)])])
     # A sample of few distinct shapes gives too few centroids; k-means moves the repeated ones.
     start = np.resize(start, (count or len(start), start.shape[1]))
     labels = apart(__name__, "settled", descriptors, start)
@@ -137,10 +138,6 @@ def _outliers(descriptors: np.ndarray, fit: np.ndarray) -> np.ndarray:
     lower, upper = np.quantile(usual, [0.25, 0.75])
     outliers[suspects] = loneliness(suspects) > max(upper + 1.5 * (upper - lower), 0.2)
     return outliers
-
-
-def _members(labels: np.ndarray) -> list[np.ndarray]:
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def _direction(descriptors: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.planted import drilled, longer, mesh_of, mirrored, subdivided, transformed
-from pipeline.descriptors import duplicates
+from pipeline.descriptors import duplicates, linking, workers
 from pipeline.descriptors.collection import Collection
 from pipeline.errors import UserError
 from pipeline.shapes.geometry import Geometry
@@ -53,6 +53,13 @@ def test_mirrored_and_scaled_copies_are_named_when_asked_for(collection):
     assert not any("holed" in name or "longer" in name for pair in found for name in pair)
 
 
+def test_worker_processes_find_the_same(collection, monkeypatch):
+    alone = kinds(collection.find_duplicates())
+    monkeypatch.setattr(workers, "PARALLEL_SECONDS", 0)
+    monkeypatch.setattr(workers, "BATCH_SECONDS", 0.01)
+    assert kinds(collection.find_duplicates()) == alone
+
+
 def test_the_tolerance_decides(collection):
     assert ("crank", "crank-fine") not in kinds(collection.find_duplicates("0.001mm"))
     assert ("crank", "crank-longer") in kinds(collection.find_duplicates("2%"))
@@ -73,12 +80,13 @@ def test_the_file_gives_back_the_pairs(collection):
 
 
 def test_a_crowd_of_copies_costs_one_comparison_and_one_row_each(trained_run, tmp_path, monkeypatch):
-    rng, compared, overlay = np.random.default_rng(0), [], duplicates.overlay
+    rng, compared, overlay = np.random.default_rng(0), [], linking.overlay
     holed = drilled(part("washer"), rng, bore=0.005)
     shapes = {f"x/{n}-plain.stl": part("washer", 32 + 8 * (n % 3)) for n in range(60)}
     shapes |= {f"x/{n}-holed.stl": subdivided(holed, rng) if n % 9 else holed for n in range(20)}
     collection = Collection.open(stocked(trained_run, tmp_path, shapes))
-    monkeypatch.setattr(duplicates, "overlay", lambda *given: compared.append(1) or overlay(*given))
+    monkeypatch.setattr(workers, "PARALLEL_SECONDS", np.inf)
+    monkeypatch.setattr(linking, "overlay", lambda *given: compared.append(1) or overlay(*given))
     pairs = [pair for pair in collection.find_duplicates() if pair.a.startswith("x/")]
     assert len(pairs) == 59 + 19
     assert len({pair.set for pair in pairs}) == 2

@@ -16,6 +16,8 @@ RETRY_ROUNDS = [(8, 48), (3, 64), (1, 128), (1, 128)]
 RETRIES = 5
 SPIN_ERROR = 0.02  # In radii: how far half a degree may move a point.
 SAME_SIZE = 0.025
+EXTENT_MARGIN = 1.25
+MISPLACED_SHARE = 0.3  # A feature in the wrong place is less of the surface than this.
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def overlay(
     for scaling in [False] * bool(may_be_same_size) + [True] * scaled:
         for handedness in (1, -1) if mirrored else (1,):
             search = _Search(moving, fixed, tolerance, handedness, scaling)
-            if found := search.by_vertex_order() or search.by_alignment():
+            if found := search.by_vertex_order() or (search.extents_agree() and search.by_alignment()):
                 deviation, pose = found
                 transform = fixed.to_mm @ pose @ np.linalg.inv(moving.to_mm)
                 return Overlay(deviation * fixed.radius, transform, handedness < 0, scaling)
@@ -72,6 +74,17 @@ class _Search:
         deviation = float(lengths(alignment.moved(points, pose) - targets).max())
         return (deviation, pose) if deviation <= self.limit / 10 else None
 
+    def extents_agree(self) -> bool:
+        """Moving no point by more than some distance changes no extent by much more."""
+        moving, fixed = self.moving, self.fixed
+        apart = (
+            np.abs(moving.moments.extents * self.scale - fixed.moments.extents).max() / EXTENT_MARGIN
+            - self.limit
+        )
+        if apart <= 0 or not self.tolerance.auto or moving.is_cloud or fixed.is_cloud:
+            return apart <= 0
+        return apart <= max(moving.edges.largest_chord_error, fixed.edges.largest_chord_error)
+
     def by_alignment(self) -> tuple[float, np.ndarray] | None:
         """Tries poses until one is within tolerance.
 
@@ -94,6 +107,8 @@ class _Search:
             pose = alignment.settle(np.concatenate([witnesses, points[:256]]), fixed, pose, 4, self.scaling)
             if (verdict := measure(moving, fixed, pose, self.tolerance)).witnesses is None:
                 return verdict.deviation, pose
+            if self.tolerance.auto and verdict.share > MISPLACED_SHARE and not verdict.on_fixed:
+                return None
             found = verdict.witnesses
             if verdict.on_fixed:
                 if verdict.deviation > 2 * self.loosest:

@@ -21,43 +21,36 @@ class Verdict:
     deviation: float  # In radii of the fixed surface. A lower bound when there are witnesses.
     witnesses: np.ndarray | None = None  # Points that are out of tolerance, worst first, in their own frame.
     on_fixed: bool = False  # Whether they are the fixed surface's.
+    share: float = 0.0  # Of the probes among which they were found, how many are out of tolerance.
 
 
 def measure(moving: Surface, fixed: Surface, pose: np.ndarray, tolerance: Tolerance) -> Verdict:
     """Stops at the first probes that are out of tolerance."""
-    limit = tolerance.in_radii(fixed.length, fixed.radius)
-    deviation = 0.0
-    for own, other, there, unit in (
-        (moving, fixed, pose, 1.0),
-        (fixed, moving, np.linalg.inv(pose), scale_of(pose)),
-    ):
-        for probes in _probes(own, other, there, limit / unit):
+    deviation, directions = 0.0, ((moving, fixed, pose), (fixed, moving, np.linalg.inv(pose)))
+    for own, other, there in directions:
+        unit = scale_of(pose) if other is moving else 1.0
+        limit = tolerance.in_radii(fixed.length, fixed.radius) / unit
+        for probes in _probes(own, other, there, limit):
             placed = moved(probes, there)
             distances = lengths(other.offsets(placed))
             deviation = max(deviation, unit * float(distances.max(initial=0)))
-            excess = distances - limit / unit
-            if tolerance.auto and len(over := np.flatnonzero(excess > 0)):
-                excess[over] -= _faceting(
-                    own, other, probes[over], placed[over], distances[over], limit / unit
-                )
-            if len(over := np.flatnonzero(excess > 0)):
-                ranked = over[np.argsort(-excess[over])]
-                return Verdict(
-                    deviation, probes[ranked[:: len(ranked) // (2 * WITNESSES) + 1][:WITNESSES]], own is fixed
-                )
+            over = np.flatnonzero(distances > limit)
+            if tolerance.auto and len(over) and not (own.is_cloud or other.is_cloud):
+                over = over[
+                    distances[over] > limit + _faceting(own, other, probes[over], placed[over], limit)
+                ]
+            if len(over):
+                worst = over[np.argsort(-distances[over])][:: len(over) // (2 * WITNESSES) + 1][:WITNESSES]
+                return Verdict(deviation, probes[worst], own is fixed, len(over) / len(probes))
     return Verdict(deviation)
 
 
 def _faceting(
-    own: Surface, other: Surface, probes: np.ndarray, placed: np.ndarray, distances: np.ndarray, limit: float
-) -> np.ndarray | float:
-    """Twice the chord error of the coarser mesh by each probe: doubly curved faces need that much."""
-    most = COARSEST_FACETS * other.length
-    if own.is_cloud or other.is_cloud or distances.max() > limit + most:
-        return 0.0
-    return np.minimum(
-        2 * np.maximum(own.edges.chord_error(probes, limit), other.edges.chord_error(placed, limit)), most
-    )
+    own: Surface, other: Surface, probes: np.ndarray, placed: np.ndarray, limit: float
+) -> np.ndarray:
+    """Twice the chord error of the coarser mesh by each probe, since that is only an estimate."""
+    errors = np.maximum(own.edges.chord_error(probes, limit), other.edges.chord_error(placed, limit))
+    return np.minimum(2 * errors, COARSEST_FACETS * other.length)
 
 
 def _probes(own: Surface, other: Surface, there: np.ndarray, limit: float) -> Iterator[np.ndarray]:

@@ -46,6 +46,10 @@ class Edges:
         middles, outward, *_ = self._sides
         return middles[self.sharp], outward[self.sharp]
 
+    @property
+    def largest_chord_error(self) -> float:
+        return float(self._facets[2].max(initial=0))
+
     def chord_error(self, points: np.ndarray, reach: float) -> np.ndarray:
         """How far the facets by each point may lie from the curved face they stand for; 0 by flat faces.
 

@@ -1,0 +1,58 @@
+"""Spreads jobs on a collection over this machine's cores, when there are enough to repay starting them."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pipeline.shapes.building import Progress
+from pipeline.storage import Location
+
+if TYPE_CHECKING:
+    from pipeline.descriptors.collection import Collection
+
+Outcome = TypeVar("Outcome")
+BATCH_SECONDS, PARALLEL_SECONDS = 0.5, 4.0
+MOST_WORKERS = 16
+
+
+class Workers:
+    def __init__(self, collection: Collection, progress: Progress) -> None:
+        self.collection, self.progress = collection, progress
+        self.visit = uuid.uuid4()  # Workers outlive this object, and the run may change meanwhile.
+
+    def run(self, phase: str, jobs: Sequence[tuple[float, Callable[[Collection], Outcome]]]) -> list[Outcome]:
+        """Each job comes with a guess at its seconds. The outcomes are in the same order."""
+        batches: dict[int, list[Callable[[Collection], Outcome]]] = {}
+        total = 0.0
+        for seconds, job in jobs:
+            batches.setdefault(int(total / BATCH_SECONDS), []).append(job)
+            total += seconds
+        finished: Iterable[list[Outcome]]
+        if total < PARALLEL_SECONDS or len(batches) == 1:
+            finished = ([job(self.collection) for job in batch] for batch in batches.values())
+        else:
+            from joblib import Parallel, cpu_count, delayed
+
+            finished = Parallel(min(cpu_count(), MOST_WORKERS), return_as="generator", max_nbytes=None)(
+                delayed(_run)(self.collection.run.location, self.visit, batch) for batch in batches.values()
+            )
+        outcomes: list[Outcome] = []
+        self.progress(phase, 0, len(jobs))
+        for batch_outcomes in finished:
+            outcomes += batch_outcomes
+            self.progress(phase, len(outcomes), len(jobs))
+        return outcomes
+
+
+def _run(run: Location, visit: uuid.UUID, jobs: list[Callable[[Collection], Any]]) -> list[Any]:
+    return [job(_opened(run, visit)) for job in jobs]
+
+
+@lru_cache(maxsize=1)
+def _opened(run: Location, visit: uuid.UUID) -> Collection:
+    from pipeline.descriptors.collection import Collection
+
+    return Collection.open(run)
