@@ -87,6 +87,7 @@ class RuntimeSettings(Section):
     """Where the work runs. A run may resume with other values of these."""
 
     workers: int | None = Field(None, ge=1, description="Training workers: one a GPU, else one")
+    threads: int | None = Field(None, ge=1, description="CPU cores of each worker: an equal share of all")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where training runs")
     tracking_uri: str | None = Field(None, description="Else `MLFLOW_TRACKING_URI`, else `./mlflow.db`")
     experiment: str = Field("shapecluster", min_length=1, description="The MLflow experiment")

@@ -16,3 +16,32 @@ def ray_up():
 
     with ray_session():
         yield
+
+
+@pytest.fixture(scope="session")
+def parts_dataset(tmp_path_factory):
+    """96 generated parts, labelled by family."""
+    from pipeline.config import Settings
+    from pipeline.shapes.building import build_dataset
+    from pipeline.shapes.dataset import Dataset
+    from pipeline.shapes.parts import write_catalogue
+
+    folder = tmp_path_factory.mktemp("parts")
+    write_catalogue(folder / "source", 96)
+    build_dataset(folder / "source", folder / "dataset", Settings())
+    return Dataset.open(folder / "dataset")
+
+
+@pytest.fixture(scope="session")
+def trained_run(parts_dataset, tmp_path_factory):
+    """The path of a small finished run, with its data set inside. Copy it before changing it."""
+    import shutil
+
+    from pipeline.config import Settings
+    from pipeline.runtime.train import finish
+    from tests.in_process import train_in_process
+
+    run = tmp_path_factory.mktemp("trained") / "run"
+    shutil.copytree(parts_dataset.location.path, run / "dataset")
+    finish(train_in_process(run / "dataset", run, Settings(epochs=4, batch=32)))
+    return run

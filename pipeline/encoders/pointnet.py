@@ -28,7 +28,9 @@ class NormedLinear(nn.Module):
         norm = self.norm
         assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-        return (self.linear.weight * scale[:, None]).to(dtype), (norm.bias - norm.running_mean * scale).to(dtype)
+        return (self.linear.weight * scale[:, None]).to(dtype), (norm.bias - norm.running_mean * scale).to(
+            dtype
+        )
 
     def pooled(self, clouds: Tensor) -> Tensor:
         """`forward` on every point in training, then each feature's maximum over each cloud."""

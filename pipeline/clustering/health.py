@@ -1,0 +1,44 @@
+"""Figures that show whether clustering is going well, without any true labels."""
+
+import numpy as np
+
+RANK_ROWS = 10_000
+SHUFFLED_LABELS = 200_000
+
+
+def entropy(labels: np.ndarray) -> float:
+    return _entropy_of(np.unique(labels, return_counts=True)[1])
+
+
+def size_entropy(labels: np.ndarray, k: int) -> float:
+    """1 when the k clusters are equally large, 0 when one holds everything."""
+    return entropy(labels) / float(np.log(k))
+
+
+def agreement(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """Normalised and adjusted mutual information of two labellings."""
+    mean_entropy = (entropy(a) + entropy(b)) / 2
+
+    def information(other: np.ndarray) -> float:
+        return 2 * mean_entropy - entropy(a.astype(np.int64) * (int(b.max()) + 1) + other)
+
+    # Chance is measured by shuffling: the closed form takes minutes at a thousand clusters.
+    random = np.random.default_rng(0)
+    shuffles = int(np.clip(SHUFFLED_LABELS // len(a), 1, 50))
+    chance = float(np.mean([information(random.permutation(b)) for _ in range(shuffles)]))
+    found = information(b)
+    if mean_entropy - chance < 1e-9:  # One cluster, or one a row: any two such labellings agree.
+        return 1.0, 1.0
+    return found / mean_entropy, (found - chance) / (mean_entropy - chance)
+
+
+def effective_rank(features: np.ndarray) -> float:
+    """How many directions the rows really use: the exponential of their singular values' entropy."""
+    sample = features[:: -(-len(features) // RANK_ROWS)].astype(np.float64)
+    singular = np.sqrt(np.linalg.eigvalsh(sample.T @ sample).clip(min=0))
+    return float(np.exp(_entropy_of(singular)))
+
+
+def _entropy_of(weights: np.ndarray) -> float:
+    shares = weights[weights > 0] / weights.sum()
+    return float(-(shares * np.log(shares)).sum())

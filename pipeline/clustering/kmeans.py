@@ -1,0 +1,76 @@
+"""Spherical k-means on faiss, with no cluster left empty."""
+
+from functools import cache
+
+import faiss
+import numpy as np
+
+from pipeline.errors import UserError
+
+# Centroids settle on a sample this large; only the last assignment needs every row.
+SAMPLE_PER_CLUSTER = 128
+SMALLEST_SAMPLE = 20_000
+ROUNDS = 20
+WARM_ROUNDS = 10
+ROWS_AT_ONCE = 65_536
+
+
+def available_device() -> str:
+    """Asked of faiss itself, because `Kmeans(gpu=True)` falls back to the CPU in silence."""
+    return "cuda" if faiss.get_num_gpus() > 0 else "cpu"
+
+
+def kmeans(features: np.ndarray, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Labels and unit centroids for unit-length rows."""
+    labels, centroids = fit(features, k, seed)
+    repair_empty(features, labels, centroids)
+    return labels, centroids
+
+
+def fit(
+    features: np.ndarray, k: int, seed: int, start: np.ndarray | None = None, device: str = "cpu"
+) -> tuple[np.ndarray, np.ndarray]:
+    """faiss's own answer, in which clusters can be empty."""
+    if k > len(features):
+        raise UserError(f"Cannot make {k} clusters of {len(features)} shapes: ask for fewer.")
+    size = min(len(features), max(SAMPLE_PER_CLUSTER * k, SMALLEST_SAMPLE))
+    sample = np.sort(np.random.default_rng(seed).choice(len(features), size, replace=False))
+    clustering = faiss.Clustering(features.shape[1], k)
+    clustering.spherical = True
+    clustering.seed = int(seed) % 2**31
+    clustering.niter = ROUNDS if start is None else WARM_ROUNDS
+    clustering.min_points_per_centroid, clustering.max_points_per_centroid = 1, size
+    if start is not None:
+        faiss.copy_array_to_vector(start.astype(np.float32).ravel(), clustering.centroids)
+    index = faiss.IndexFlatIP(features.shape[1])
+    if device == "cuda":
+        index = faiss.index_cpu_to_gpu(_gpu_resources(), 0, index)
+    clustering.train(features[sample].astype(np.float32), index)
+    blocks = np.split(features, range(ROWS_AT_ONCE, len(features), ROWS_AT_ONCE))
+    labels = np.concatenate([index.search(block.astype(np.float32), 1)[1][:, 0] for block in blocks])
+    return labels, faiss.vector_to_array(clustering.centroids).reshape(k, -1)
+
+
+def repair_empty(features: np.ndarray, labels: np.ndarray, centroids: np.ndarray) -> int:
+    """Give each empty cluster half of the largest one, in place. Returns how many were empty."""
+    sizes = np.bincount(labels, minlength=len(centroids))
+    empty = np.flatnonzero(sizes == 0)
+    for cluster in empty:
+        largest = sizes.argmax()
+        members = np.flatnonzero(labels == largest)
+        rows = features[members].astype(np.float32)
+        # Halving by rank along the line to the oddest member works even when all are the same.
+        towards_oddest = rows[(rows @ centroids[largest]).argmin()] - centroids[largest]
+        halves = np.array_split(np.argsort(rows @ towards_oddest, kind="stable"), 2)
+        for label, half in zip((largest, cluster), halves):
+            total = rows[half].sum(0)
+            labels[members[half]], sizes[label] = label, len(half)
+            centroids[label] = total / max(float(np.linalg.norm(total)), 1e-12)
+    return len(empty)
+
+
+@cache
+def _gpu_resources() -> object:
+    resources = faiss.StandardGpuResources()  # type: ignore[attr-defined, unused-ignore]
+    resources.setTempMemory(256 << 20)  # The card is shared with a training worker.
+    return resources

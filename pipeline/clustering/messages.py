@@ -1,0 +1,26 @@
+"""What training and clustering say to each other. Imports neither torch nor faiss, as each side has only one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class PseudoLabels:
+    labels: list[np.ndarray]  # for each size, a label for each row
+    centroids: list[np.ndarray]  # for each size, (k, width)
+    health: dict[str, float]  # of the first size
+    device: str  # where k-means really ran
+
+
+@dataclass(frozen=True)
+class Request:
+    features: np.ndarray  # (rows, width); unit length unless they are to be whitened
+    sizes: tuple[int, ...]  # cluster at each of these k
+    seed: int
+    whiten: bool = False
+    previous: PseudoLabels | None = None
+
+
+ClusterStep = Callable[[Request], PseudoLabels]

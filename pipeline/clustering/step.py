@@ -1,0 +1,28 @@
+"""The clustering step of an epoch. It keeps no state, so whatever runs it may be restarted."""
+
+from pipeline.clustering import health, kmeans
+from pipeline.clustering.messages import PseudoLabels, Request
+from pipeline.clustering.whitening import whiten
+
+CLUSTERERS = {"kmeans": kmeans.fit}
+
+
+def pseudo_labels(request: Request, clusterer: str = "kmeans", device: str = "cpu") -> PseudoLabels:
+    features = whiten(request.features) if request.whiten else request.features
+    previous = request.previous
+    all_labels, all_centroids, repaired = [], [], 0
+    for size, k in enumerate(request.sizes):
+        # Whitening picks new axes every epoch, in which the old centroids mean nothing.
+        start = previous.centroids[size] if previous and not request.whiten else None
+        labels, centroids = CLUSTERERS[clusterer](features, k, request.seed, start, device)
+        repaired += kmeans.repair_empty(features, labels, centroids)
+        all_labels.append(labels)
+        all_centroids.append(centroids)
+    figures = {
+        "entropy": health.size_entropy(all_labels[0], request.sizes[0]),
+        "repaired": repaired,
+        "effective_rank": health.effective_rank(request.features),
+    }
+    if previous:
+        figures["nmi"], figures["ami"] = health.agreement(previous.labels[0], all_labels[0])
+    return PseudoLabels(all_labels, all_centroids, figures, device)

@@ -1,0 +1,14 @@
+"""Where bf16 is quicker than float32."""
+
+import torch
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In hardware: emulated bf16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))

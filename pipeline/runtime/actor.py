@@ -1,0 +1,53 @@
+"""The Ray actor that runs k-means. It never imports torch, whose CUDA libraries clash with those of faiss."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import ray
+
+from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
+from pipeline.errors import UserError
+from pipeline.runtime.placement import GPU_OF_WORKER, Placement
+
+LONGEST_SECONDS = 4 * 3600
+
+
+class Clusterer:
+    """Stateless, so that Ray may restart it and repeat a call."""
+
+    def __init__(self, clusterer: str, threads: int, on_gpu: bool) -> None:
+        import faiss
+
+        from pipeline.clustering.kmeans import available_device
+        from pipeline.clustering.step import pseudo_labels
+
+        faiss.omp_set_num_threads(threads)
+        self._step = partial(
+            pseudo_labels, clusterer=clusterer, device=available_device() if on_gpu else "cpu"
+        )
+
+    def cluster(self, request: Request) -> PseudoLabels:
+        return self._step(request)
+
+
+@contextmanager
+def clustering_actor(clusterer: str, placement: Placement) -> Iterator[ClusterStep]:
+    """Yields a function that any process of the cluster can call."""
+    # It reserves no CPU: it computes only while the workers, who hold them all, wait for it.
+    actor_class = ray.remote(
+        num_cpus=0, num_gpus=(1 - GPU_OF_WORKER) * placement.on_gpu, max_restarts=-1, max_task_retries=3
+    )(Clusterer)
+    actor = actor_class.remote(clusterer, placement.cpus * placement.workers, placement.on_gpu)
+    try:
+        yield partial(_ask, actor)
+    finally:
+        ray.kill(actor)
+
+
+def _ask(actor: Any, request: Request) -> PseudoLabels:
+    try:
+        return ray.get(actor.cluster.remote(request), timeout=LONGEST_SECONDS)
+    except ray.exceptions.GetTimeoutError:
+        raise UserError(f"k-means took over {LONGEST_SECONDS // 3600} hours: use fewer clusters.") from None

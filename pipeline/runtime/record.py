@@ -1,0 +1,55 @@
+"""`run.json`: what a run was begun with, so that it is never resumed with anything else."""
+
+import hashlib
+from typing import Any
+
+from pipeline.config import MethodSettings, Settings
+from pipeline.descriptors import run as layout
+from pipeline.errors import UserError
+from pipeline.runtime.assignment import CHECKPOINT, Assignment
+from pipeline.runtime.progress import NAME as PROGRESS
+from pipeline.storage import Location
+
+OUTPUTS = (layout.DESCRIPTORS, layout.METRICS, layout.MODEL, CHECKPOINT, PROGRESS, "report.html", "index")
+
+
+def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
+    """The record of the run in this folder, if it holds work to go on from, and agrees with `settings`."""
+    if not (run / layout.RECORD).exists():
+        if in_the_way := [name for name in run.names() if name in OUTPUTS]:
+            raise UserError(
+                f"{run} is not a run, and its {in_the_way[0]} would be lost: choose another folder."
+            )
+        return None
+    stored = layout.Run(run)
+    if not (stored.is_trained or (run / CHECKPOINT).exists()):
+        return None
+    before, now = MethodSettings.checked(stored.record["settings"]), MethodSettings.within(settings)
+    _refuse(run, [f"{key}={old}, not {new}" for (key, old), (_, new) in zip(before, now) if old != new])
+    return stored.record
+
+
+def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str, Any]:
+    run, dataset = assignment.run, assignment.dataset.location
+    inside = dataset.uri.startswith(f"{run}/")
+    record = {
+        "format": layout.FORMAT,
+        "dataset": dataset.uri.removeprefix(f"{run}/"),
+        "dataset_inside": inside,
+        "fingerprint": assignment.dataset.fingerprint,
+        "trained_on": hashlib.sha256(assignment.rows.tobytes()).hexdigest()[:16],
+        "settings": MethodSettings.within(assignment.settings).model_dump(),
+    }
+    if before and before["fingerprint"] != record["fingerprint"]:
+        _refuse(run, [f"other data (fingerprint {before['fingerprint']}, not {record['fingerprint']})"])
+    if before and before["trained_on"] != record["trained_on"]:
+        _refuse(run, ["another split"])
+    return (before or {}) | record
+
+
+def _refuse(run: Location, differences: list[str]) -> None:
+    if differences:
+        raise UserError(
+            f"The run in {run} was begun with {'; '.join(differences)}. Nothing was changed. "
+            "Repeat its command to resume it, or choose another folder."
+        )

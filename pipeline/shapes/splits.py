@@ -1,0 +1,53 @@
+"""Which shapes are trained on and which are scored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.config import PrepareSettings
+from pipeline.shapes.annotations import Annotations
+from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.layouts import forced_labels, forced_splits
+
+
+def annotated(dataset: Dataset, settings: PrepareSettings) -> pa.Table:
+    """id, label and split: the data set's own, unless `labels=` or `split=` say otherwise."""
+    table = dataset.catalogue.select(["id", "label", "split"])
+    for place, setting, from_folders in ((1, "labels", forced_labels), (2, "split", forced_splits)):
+        choice = getattr(settings, setting)
+        if choice == "auto":
+            continue
+        ids = table["id"].to_pylist()
+        if choice == "none":
+            values: list[str | None] = [None] * len(ids)
+        elif choice == "folders":
+            values = from_folders(ids)
+        else:
+            values = Annotations("labels" if setting == "labels" else "split", choice).of(ids)
+        table = table.set_column(place, table.column_names[place], pa.array(values, pa.string()))
+    return table
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Ascending rows."""
+
+    train: np.ndarray  # all that are not held out
+    test: np.ndarray  # the test shapes, or else the validation shapes
+    distinct: np.ndarray  # the first of each set of identical shapes
+    trained_on: np.ndarray  # the same, within `train`
+
+    @classmethod
+    def of(cls, dataset: Dataset, table: pa.Table) -> Parts:
+        split = table["split"].fill_null("train")
+        train, val, test = (np.flatnonzero(pc.equal(split, name)) for name in ("train", "val", "test"))
+        content = dataset.catalogue["hash"].combine_chunks().dictionary_encode().indices.to_numpy()
+
+        def firsts(rows: np.ndarray) -> np.ndarray:
+            return np.sort(rows[np.unique(content[rows], return_index=True)[1]])
+
+        return cls(train, test if len(test) else val, firsts(np.arange(len(content))), firsts(train))

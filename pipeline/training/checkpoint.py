@@ -1,0 +1,76 @@
+"""All that a run needs to go on, in one file that is replaced atomically.
+
+It is taken between clustering and training. No feature bank is needed then, and random streams are
+seeded afresh from the epoch's number, so a resumed run repeats an unbroken one exactly.
+"""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from pipeline.clustering.messages import PseudoLabels
+from pipeline.errors import UserError, require_format
+from pipeline.storage import Location
+
+FORMAT = 1
+Figures = dict[str, float]
+
+
+@dataclass
+class State:
+    module: nn.Module
+    optimizer: torch.optim.Optimizer
+    history: list[Figures] = field(default_factory=list)  # of the finished epochs
+    pseudo: PseudoLabels | None = None  # the newest
+    pending: Figures | None = None  # of the epoch whose pseudo-labels are not yet trained on
+
+    @property
+    def epoch(self) -> int:
+        return len(self.history)
+
+    def save(self, file: Location) -> None:
+        assert self.pseudo is not None
+        tensors = {f"weights/{name}": value for name, value in self.module.state_dict().items()}
+        for number, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{number}/{name}": value for name, value in moments.items()}
+        for size, (labels, centroids) in enumerate(zip(self.pseudo.labels, self.pseudo.centroids)):
+            tensors |= {f"labels/{size}": torch.tensor(labels), f"centroids/{size}": torch.tensor(centroids)}
+        facts = {
+            "format": FORMAT,
+            "history": self.history,
+            "pending": self.pending,
+            "device": self.pseudo.device,
+        }
+        tensors["facts/json"] = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
+        try:
+            file.write_bytes(safetensors.torch.save(tensors))
+        except OSError as error:
+            raise UserError(
+                f"Cannot write the checkpoint {file}: {error}. The one before it stands, "
+                "and the same command resumes from there."
+            ) from None
+
+    def restore(self, file: Location) -> None:
+        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        try:
+            for key, value in safetensors.torch.load(file.read_bytes()).items():
+                group, _, name = key.rpartition("/")
+                groups[group][name] = value
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{file} is damaged ({error}). Delete it to train from the start.") from None
+        facts = json.loads(groups["facts"]["json"].numpy().tobytes())
+        require_format(facts["format"], FORMAT, f"The checkpoint {file}")
+        self.module.load_state_dict(groups["weights"])
+        moments = {
+            int(key.split("/")[1]): group for key, group in groups.items() if key.startswith("optimizer")
+        }
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        labels, centroids = (
+            [groups[kind][size].numpy() for size in sorted(groups[kind])] for kind in ("labels", "centroids")
+        )
+        self.pseudo = PseudoLabels(labels, centroids, {}, facts["device"])
+        self.history, self.pending = facts["history"], facts["pending"]

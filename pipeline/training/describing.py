@@ -1,0 +1,48 @@
+"""After the last epoch: every shape's descriptor and group, shared out over the workers."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from pipeline.clustering.messages import ClusterStep, Request
+from pipeline.descriptors.describer import nearest_cluster
+from pipeline.descriptors.model import Model
+from pipeline.descriptors.readout import WIDTH
+from pipeline.shapes.dataset import Dataset
+from pipeline.training.team import Team
+
+READOUT_SHAPES = 1024
+
+
+def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> None:
+    """Fit it to an even sample of the training `rows`; every worker ends with the same one."""
+    sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), max(READOUT_SHAPES, team.size))).astype(int)]
+    mine = sample[team.share(len(sample))]
+    parts = [torch.cat(model.features(points, normals), 1) for _, points, normals in dataset.batches(mine)]
+    features = torch.from_numpy(team.gather(torch.cat(parts), len(sample))).to(model.device)
+
+    def fit() -> dict[str, torch.Tensor]:
+        width = model.network.encoder.width
+        model.readout.fit(features[:, :width], features[:, width:], head_weight)
+        return {name: value.cpu() for name, value in model.readout.state_dict().items()}
+
+    model.readout.load_state_dict(team.from_leader(fit))
+
+
+def describe_all(model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None]) -> np.ndarray:
+    """On the leader, a descriptor for each row of the data set."""
+    mine = team.share(len(dataset))
+    descriptors = np.empty((len(mine), WIDTH), np.float32)
+    for rows, points, normals in dataset.batches(mine):
+        places = np.searchsorted(mine, rows)
+        descriptors[places] = model.describe(points, normals)
+        watch(int(places[-1]) + 1)
+    return team.gather(torch.from_numpy(descriptors), len(dataset))
+
+
+def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
+    """Each shape's group, the largest being 0. The model keeps the centroids, to place new shapes alike."""
+    found = cluster(Request(descriptors, (count,), model.settings.seed))
+    model.centroids = found.centroids[0][np.argsort(-np.bincount(found.labels[0]), kind="stable")]
+    return nearest_cluster(model, descriptors).astype(np.int32)

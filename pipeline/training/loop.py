@@ -1,0 +1,118 @@
+"""Deep clustering: describe, gather, cluster, broadcast, train; and again."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
+from pipeline.errors import UserError
+from pipeline.storage import Location
+from pipeline.training.checkpoint import Figures, State
+from pipeline.training.recipes import Recipe
+from pipeline.training.sampling import uniform_over_labels
+from pipeline.training.team import Team
+
+WEIGHT_DECAY = 0.05
+STEPS_BETWEEN_LOOKS = 25
+DESCRIBING, TRAINING = range(2)
+
+
+@dataclass
+class Trainer:
+    recipe: Recipe
+    team: Team
+    cluster: ClusterStep
+    checkpoint: Location | None = None
+    checkpoint_seconds: float = 0
+    watch: Callable[[State, int], None] = lambda state, steps_done: None
+
+    def train(self) -> State:
+        recipe, team, plan = self.recipe, self.team, self.recipe.plan
+        state = self._start()
+        parallel = team.parallel(recipe)
+        while state.epoch < plan.epochs:
+            if state.pending is None:
+                self._seed(state.epoch, DESCRIBING)
+                started = time.perf_counter()
+                features = team.gather(recipe.describe(), plan.shapes)
+                described = time.perf_counter()
+                state.pseudo = team.from_leader(lambda: self._cluster(features, state))  # noqa: B023
+                state.pending = state.pseudo.health | {
+                    "seconds_describe": described - started,
+                    "seconds_cluster": time.perf_counter() - described,
+                }
+                self._save(state)
+            state.history.append(self._train_epoch(parallel, state))
+            state.pending = None
+            self.watch(state, state.epoch * plan.steps)
+        self._save(state, final=True)
+        return state
+
+    def _cluster(self, features: np.ndarray, state: State) -> PseudoLabels:
+        if not np.isfinite(features).all():
+            raise self._diverged(state)
+        recipe = self.recipe
+        seed = recipe.settings.seed + state.epoch
+        return self.cluster(Request(features, recipe.plan.sizes, seed, recipe.whiten, state.pseudo))
+
+    def _train_epoch(self, parallel: nn.Module, state: State) -> Figures:
+        assert state.pseudo is not None and state.pending is not None
+        recipe, team, plan, optimizer = self.recipe, self.team, self.recipe.plan, state.optimizer
+        started, random = time.perf_counter(), self._seed(state.epoch, TRAINING)
+        mine, batch = team.share(plan.shapes), plan.batch_of_worker(team.size)
+        recipe.adopt(state.pseudo, torch.from_numpy(mine), optimizer)
+        drawn = uniform_over_labels(
+            state.pseudo.labels[0], mine, plan.steps * batch, recipe.most_repeats, random
+        )
+        total = torch.zeros((), device=team.device)
+        batches = torch.from_numpy(drawn).to(team.device).split(batch)
+        for step, positions in enumerate(batches, state.epoch * plan.steps):
+            optimizer.param_groups[0]["lr"] = recipe.settings.learning_rate * plan.learning_rate_share(step)
+            loss = parallel(positions)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            total += loss.detach()
+            if step % STEPS_BETWEEN_LOOKS == 0:
+                self._finite(total, state)
+                self.watch(state, step + 1)
+        team.average_buffers(recipe)
+        figures = {"epoch": state.epoch + 1, "loss": self._finite(team.mean(total), state) / plan.steps}
+        figures |= state.pending | {"seconds_train": time.perf_counter() - started}
+        seconds = sum(value for name, value in figures.items() if name.startswith("seconds_"))
+        return figures | {"shapes_per_second": len(drawn) * team.size / seconds}
+
+    def _start(self) -> State:
+        optimizer = torch.optim.AdamW(self.recipe.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+        state = State(self.recipe.train(), optimizer)
+        if self.checkpoint and self.checkpoint.exists():
+            state.restore(self.checkpoint)
+        self._saved_at = -math.inf
+        return state
+
+    def _save(self, state: State, final: bool = False) -> None:
+        due = final or time.monotonic() - self._saved_at >= self.checkpoint_seconds
+        if self.checkpoint and self.team.leads and due:
+            state.save(self.checkpoint)
+            self._saved_at = time.monotonic()
+
+    def _seed(self, epoch: int, phase: int) -> np.random.Generator:
+        random = np.random.default_rng([self.recipe.settings.seed, epoch, phase, self.team.rank])
+        torch.manual_seed(int(random.integers(2**63)))
+        return random
+
+    def _finite(self, loss: Tensor, state: State) -> float:
+        if not math.isfinite(value := float(loss)):
+            raise self._diverged(state)
+        return value
+
+    def _diverged(self, state: State) -> UserError:
+        return UserError(
+            f"Training diverged in epoch {state.epoch + 1}: the loss or the features are NaN or infinite. "
+            f"Train a new run with a learning_rate below {self.recipe.settings.learning_rate:g}."
+        )

@@ -1,0 +1,66 @@
+"""How long and how finely to train: the settings, with the gaps filled from the size of the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from pipeline.config import MethodSettings
+from pipeline.errors import UserError
+
+FEWEST_SHAPES = 2
+POINTS = 192
+BATCH = 64
+# An epoch is one pass over the shapes, or several where one would be fewer steps than this.
+FEWEST_STEPS = 10
+FEWEST_EPOCHS = 6
+
+
+@dataclass(frozen=True)
+class Plan:
+    shapes: int
+    epochs: int
+    steps: int  # in an epoch
+    batch: int  # over all workers
+    points: int
+    sizes: tuple[int, ...]  # of the clusterings; the first is also the number of groups
+
+    @classmethod
+    def of(cls, settings: MethodSettings, shapes: int) -> Plan:
+        if shapes < FEWEST_SHAPES:
+            raise UserError(
+                f"There {'is 1 distinct shape' if shapes else 'are no shapes'} to train on, and clustering "
+                f"needs {FEWEST_SHAPES} (it learns from about 50). Identical shapes count once, and test "
+                "shapes only with split=none."
+            )
+        if settings.clusters and settings.clusters > shapes:
+            raise UserError(
+                f"clusters={settings.clusters} is more than the {shapes:,} distinct shapes to train on: "
+                "ask for fewer, or leave it unset."
+            )
+        batch = settings.batch or min(BATCH, max(shapes, 8))
+        steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
+        epochs = settings.epochs or max(round(_step_budget(shapes) / steps), FEWEST_EPOCHS)
+        return cls(shapes, epochs, steps, batch, settings.points or POINTS, _sizes(settings, shapes))
+
+    def batch_of_worker(self, workers: int) -> int:
+        return max(math.ceil(self.batch / workers), 4)  # Batch norm needs a few.
+
+    def learning_rate_share(self, step: int) -> float:
+        """A linear warm-up over the first tenth, into a cosine."""
+        done = (step + 1) / (self.epochs * self.steps + 1)
+        return min(10 * done, 0.5 + 0.5 * math.cos(math.pi * done))
+
+
+def _step_budget(shapes: int) -> float:
+    """500 steps for a few hundred shapes, then growing with the square root: 9,000 for 100,000."""
+    return min(10 * shapes, max(500, 29 * math.sqrt(shapes)))
+
+
+def _sizes(settings: MethodSettings, shapes: int) -> tuple[int, ...]:
+    usual = max(2, round(math.sqrt(shapes) / 2), min(8, shapes // 6))
+    if settings.recipe == "deepcluster":
+        return (settings.clusters or max(2, min(3 * usual, shapes // 4)),)
+    k = settings.clusters or usual
+    coarse, fine = max(k // 3, min(k, 8)), max(k, min(3 * k, shapes // 2))
+    return tuple(dict.fromkeys((k, coarse, fine)))

@@ -1,0 +1,133 @@
+"""What gets clustered, and the loss that teaches the network the pseudo-labels."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pipeline.clustering.messages import PseudoLabels
+from pipeline.config import MethodSettings
+from pipeline.encoders.batch import Batch
+from pipeline.encoders.network import Network
+from pipeline.encoders.precision import mixed_precision
+from pipeline.encoders.views import random_views
+from pipeline.training.plan import Plan
+
+
+class Recipe(nn.Module):
+    """Called with positions in `shapes`, this worker's share, it returns their loss."""
+
+    whiten: bool  # before k-means
+    most_repeats: float  # of a tiny cluster's shapes, against the average shape
+    head_weight: float  # of the head's features in the descriptor, beside the pooled ones
+
+    def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
+        super().__init__()
+        self.network, self.shapes, self.settings, self.plan = network, shapes, settings, plan
+        self.device = next(network.parameters()).device
+        self.targets: list[Tensor] = []
+
+    def describe(self) -> Tensor:
+        """A row for each of `shapes`."""
+        raise NotImplementedError
+
+    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: torch.optim.Optimizer) -> None:
+        """Start an epoch on new pseudo-labels, of which the rows `mine` are this worker's."""
+        self.targets = [torch.tensor(labels)[mine].to(self.device) for labels in pseudo.labels]
+
+    def _fetch(self, positions: Tensor) -> Batch:
+        return self.shapes[positions.to(self.shapes.points.device)].to(self.device)
+
+    def _head(self, batch: Batch) -> Tensor:
+        with mixed_precision(self.device):
+            return self.network(batch)[1]
+
+    def _head_of_views(self, positions: Tensor) -> Tensor:
+        settings = self.settings
+        return self._head(
+            random_views(self._fetch(positions), self.plan.points, settings.crop, settings.stretch)
+        )
+
+
+class DeepCluster(Recipe):
+    """Caron et al. 2018: cluster whitened features, then train a new classifier to predict the clusters."""
+
+    whiten, most_repeats, head_weight = True, math.inf, 0.0
+
+    def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
+        super().__init__(network, shapes, settings, plan)
+        self.classifier = nn.Linear(network.head_width, plan.sizes[0], device=self.device)
+
+    @torch.no_grad()
+    def describe(self) -> Tensor:
+        self.eval()
+        parts = torch.arange(len(self.shapes)).split(4 * self.plan.batch)
+        features = torch.cat([self._head(self._fetch(part).first_points(self.plan.points)) for part in parts])
+        self.train()
+        return features
+
+    @torch.no_grad()
+    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: torch.optim.Optimizer) -> None:
+        super().adopt(pseudo, mine, optimizer)
+        # Cluster numbers mean nothing from one epoch to the next. The seed is the same on every worker.
+        same = torch.Generator().manual_seed(self.settings.seed)
+        self.classifier.weight.copy_(0.01 * torch.randn(self.classifier.weight.shape, generator=same))
+        self.classifier.bias.zero_()
+        for parameter in self.classifier.parameters():
+            optimizer.state.pop(parameter, None)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        scores = self.classifier(self._head_of_views(positions).relu())
+        return F.cross_entropy(scores, self.targets[0][positions])
+
+
+class Prototypes(Recipe):
+    """Two views of a shape learn its centroids at several sizes, and to pick each other out of the batch."""
+
+    whiten, most_repeats, head_weight = False, 3.0, 1.0
+    temperature = 0.2
+    contrast = 0.3
+
+    def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
+        super().__init__(network, shapes, settings, plan)
+        self.bank = torch.zeros(len(shapes), network.head_width, device=self.device)
+        self.stale = torch.ones(len(shapes), dtype=torch.bool, device=self.device)
+        self.centroids: list[Tensor] = []
+
+    @torch.no_grad()
+    def describe(self) -> Tensor:
+        """Training has just described most shapes; only those that it did not draw need a pass."""
+        stale = self.stale.nonzero()[:, 0]
+        # Shuffled, and topped up to whole batches, so that the norms see what they see in training.
+        size = 2 * self.plan.batch
+        filler = torch.randint(len(self.shapes), (-len(stale) % size,), device=self.device)
+        stale = stale[torch.randperm(len(stale), device=self.device)]
+        for part in torch.cat([stale, filler]).view(-1, size):
+            self._remember(part, self._head_of_views(part))
+        return self.bank
+
+    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: torch.optim.Optimizer) -> None:
+        super().adopt(pseudo, mine, optimizer)
+        self.centroids = [torch.tensor(centroids, device=self.device) for centroids in pseudo.centroids]
+        self.stale.fill_(True)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        views = self._head_of_views(positions.repeat(2))
+        self._remember(positions, views.detach().unflatten(0, (2, -1)).sum(0))
+        clustering = sum(
+            F.cross_entropy(views @ centroids.T / self.temperature, targets[positions].repeat(2))
+            for centroids, targets in zip(self.centroids, self.targets)
+        )
+        likeness = (views @ views.T / self.temperature).fill_diagonal_(-torch.inf)
+        twins = torch.arange(len(views), device=self.device).roll(len(positions))
+        return clustering / len(self.targets) + self.contrast * F.cross_entropy(likeness, twins)
+
+    def _remember(self, positions: Tensor, features: Tensor) -> None:
+        # A shape can be in a batch twice. Giving both places the mean makes the order of writes irrelevant.
+        same_shape = (positions[:, None] == positions).to(features.dtype)
+        self.bank[positions] = F.normalize(same_shape @ features, dim=1)
+        self.stale[positions] = False
+
+
+RECIPES: dict[str, type[Recipe]] = {"prototypes": Prototypes, "deepcluster": DeepCluster}
