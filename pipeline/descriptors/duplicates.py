@@ -84,7 +84,7 @@ class _Finder:
         self.measures[rows] = np.concatenate(self.workers.run("Measuring", jobs))
 
     def link(self, phase: str, rules: Rules, refused: dict[int, set[Rows]]) -> None:
-        """Joins the sets whose first shapes are copies. `refused` holds pairs that differ, by their first row."""
+        """Joins the sets whose first shapes are copies. `refused` holds pairs that differ, by first row."""
         again = True
         while again and len(rows := self._leaders()):
             groups, jobs = [rows[group] for group in linking.neighbourhoods(self.measures[rows], rules)], []

@@ -131,7 +131,7 @@ class Neighbourhood:
         return links, self.refused
 
     def _in_order(self, shape: int, others: np.ndarray) -> np.ndarray:
-        """Of those whose extents agree: the two nearest by invariants, the nearest by descriptor, and so on."""
+        """Those whose extents agree, taken in turn by nearness of invariants and of descriptors."""
         others = others[self.rules.extents_agree(self.measures[shape], self.measures[others])]
         by_descriptor = np.argsort(np.argsort(-self.descriptors[others] @ self.descriptors[shape]))
         return others[np.argsort(np.minimum(np.arange(len(others)), 2 * by_descriptor + 1), kind="stable")]

@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from pipeline.descriptors.index import highest
+from pipeline.descriptors.index import exact_nearest
 
 NEIGHBOURS = 10
 ROUNDS = 2
 
 
-def reranked(query: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Dot products with the query, after each descriptor has been averaged with its nearest neighbours."""
-    nodes = np.vstack([query, candidates])
+def smoothed(descriptors: np.ndarray) -> np.ndarray:
+    """Each descriptor averaged with its nearest neighbours, of which it is the first."""
     for _ in range(ROUNDS):
-        nearest, similarity = highest(nodes @ nodes.T, NEIGHBOURS)
-        nodes = np.einsum("nk,nkd->nd", np.maximum(similarity, 0) ** 3, nodes[nearest])
-        nodes /= np.linalg.norm(nodes, axis=1, keepdims=True)
+        nearest, similarity = exact_nearest(descriptors, descriptors, NEIGHBOURS)
+        descriptors = np.einsum("nk,nkd->nd", np.maximum(similarity, 0) ** 3, descriptors[nearest])
+        descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True) + 1e-12
+    return descriptors
+
+
+def reranked(query: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Dot products with the query, once it and its candidates are smoothed together."""
+    nodes = smoothed(np.vstack([query, candidates]))
     return np.minimum(nodes[1:] @ nodes[0], 1).astype(np.float64)

@@ -1,0 +1,89 @@
+import csv
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pipeline.cli import main
+from tests.descriptors.stock import part, write_shapes
+
+
+@pytest.fixture
+def shapecluster(trained_run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(trained_run, "runs/parts")
+    shapes = {
+        "bracket.stl": part("crank", 40),
+        "new-parts/=crank.stl": part("crank"),
+        "new-parts/b.obj": part("crank"),
+    }
+    write_shapes(tmp_path, shapes)
+
+    def shapecluster(*arguments, code=0):
+        with pytest.raises(SystemExit) as ended:
+            main(list(arguments))
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed
+
+    return shapecluster
+
+
+def rows(name):
+    with open(f"runs/parts/{name}", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_commands_in_the_docs_run(shapecluster):
+    page = (Path(__file__).parents[2] / "docs/search.md").read_text()
+    commands = re.findall(r"^shapecluster (\w+ runs/parts.*)$", page, re.M)
+    assert {command.split()[0] for command in commands} == {"search", "add", "groups", "duplicates"}
+    for command in commands:
+        assert shapecluster(*shlex.split(command, comments=True)).out
+
+
+def test_search_prints_a_line_a_query_and_goes_on_past_a_bad_one(shapecluster):
+    assert "nothing is close" in shapecluster("search", "runs/parts", "bracket.stl").out
+    assert "Added 2 shapes" in shapecluster("add", "runs/parts", "new-parts").out
+    printed = shapecluster("search", "runs/parts", "absent.stl", "bracket.stl", "b.obj", "--json", code=1)
+    absent, by_file, by_id = map(json.loads, printed.out.splitlines())
+    assert (absent["query"], absent["matches"]) == ("absent.stl", [])
+    assert "neither a file nor the id" in printed.err
+    assert {match["id"] for match in by_file["matches"][:2]} == {"=crank.stl", "b.obj"}
+    assert len(by_file["matches"]) == 10
+    assert by_id["close"]
+    assert by_id["matches"][0]["id"] == "=crank.stl"
+
+
+def test_groups_and_duplicates_write_files_that_a_spreadsheet_opens_safely(shapecluster):
+    from pipeline.descriptors.collection import Collection
+
+    shapecluster("groups", "runs/parts", "--count", "5")
+    before = rows("groups.csv")
+    assert [row["group"] for row in before if row["typical"] == "True"] == list("01234")
+    shapecluster("add", "runs/parts", "new-parts")
+    saved = Collection.open("runs/parts").saved_groups()
+    assert len(saved) == len(before) + 2
+    assert all(saved[int(row["row"])] == int(row["group"]) for row in before)
+    shapecluster("duplicates", "runs/parts")
+    (pair,) = (row for row in rows("duplicates.csv") if row["b"] == "b.obj")
+    assert (pair["a"], pair["kind"]) == ("'=crank.stl", "copy")
+    assert float(pair["deviation"]) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("search new-parts bracket.stl", "not a run"),
+        ("search runs/parts bracket.stl --units feet", "units=feet"),
+        ("add runs/parts absent", "does not exist"),
+        ("add runs/parts new-parts epochs=3", "Unknown setting"),
+        ("groups runs/parts -k 99999", "Cannot make"),
+        ("duplicates runs/parts --tolerance 0.1", "its unit"),
+    ],
+)
+def test_a_mistake_is_named(shapecluster, command, cause):
+    assert cause in shapecluster(*command.split(), code=1).err
