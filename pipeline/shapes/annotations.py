@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from typing import Literal
+from unicodedata import normalize
 
 from pipeline.errors import UserError
 from pipeline.shapes.readers.text import plain
@@ -21,7 +22,7 @@ _VALUE_TITLES = {"labels": ("label", "class", "category"), "split": ("split", "s
 def rows_of(content: bytes) -> list[list[str]]:
     """The rows that hold anything, with the separator that most of the first lines have."""
     try:
-        text = plain(content).decode()
+        text = normalize("NFC", plain(content).decode())
     except UnicodeDecodeError:
         raise UserError("it is not UTF-8: save it as 'CSV UTF-8'") from None
     first_lines = text[:4096].split("\n")
@@ -39,12 +40,14 @@ class Annotations:
     def __init__(self, setting: Literal["labels", "split"], place: str):
         self._what = f"{setting}={place}"
         self._values: dict[str, str] = {}
+        spellings: dict[str, str] = {}  # Bolt and BOLT are one class.
         try:
             file = Location.of(place)
             if not file.info().is_file:
                 raise UserError("give auto, none, folders, or a CSV file that exists")
             for key, value in _pairs(rows_of(file.read_bytes()), _VALUE_TITLES[setting]):
-                self._add(key, value if setting == "labels" else _split(key, value))
+                spelling = spellings.setdefault(normalize("NFKC", value).casefold(), value)
+                self._add(key, spelling if setting == "labels" else _split(key, value))
         except UserError as error:
             raise UserError(f"{self._what}: {error}.") from None
 
@@ -61,7 +64,7 @@ class Annotations:
         return values
 
     def _find(self, id: str) -> str | None:
-        parts = id.split("/")
+        parts = normalize("NFC", id).split("/")
         tails = ["/".join(parts[first:]) for first in range(len(parts))]
         # A folder's name is the key where each shape has its own, as in ShapeNet and ABC.
         keys = (*tails, *(tail.rpartition(".")[0] for tail in tails), *reversed(parts[:-1]))

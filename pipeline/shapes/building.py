@@ -4,8 +4,10 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
@@ -13,13 +15,14 @@ from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.shapes import intake, ledger, publishing, store
+from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.labelling import Labeller
 from pipeline.shapes.layouts import Tree
 from pipeline.shapes.publishing import Task
 from pipeline.shapes.readers import CLOUD_SETS, READERS, suffix_of
 from pipeline.shapes.sources import Entry, scan
-from pipeline.shapes.twins import find_twins
-from pipeline.shapes.workspace import Workspace
+from pipeline.shapes.twins import find_twins, version_of
+from pipeline.shapes.workspace import Workspace, settings_fault
 from pipeline.storage import Location
 
 Place = str | os.PathLike[str] | Location
@@ -95,6 +98,37 @@ def build_dataset(
     notes += [f"{path} is a data set or a run, and was not read." for path in passed_over[:SHOWN]]
     counts = len(shapes), len(rejections), ignored.total(), dict(ignored.most_common()), read, removed
     return Summary(dataset, *counts, rejections[:SHOWN], notes, fingerprint, time.monotonic() - started)
+
+
+def require_unchanged(source: Place, dataset: Place, settings: PrepareSettings) -> None:
+    """Refuse if building again would give other rows. Writes nothing, and reads only touched files."""
+    source, stored, settings = Location.of(source), Dataset.open(dataset), PrepareSettings.within(settings)
+    if fault := settings_fault(stored.location, stored.settings.model_dump(), settings):
+        raise fault
+    labeller, entries = Labeller(settings), scan(source, settings).entries
+    published, files = ledger.read(stored.location, [store.LEDGER]), store.own_files(stored.location)
+    known = ledger.still_true(published, [entry.stamp for entry in entries], files, settings)
+    hashes, fresh, strange = set(stored.catalogue["hash"].to_pylist()), [], 0
+    tasks = intake.plan(source, stored.location, settings, entries, known)
+    with closing(intake.guard()):
+        for row in chain.from_iterable(task.rows() for task in tasks):
+            fresh.append({name: row[name] for name in ledger.SCHEMA.names if name in row})
+            strange += row["status"] == "ok" and row["hash"] not in hashes and not version_of(row["id"])
+            if strange == SHOWN:  # Enough to name: another source need not be read to its end.
+                break
+    rows = ledger.one_row_an_id(pa.concat_tables([known, pa.Table.from_pylist(fresh, ledger.SCHEMA)]))
+    shapes, others = _set_aside(rows, None)
+    was, now = (dict(zip(t["id"].to_pylist(), t["hash"].to_pylist())) for t in (stored.catalogue, shapes))
+    changes = [f"{id!r} {'has changed' if id in was else 'is new'}" for id in now if was.get(id) != now[id]]
+    changes += [f"{id!r} is gone or unreadable" for id in was if id not in now and strange < SHOWN]
+    if not changes:
+        shapes, _ = _label(shapes, others, labeller, source)
+        changes = [
+            f"the {c}s differ" for c in ("label", "split") if not shapes[c].equals(stored.catalogue[c])
+        ]
+    if changes:
+        named = ", ".join(changes[:SHOWN]) + (", ..." if len(changes) >= SHOWN else "")
+        raise UserError(f"{source} is not what {stored.location} was prepared from: {named}.")
 
 
 def _run(

@@ -4,6 +4,7 @@ import atexit
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -58,11 +59,9 @@ class ReadTask:
     entries: list[Entry]
     settled: list[str]  # Members that an earlier attempt has read.
 
-    def __call__(self) -> list[str]:
-        """The names of the ledger's new parts."""
-        parts: list[str] = []
-        rows: list[dict[str, Any]] = []
-        held, started, limits = 0, time.monotonic(), ledger.limits_stamp(self.settings)
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """The ledger's, with each shape's points and surface."""
+        limits = ledger.limits_stamp(self.settings)
         for entry, outcome in guard().outcomes(
             self.source, self.entries, self.settings, facts_of, self.settled
         ):
@@ -70,6 +69,14 @@ class ReadTask:
             row |= {"closes": outcome.id == entry.id, **(outcome.facts or {})}
             if outcome.status == "rejected":
                 row["limits"] = ledger.NEVER if outcome.may_pass else limits
+            yield row
+
+    def __call__(self) -> list[str]:
+        """The names of the ledger's new parts."""
+        parts: list[str] = []
+        rows: list[dict[str, Any]] = []
+        held, started = 0, time.monotonic()
+        for row in self.rows():
             rows.append(row)
             held += sum(len(value) for value in row.values() if isinstance(value, bytes))
             if len(rows) >= PART_ROWS or held >= PART_BYTES or time.monotonic() - started > PART_SECONDS:

@@ -51,7 +51,7 @@ def _describe_labels(labels: Column, origin: str) -> str:
     if not classes:
         return "Labels: none."
     some = ", ".join(classes[:4]) + (", ..." if len(classes) > 4 else "")
-    rest = f"; {missing:,} shapes have none" if (missing := labels.count(None)) else ""
+    rest = f"; {missing:,} without one" if (missing := labels.count(None)) else ""
     noun = "class" if len(classes) == 1 else "classes"
     return f"Labels: {len(classes):,} {noun} from {origin} ({some}){rest}."
 

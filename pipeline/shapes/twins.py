@@ -15,14 +15,14 @@ def find_twins(ids: list[str], hashes: list[str]) -> dict[str, str]:
     """For each id to leave out, the id that it is counted under."""
     twins = _unpacked_beside(ids, hashes)
     best: dict[tuple[str, ...], tuple[int, str]] = {}
-    versions = [(id, version) for id in ids if id not in twins and (version := _version(id))]
+    versions = [(id, version) for id in ids if id not in twins and (version := version_of(id))]
     for id, (shape, rank) in versions:
         best[shape] = min(best.get(shape, (rank, id)), (rank, id))
     twins |= {id: best[shape][1] for id, (shape, rank) in versions if rank > best[shape][0]}
     return {id: twins.get(twin, twin) for id, twin in twins.items()}
 
 
-def _version(id: str) -> tuple[tuple[str, ...], int] | None:
+def version_of(id: str) -> tuple[tuple[str, ...], int] | None:
     """Which shape of a public set this is, and how far down the forms that it comes in."""
     if abc := _ABC.fullmatch(id.rpartition("/")[2]):
         return (abc[1], abc[2]), _ABC_PREFERENCE.index(suffix_of(id)[1:])

@@ -12,6 +12,17 @@ from pipeline.storage import Location
 FIXED_SETTINGS = ("samples", "units", "meshes")
 
 
+def settings_fault(dataset: Location, earlier: dict[str, object], new: PrepareSettings) -> UserError | None:
+    """Limits may rise, and labels and splits change: neither touches a row that is there."""
+    old = PrepareSettings.checked(earlier)
+    differing = [key for key in FIXED_SETTINGS if getattr(old, key) != getattr(new, key)]
+    differing += [key for key in ledger.LIMITS if getattr(old, key) > getattr(new, key)]
+    if not differing:
+        return None
+    was, now = (" ".join(f"{key}={getattr(s, key)}" for key in differing) for s in (old, new))
+    return UserError(f"{dataset} was prepared with {was}, not {now}. Give those, or another folder.")
+
+
 class Workspace:
     """Until `begin_change`, only new files are written, and the data set that was there stays whole."""
 
@@ -26,21 +37,11 @@ class Workspace:
                 (dataset / name).delete()
         has_ledger = store.LEDGER in present and store.is_whole(dataset / store.LEDGER)
         self.published = ledger.read(dataset, [store.LEDGER] if has_ledger else [])
-        if self.manifest:
-            self._require_same_settings()
+        fault = self.manifest and settings_fault(dataset, self.manifest["settings"], settings)
+        if fault and ledger.among(self.known()["status"], ["ok"]).any():
+            raise fault
         if not has_ledger:
             self._write_manifest(complete=False)
-
-    def _require_same_settings(self) -> None:
-        """Limits may rise, and labels and splits change: neither touches a row that is there."""
-        old, new = PrepareSettings.checked(self.manifest["settings"]), self.settings
-        differing = [key for key in FIXED_SETTINGS if getattr(old, key) != getattr(new, key)]
-        differing += [key for key in ledger.LIMITS if getattr(old, key) > getattr(new, key)]
-        if differing and len(ledger.with_status(self.known(), "ok")):
-            was, now = (" ".join(f"{key}={getattr(s, key)}" for key in differing) for s in (old, new))
-            raise UserError(
-                f"{self.dataset} was prepared with {was}, not {now}. Give those, or another folder."
-            )
 
     def known(self) -> pa.Table:
         """The published ledger, then what unfinished attempts have staged."""

@@ -13,8 +13,6 @@ from pipeline.shapes.readers.text import columns, number_lines, plain, whole
 _BLANK = rb"(?:\s|#[^\n]*+)*+"
 # The keyword is optional, and ModelNet glues the counts to it.
 _HEADER = re.compile(_BLANK + rb"(?:(?:ST)?C?(N?)C?OFF)?" + _BLANK + rb"(\d++)\s++(\d++)[^\n]*", re.I)
-# The first line that starts with a letter no number starts with.
-_FOOTER = re.compile(rb"\n[ \t]*[a-hj-mo-z]", re.I)
 
 
 def read(data: bytes, settings: PrepareSettings) -> Geometry:
@@ -23,8 +21,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
         raise UnreadableShape("it does not start with OFF and the counts of vertices and faces")
     vertex_count, face_count = int(header[2]), int(header[3])
     require_face_count(face_count, settings.max_faces)
-    if footer := _FOOTER.search(text, max(header.end(), len(text) - 1024)):
-        text = text[: footer.start()]
+
     values, counts = number_lines(text, header.end())
     if len(counts) < vertex_count + face_count:
         raise cut_short(f"{len(counts):,} lines for {vertex_count:,} vertices and {face_count:,} faces")

@@ -106,7 +106,9 @@ def _header(text: str) -> tuple[bool, list[Element]]:
                 elements[-1].properties.append(Property(name, order + _CODES[item], None))
             case ["format" | "element" | "property", *_]:
                 raise UnreadableShape(f"its header has a line that is not PLY: {line.strip()[:60]!r}")
-    return order == "=", [element for element in elements if element.length and element.properties]
+    if any(element.length and not element.properties for element in elements):
+        raise UnreadableShape("its header names an element without properties")
+    return order == "=", [element for element in elements if element.length]
 
 
 def _cut(element: Element) -> UnreadableShape:

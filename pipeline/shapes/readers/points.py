@@ -112,11 +112,10 @@ def _dialect(lines: list[str]) -> Dialect:
         titles = _fields(line.lstrip("#/% "), separator)
         if separator == " ":
             titles = [title for title in titles if title[:1] not in "([" and title != "FIELDS"]
-        if (
-            len(titles) == len(fields)
-            and sum(map(bool, titles)) >= 3
-            and not (header and _named_columns(header))
-        ):
+        words = [
+            title for title in titles if re.search("[a-z]", title, re.I) and not _NUMBER.fullmatch(title)
+        ]
+        if len(titles) == len(fields) and len(words) >= 3 and not (header and _named_columns(header)):
             header = titles
     if separator == ",":
         has_commas = bool(re.search(r'"[-+]?\d+,\d+"', "".join(rest)))
@@ -156,7 +155,7 @@ def _table(body: bytes, dialect: Dialect, columns: list[int]) -> tuple[np.ndarra
         line = row.text.strip()
         if line.isdigit() and not body.endswith(row.text.encode()):
             promised += int(line)
-        elif re.match(r"[-+.\"]*\d", line):
+        elif re.match(r"[-+.\"]*\d", line) or len(re.findall(r"\d\.\d", line)) > 1:
             strays.append(line)
         return "error" if strays else "skip"
 

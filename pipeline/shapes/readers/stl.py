@@ -15,6 +15,9 @@ RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("attribute", "<
 _TEXT_START = re.compile(rb"\s*(?:solid|facet)|[^\0]*\n\s*facet", re.I)
 
 
+_ENDING = re.compile(rb"end ?solid(?!.*\n\s*(?:solid|facet|vertex))", re.I | re.S)
+
+
 def read(data: bytes, settings: PrepareSettings) -> Geometry:
     stated = int.from_bytes(data[80:HEADER_BYTES], "little")
     # Binary headers often start with "solid" too, but text holds no zero bytes.
@@ -38,10 +41,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 def _read_text(text: bytes, settings: PrepareSettings) -> Geometry:
     vertices, loop_ends, count = [], [], 0
-    ending = text[-4096:].lower()
-    if b"vertex" in re.split(rb"end ?solid", ending)[-1] or not re.search(
-        rb"end ?solid[^\n]*(?!.*\nsolid)", ending
-    ):
+    if not _ENDING.search(text[-4096:]):
         raise cut_short("endsolid is missing")
     for block in blocks(text):
         words = Words(block)

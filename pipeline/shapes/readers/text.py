@@ -16,6 +16,10 @@ _WINDOWS_NAN_MARK = re.compile(rb"#(?:QNAN|SNAN|IND|INF)")  # Far quicker to loo
 _WINDOWS_NAN = re.compile(rb"1[.,]" + _WINDOWS_NAN_MARK.pattern + rb"\w*")
 
 
+# A line that starts with a letter that no number starts with.
+_FOOTER = re.compile(rb"\n[ \t]*[a-hj-mo-z]", re.I)
+
+
 def plain(data: bytes) -> bytes:
     """Without a byte-order mark, in one byte a digit, and with a line feed ending each line."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
@@ -108,7 +112,9 @@ def columns(firsts: np.ndarray, count: int) -> np.ndarray:
 
 
 def number_lines(text: bytes, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """All the numbers of a text that holds nothing else, and how many are on each line."""
+    """All the numbers of a text that holds nothing else but a short footer, and how many are on each line."""
+    if footer := _FOOTER.search(text, max(start, len(text) - 1024)):
+        text = text[: footer.start()]
     values, counts = [np.empty(0)], [np.empty(0, np.int64)]
     for block in blocks(text, start):
         words = Words(block)

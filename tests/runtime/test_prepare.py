@@ -1,0 +1,115 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from moto.server import ThreadedMotoServer
+
+from pipeline.errors import UserError
+from pipeline.runtime.prepare import prepare
+from pipeline.shapes import intake, store
+from pipeline.shapes.building import build_dataset
+from pipeline.shapes.dataset import Dataset
+from tests.shapes import files
+from tests.shapes.files import SETTINGS, part
+
+TREE = {f"{'ab'[n % 2]}/{n}.off": part(n) for n in range(12)} | {"a/bad.stl": b"no"}
+
+
+def assert_same(first, second):
+    first, second = Dataset.open(first), Dataset.open(second)
+    assert (first.fingerprint, first.rejected()) == (second.fingerprint, second.rejected())
+    np.testing.assert_array_equal(first.clouds(range(len(first))), second.clouds(range(len(second))))
+
+
+def test_ray_data_gives_what_one_process_gives(tmp_path, ray_up, monkeypatch):
+    source = files.write_tree(tmp_path / "source", TREE)
+    build_dataset(source, tmp_path / "alone", SETTINGS)
+    monkeypatch.setattr(intake, "LIGHTEST_TASK", 3 * intake.FILE_WEIGHT)
+    steps = []
+    prepare(source, tmp_path / "ray", SETTINGS, lambda *step: steps.append(step))
+    assert_same(tmp_path / "alone", tmp_path / "ray")
+    assert ("Reading", 13, 13) in steps[4:]
+
+
+def test_a_worker_that_cannot_write_gives_a_plain_error(tmp_path, ray_up):
+    files.write_tree(tmp_path, {"source/a.off": part(0), "set/meshes/x": b""})
+
+    def block(*step):
+        if not (tmp_path / "set" / store.STAGING).exists():
+            (tmp_path / "set" / store.STAGING).write_bytes(b"")
+
+    with pytest.raises(UserError, match="A worker failed"):
+        prepare(tmp_path / "source", tmp_path / "set", SETTINGS, block)
+
+
+S3_SCRIPT = """
+import os, sys
+from pyarrow import fs
+from pipeline.config import PrepareSettings
+from pipeline.shapes.building import build_dataset
+from pipeline.shapes.dataset import Dataset
+from pipeline.storage import Location
+
+filesystem, endpoint = Location.of("s3://bucket").filesystem, os.environ["AWS_ENDPOINT_URL"]
+assert endpoint.removeprefix("http://") in repr(filesystem.__reduce__()), "it would reach for the real S3"
+fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("bucket")
+fs.copy_files(sys.argv[1], "bucket/in", destination_filesystem=filesystem)
+for _ in range(2):
+    summary = build_dataset("s3://bucket/in", "s3://bucket/in/set", PrepareSettings(samples=64))
+    dataset = Dataset.open("s3://bucket/in/set")
+    surface = next(dataset.surfaces([3]))
+    print(summary.read, summary.fingerprint, len(surface.faces), dataset.clouds([5])[0].sum())
+"""
+
+
+def test_s3_gives_what_a_local_folder_gives(tmp_path):
+    archives = {"c.zip": files.zipped({"1.off": part(20)}), "d.7z": files.seven_zipped({"1.off": part(21)})}
+    archives |= {"e.tgz": files.tarred({"1.off": part(22)}), "f.h5": files.hdf5(data=[files.CORNERS])}
+    source = files.write_tree(tmp_path / "source", TREE | archives | files.gltf_files())
+    local = build_dataset(source, tmp_path / "set", SETTINGS)
+    assert local.shapes == 17
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    try:
+        keys = {
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test",
+            "AWS_DEFAULT_REGION": "us-east-1",
+        }
+        # A process of its own, as the endpoint is read once.
+        environment = (
+            {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+            | keys
+            | {
+                "AWS_EC2_METADATA_DISABLED": "true",
+                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            }
+        )
+        out = subprocess.check_output(
+            [sys.executable, "-c", S3_SCRIPT, source], env=environment, text=True, timeout=120
+        )
+    finally:
+        server.stop()
+    total = Dataset.open(tmp_path / "set").clouds([5])[0].sum()
+    assert out.splitlines() == [f"{read} {local.fingerprint} 12 {total!s}" for read in (18, 0)]
+
+
+@pytest.mark.cluster
+def test_kill_9_while_reading_and_while_writing(tmp_path):
+    source = files.write_tree(tmp_path / "source", {f"{n % 7}/{n}.off": part(n) for n in range(3000)})
+    build_dataset(source, tmp_path / "whole", SETTINGS.model_copy(update={"samples": 2048}))
+    command = [sys.executable, "-m", "pipeline", "prepare", source, tmp_path / "set"]
+    for sign in (f"{store.STAGING}/ledger-*", f"{store.SHARDS}/*"):
+        with subprocess.Popen(command, start_new_session=True) as process:
+            while not any((tmp_path / "set").glob(sign)):
+                assert process.poll() is None
+                time.sleep(0.005)
+            os.killpg(process.pid, signal.SIGKILL)
+        with pytest.raises(UserError, match="not complete"):
+            Dataset.open(tmp_path / "set")
+    assert "Read 0 files" in subprocess.check_output(command, text=True)
+    assert_same(tmp_path / "whole", tmp_path / "set")

@@ -1,0 +1,171 @@
+"""glTF, 3MF and STEP: transforms, instances and units."""
+
+import base64
+import json
+import sys
+
+import DracoPy
+import numpy as np
+import pytest
+
+from pipeline.shapes.readers import UnreadableShape, read_file
+from tests.shapes import files
+from tests.shapes.files import CORNERS, SETTINGS, TRIANGLES, assert_measures, read
+
+
+def test_gltf_transforms_nest_and_a_mesh_may_be_placed_twice():
+    quarter_turn = [0, 0, 0.5**0.5, 0.5**0.5]
+    shifted = [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 10, 1]
+    nodes = [
+        {"rotation": quarter_turn, "children": [1, 2]},
+        {"scale": [-2, 2, 2], "mesh": 0},
+        {"matrix": shifted, "mesh": 0},
+        {"translation": [99, 0, 0], "mesh": 0},  # in no scene
+    ]
+    mesh = read("a.glb", files.glb(nodes=nodes))
+    assert_measures(mesh, [4, 3, 14], 112 + 28)
+    np.testing.assert_allclose(mesh.vertices.min(axis=0), [-4, -2, 0], atol=1e-9)
+    assert mesh.unit_mm == 1000
+
+
+def test_gltf_gpu_instances():
+    node = {"mesh": 0, "extensions": {"EXT_mesh_gpu_instancing": {"attributes": {"TRANSLATION": 2}}}}
+    document, buffer = files.gltf_parts(nodes=[node], extensionsRequired=["EXT_mesh_gpu_instancing"])
+    document["bufferViews"].append(
+        {"buffer": 0, "byteOffset": len(buffer), "byteLength": 32, "byteStride": 16}
+    )
+    document["accessors"].append({"bufferView": 2, "componentType": 5126, "count": 2, "type": "VEC3"})
+    data = files.glb_of(document, buffer + np.array([0, 0, 0, 9, 3, 0, 0, 9], "<f4").tobytes())
+    assert_measures(read("a.glb", data), [4, 2, 4], 56)
+
+
+@pytest.mark.parametrize(("mode", "order"), [(5, [0, 1, 2, 3]), (6, [0, 1, 3, 2])])
+def test_gltf_strips_and_fans(mode, order):
+    assert_measures(read("a.glb", files.glb(CORNERS, order, mode=mode)), [0, 2, 4], 8)
+
+
+def test_gltf_draco():
+    packed = DracoPy.encode(CORNERS, np.array(TRIANGLES), quantization_bits=24)
+    document, _ = files.gltf_parts(bufferViews=[{"buffer": 0, "byteLength": len(packed)}])
+    document["meshes"][0]["primitives"][0]["extensions"] = {"KHR_draco_mesh_compression": {"bufferView": 0}}
+    assert_measures(read("a.glb", files.glb_of(document, packed)))
+
+
+def test_gltf_buffers_come_from_the_file_or_its_folder_and_nowhere_else(tmp_path):
+    folder = files.write_tree(tmp_path / "in", files.gltf_files("a part"))
+    assert_measures(read_file(folder / "a part.gltf", SETTINGS))
+    document, buffer = files.gltf_parts()
+    (tmp_path / "outside.bin").write_bytes(buffer)
+
+    def read_with(uri):
+        document["buffers"][0]["uri"] = uri
+        (folder / "b.gltf").write_text(json.dumps(document), "utf-8-sig")
+        return read_file(folder / "b.gltf", SETTINGS)
+
+    assert_measures(read_with("data:application/octet-stream;base64," + base64.b64encode(buffer).decode()))
+    for uri, cause in {
+        "../outside.bin": "outside its",
+        str(tmp_path / "outside.bin"): "outside its",
+        "c.bin": "missing",
+    }.items():
+        with pytest.raises(UnreadableShape, match=cause):
+            read_with(uri)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"nodes": [{"mesh": 0, "children": [0]}]}, "contains itself"),
+        ({"nodes": [{"children": [n + 1, n + 1]} for n in range(60)] + [{"mesh": 0}]}, "max_faces"),
+        ({"extensionsRequired": ["EXT_meshopt_compression"]}, "EXT_meshopt_compression"),
+        ({"nodes": [{}]}, "no triangles"),
+    ],
+)
+def test_gltf_refusals(changes, cause):
+    with pytest.raises(UnreadableShape, match=cause):
+        read("a.glb", files.glb(**changes))
+
+
+def test_3mf_components_in_another_part_placed_twice_in_inches():
+    assembly = (
+        '<object id="1"><components><!-- <vertices> -->'
+        '<component p:path="/3D/Objects/Box.model" objectid="1" transform="0 1 0 -1 0 0 0 0 1 0 0 0"/>'
+        "</components></object>"
+    )
+    items = '<item objectid="1"/><item objectid="1" transform="1 0 0 0 1 0 0 0 1 0 0 6"/>'
+    relation = '<Relationship Target="/3D/plate.model" Type="http://schemas.microsoft.com/x/3dmodel"/>'
+    package = {
+        "_rels/.rels": f"<Relationships>{relation}</Relationships>",
+        "3D/plate.model": files.model_3mf(assembly, items, "inch"),
+        "3D/Objects/Box.model": files.model_3mf(files.mesh_3mf().replace(' y="', '\r\n\ty = "'), ""),
+    }
+    mesh = read("a.3mf", files.zipped(package))
+    assert_measures(mesh, [2, 1, 10], 56)
+    assert (mesh.unit_mm, mesh.vertices[:, 0].min()) == (25.4, -2)
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [('<!DOCTYPE model [<!ENTITY a "b">]>', "DOCTYPE"), (" " * (20 << 20), "max_expansion")],
+    ids=["entity", "bomb"],
+)
+def test_3mf_refusals(start, cause):
+    with pytest.raises(UnreadableShape, match=cause):
+        read("a.3mf", files.zipped({"3D/3dmodel.model": start + files.model_3mf(files.mesh_3mf())}))
+
+
+def step_box(prefix=".MILLI."):
+    entities = []
+
+    def add(text):
+        entities.append(f"#{len(entities) + 1}={text};\n")
+        return f"#{len(entities)}"
+
+    def vector(kind, values):
+        return add(f"{kind}('',({','.join(f'{value:.1f}' for value in values)}))")
+
+    points, faces = [vector("CARTESIAN_POINT", corner) for corner in CORNERS], []
+    for quad in files.QUADS:
+        u, v = np.sign(CORNERS[quad[1]] - CORNERS[quad[0]]), np.sign(CORNERS[quad[3]] - CORNERS[quad[0]])
+        normal, along = vector("DIRECTION", np.cross(u, v)), vector("DIRECTION", u)
+        axes = add(f"AXIS2_PLACEMENT_3D('',{points[quad[0]]},{normal},{along})")
+        loop = add(f"POLY_LOOP('',({','.join(points[corner] for corner in quad)}))")
+        bound, plane = add(f"FACE_OUTER_BOUND('',{loop},.T.)"), add(f"PLANE('',{axes})")
+        faces.append(add(f"FACE_SURFACE('',({bound}),{plane},.T.)"))
+    shell = add(f"CLOSED_SHELL('',({','.join(faces)}))")
+    solid = add(f"FACETED_BREP('',{shell})")
+    unit = add(f"(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT({prefix},.METRE.))")
+    space = add(
+        f"(GEOMETRIC_REPRESENTATION_CONTEXT(3)GLOBAL_UNIT_ASSIGNED_CONTEXT(({unit}))REPRESENTATION_CONTEXT('',''))"
+    )
+    shape = add(f"FACETED_BREP_SHAPE_REPRESENTATION('',({solid}),{space})")
+    application = add("APPLICATION_CONTEXT('')")
+    for link in (
+        f"PRODUCT_CONTEXT('',{application},'mechanical')",
+        "PRODUCT('box','box','',({}))",
+        "PRODUCT_DEFINITION_FORMATION('','',{})",
+    ):
+        last = add(link.format(f"#{len(entities)}"))
+    context = add(f"PRODUCT_DEFINITION_CONTEXT('part definition',{application},'design')")
+    definition = add(f"PRODUCT_DEFINITION('design','',{last},{context})")
+    described = add(f"PRODUCT_DEFINITION_SHAPE('','',{definition})")
+    add(f"SHAPE_DEFINITION_REPRESENTATION({described},{shape})")
+    header = "FILE_DESCRIPTION((''),'2;1');\nFILE_NAME('','',(''),(''),'','','');\n"
+    header += "FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));\n"
+    return f"ISO-10303-21;\nHEADER;\n{header}ENDSEC;\nDATA;\n{''.join(entities)}ENDSEC;\nEND-ISO-10303-21;\n"
+
+
+@pytest.mark.parametrize(("prefix", "millimetres"), [(".MILLI.", 1), (".CENTI.", 10), ("$", 1000)])
+def test_step_is_read_in_millimetres(prefix, millimetres):
+    pytest.importorskip("cascadio")
+    mesh = read("a.STP", "\ufeff" + step_box(prefix).replace("\n", "\r\n") + "trailing")
+    assert_measures(mesh, np.multiply([1, 2, 4], millimetres), 28 * millimetres**2)
+    assert mesh.unit_mm == 1
+
+
+def test_step_cut_short_or_without_its_extra(monkeypatch):
+    with pytest.raises(UnreadableShape, match="cut short"):
+        read("a.step", step_box()[:-40])
+    monkeypatch.setitem(sys.modules, "cascadio", None)
+    with pytest.raises(UnreadableShape, match=r"shapecluster\[step\]"):
+        read("a.step", step_box())
