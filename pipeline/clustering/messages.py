@@ -1,4 +1,4 @@
-"""What training and clustering say to each other. Imports neither torch nor faiss, as each side has only one."""
+"""What training and clustering say to each other, in terms that need neither torch nor faiss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

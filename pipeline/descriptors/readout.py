@@ -10,7 +10,7 @@ LEAST_DEVIATION = 0.1
 
 
 class Readout(nn.Module):
-    """The standardised pooled features joined to the head's, in the 256 directions that the data uses most."""
+    """The standardised pooled features joined to the head's, in their 256 leading directions."""
 
     mean: Tensor
     deviation: Tensor

@@ -52,7 +52,7 @@ class NormedLinear(nn.Module):
 
 
 class PointNet(nn.Module):
-    """(clouds, points, channels) -> (clouds, 1024), before any final ReLU, which commutes with the maximum."""
+    """(clouds, points, channels) -> (clouds, 1024). The last ReLU is left to the head."""
 
     width = WIDTHS[-1]
 

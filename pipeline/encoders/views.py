@@ -13,7 +13,7 @@ PROBES = 64
 
 
 def random_views(shapes: Batch, points: int, crop: float, stretch: float) -> Batch:
-    """Of each shape, the part nearest a random point: stretched along the axes, centred, scaled and jittered."""
+    """Of each shape, the part nearest a random point: stretched, centred, scaled and jittered."""
     chosen = _crop(shapes.points, points, crop)[:, :, None].expand(-1, -1, 3)
     factors = 1 + stretch * (2 * torch.rand_like(shapes.spread) - 1)
     view = shapes.points.gather(1, chosen) * factors[:, None]

@@ -1,4 +1,4 @@
-"""Carries out an assignment on Ray Train, and starts again from the checkpoint when a worker or node is lost."""
+"""Carries out an assignment on Ray Train, going on from the checkpoint when a worker or node is lost."""
 
 import logging
 from dataclasses import dataclass

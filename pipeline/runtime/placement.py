@@ -37,7 +37,7 @@ class Placement:
         if most == 0 or (workers > most and not shrink):
             each = f"{'a GPU and ' * on_gpu}{settings.threads or 1} CPU"
             raise UserError(
-                f"workers={max(workers, 1)} cannot be placed: each needs {each}, and there is room for {most}. "
+                f"workers={max(workers, 1)} cannot be placed: each needs {each}, and {most} fit. "
                 "Lower workers or threads, or add nodes."
             )
         workers = min(workers, most)

@@ -47,9 +47,7 @@ def train(
 ) -> Outcome:
     """Begins a run, resumes it, or finishes whatever is left of it."""
     opened = Dataset.open(dataset)
-    Assignment.of(
-        Location.of(run), opened, settings
-    )  # Any mistake shows before a folder is made or Ray starts.
+    Assignment.of(Location.of(run), opened, settings)  # A mistake shows before Ray starts.
     return _train(lambda begun: opened, Location.of(run), settings, watch, tags or {})
 
 

@@ -28,7 +28,7 @@ def work(config: dict[str, Any]) -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the kernel at once, so each step would fault all its pages in again."""
+    """glibc returns large blocks to the kernel at once, so each step would fault all its pages in again."""
     if sys.platform == "linux":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)

@@ -1,4 +1,4 @@
-"""Frames that turn with a shape: flat faces along the axes, or principal axes where there are no such faces."""
+"""Frames that turn with a shape: its flat faces along the axes, or else its principal axes."""
 
 from itertools import combinations
 
