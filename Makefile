@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: demo test test-cluster lint gpu k8s-validate
+
+demo: $(INSTALLED)
+	$(BIN)/shapecluster demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+test-cluster: $(INSTALLED)
+	$(BIN)/pytest -m cluster
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# faiss-cpu and faiss-gpu install the same files, so one must go before the other comes.
+gpu: $(INSTALLED)
+	$(BIN)/pip uninstall --yes faiss-cpu faiss-gpu
+	$(BIN)/pip install faiss-gpu -c constraints.txt
+	$(BIN)/python -c "import torch; assert torch.version.cuda" 2>/dev/null \
+		|| $(BIN)/pip install --upgrade "torch===$$(sed -n 's/^torch==//p' constraints.txt)"
+	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
+	$(BIN)/python -c "import faiss; assert faiss.get_num_gpus(), 'faiss sees no GPU'"
+
+k8s-validate: $(INSTALLED)
+	$(BIN)/python k8s/validate.py $(or $(CRDS),$(error Give the folder of KubeRay's CRDs: CRDS=FOLDER))
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet --editable ".[dev]" -c constraints.txt
+	touch $@
