@@ -12,7 +12,10 @@ def uniform_over_labels(
     be a solution. No shape is drawn more than `most_repeats` times as often as the average one.
     """
     sizes = np.bincount(labels)
-    weights = np.minimum(len(labels) / len(sizes) / sizes[labels[mine]], most_repeats)
+    draws = len(labels) / len(sizes)  # of each cluster, in a pass
+    for _ in range(10):  # What the capped clusters give up goes to the others.
+        draws *= len(labels) / np.minimum(draws, most_repeats * sizes[sizes > 0]).sum()
+    weights = np.minimum(draws / sizes[labels[mine]], most_repeats)
     # Even steps along the shuffled weights: no shape is drawn twice by mere chance.
     order = random.permutation(len(mine))
     ends = np.cumsum(weights[order])

@@ -1,0 +1,23 @@
+"""PointNet as it is usually written. The tests hold the fast one to it, and the benchmark times it."""
+
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+from pipeline.encoders.pointnet import WIDTHS
+
+
+class PlainPointNet(nn.Module):
+    def __init__(self, channels=3):
+        super().__init__()
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Conv1d(inputs, outputs, 1, bias=False), nn.BatchNorm1d(outputs))
+            for inputs, outputs in pairwise((channels, *WIDTHS))
+        )
+
+    def forward(self, clouds):
+        features = clouds.mT
+        for block in self.blocks:
+            features = torch.relu(block(features))
+        return features.max(2).values

@@ -1,0 +1,46 @@
+import pytest
+
+from pipeline.config import Settings
+from pipeline.errors import UserError
+from pipeline.training.diagnosis import warnings
+from pipeline.training.plan import Plan
+
+
+@pytest.mark.parametrize("recipe", ["prototypes", "deepcluster"])
+@pytest.mark.parametrize("shapes", [2, 3, 7, 50, 250, 4000, 100_000])
+def test_defaults_suit_any_size(shapes, recipe):
+    plan = Plan.of(Settings(recipe=recipe), shapes)
+
+    assert all(2 <= k <= shapes for k in plan.sizes)
+    assert plan.steps * plan.batch >= shapes
+    assert (500 if shapes >= 50 else 1) <= plan.epochs * plan.steps <= 10_000
+
+
+def test_the_learning_rate_warms_up_then_falls_to_nothing():
+    plan = Plan.of(Settings(), 1000)
+    shares = [plan.learning_rate_share(step) for step in range(plan.epochs * plan.steps)]
+
+    assert 0 < shares[0] < 0.05
+    assert 0 < shares[-1] < 0.01
+    assert 0.95 < max(shares) <= 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "shapes", "message"),
+    [
+        ({}, 1, "1 distinct shape"),
+        ({}, 0, "split=none"),
+        ({"clusters": 61}, 60, "clusters=61 is more than the 60"),
+    ],
+)
+def test_impossible_plans_say_what_to_change(settings, shapes, message):
+    with pytest.raises(UserError, match=message):
+        Plan.of(Settings(**settings), shapes)
+
+
+@pytest.mark.parametrize("fault", [{"repaired": 50}, {"entropy": 0.2}, {"effective_rank": 1.1}])
+def test_a_collapse_is_said_plainly(fault):
+    plan, healthy = Plan.of(Settings(), 600), {"repaired": 0, "entropy": 0.95, "effective_rank": 30}
+
+    assert warnings([healthy], plan) == []
+    assert "collapsed" in warnings([healthy, healthy | fault], plan)[0]
