@@ -31,9 +31,9 @@ def prepare(
 @contextmanager
 def progress_bar(first_phase: str = "Listing") -> Iterator[Callable[[str, int, int], None]]:
     """Yields a function of the phase, the work done and all of it. Only a terminal shows the bar."""
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeRemainingColumn
 
-    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
         task = bar.add_task(first_phase, total=None)
 

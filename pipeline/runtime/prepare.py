@@ -44,6 +44,7 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
     blocks = [pa.table({"place": [place], "task": [pickle.dumps(task)]}) for place, task in enumerate(tasks)]
     results = ray.data.from_arrow(blocks).map_batches(_run_tasks, batch_size=None, batch_format="pyarrow")
     try:
+        batch: Any
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
             for row in batch.to_pylist():
                 if row["fault"]:

@@ -1,6 +1,7 @@
 """The checks and repairs that every shape goes through. Vertices are never merged or reordered."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -56,7 +57,8 @@ def _clean_mesh(mesh: Geometry) -> Geometry:
     keys = position_keys(vertices).take(faces)
     if (first := first_occurrences(keys[:, 0] + keys[:, 1] + keys[:, 2])) is not None:
         faces = faces.take(first, axis=0)
-    if not (_has_area(vertices, faces[:4]) or _has_area(vertices, faces)):
+    blocks = chain([faces[:4]], (faces[start : start + BLOCK] for start in range(0, len(faces), BLOCK)))
+    if not any(_has_area(vertices, block) for block in blocks):
         raise UnreadableShape("every face has zero area")
     return Geometry(vertices, np.ascontiguousarray(faces, np.int32), unit_mm=mesh.unit_mm)
 

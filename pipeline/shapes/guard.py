@@ -61,7 +61,7 @@ class Guard:
             return
         code = self._child.wait()
         if not begun:
-            if code in (-signal.SIGKILL, -signal.SIGTERM):  # From outside, between two files.
+            if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGALRM):  # Between two files.
                 return
             raise RuntimeError(f"The process that reads files ended with code {code}.")
         if code == -signal.SIGALRM:

@@ -34,13 +34,15 @@ def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
 
 
 def inspect_files(places: Sequence[str], settings: PrepareSettings) -> Iterator[dict[str, Any]]:
-    """A report for each file; for a folder or an archive, for each file in it."""
+    """A report for each file, also within folders and archives. A missing one raises at the end."""
+    faults = []
     with closing(Guard()) as guard:
         for place in places:
             try:
                 source = Location.of(place)
                 entries = scan(source, settings, every_file=True).entries
             except (UserError, OSError) as error:
+                faults.append(str(error))
                 yield {"path": printable(place), "status": "rejected", "reason": str(error)} | _UNMEASURED
                 continue
             for entry, outcome in guard.outcomes(source, entries, settings, measure):
@@ -51,6 +53,8 @@ def inspect_files(places: Sequence[str], settings: PrepareSettings) -> Iterator[
                         "reason": outcome.reason,
                     }
                     yield report | {key: (outcome.facts or {}).get(key) for key in _UNMEASURED}
+    if faults:
+        raise UserError("\n".join(faults))
 
 
 def _path(place: str, entry: Entry, id: str) -> str:

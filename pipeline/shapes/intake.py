@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from pipeline.config import PrepareSettings
 from pipeline.shapes import ledger, store
+from pipeline.shapes.faults import MissingPiece
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import Guard
 from pipeline.shapes.readers import suffix_of
@@ -26,6 +27,7 @@ PART_ROWS, PART_BYTES, PART_SECONDS = 4096, 64 << 20, 20.0
 # Work is weighed in bytes of a text mesh. Tasks are few, as each costs Ray about as much as 5 MB do.
 FILE_WEIGHT, SLOWNESS = 100_000, {".step": 100, ".stp": 100, ".3mf": 5, ".7z": 10, ".gz": 4, ".h5": 10}
 TASKS, LIGHTEST_TASK, HEAVIEST_TASK = 24, 16 << 20, 256 << 20
+LARGEST_SURFACE = 170_000_000  # Vertices or faces: a Parquet value holds 2 GB.
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _guards = threading.local()
 
@@ -36,6 +38,8 @@ def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     facts = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
     facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
     if settings.meshes:
+        if max(len(geometry.vertices), len(geometry.faces)) > LARGEST_SURFACE:
+            raise MissingPiece("its surface is too large to store: prepare with meshes=false")
         unit = unit_mm(geometry, settings)
         vertices = (geometry.vertices - drawn.centre / unit) * (unit / drawn.size)
         vertices = np.clip(vertices, -_FLOAT32_MAX, _FLOAT32_MAX, out=vertices).astype("<f4")

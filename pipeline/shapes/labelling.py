@@ -31,6 +31,8 @@ class Labeller:
             _describe_labels(labels, labels_from or layout.name),
             _describe_splits(splits, splits_from or layout.name),
         ]
+        if self._choices["labels"] == "auto" and not any(labels) and all("/" in id for id in tree.ids):
+            notes[0] += " If the folders are classes, give labels=folders."
         return labels, splits, notes + tree.warnings
 
     def _column(

@@ -152,6 +152,8 @@ def folders(tree: Tree) -> Layout | None:
     varying = [level for level, names in enumerate(levels) if len(names) > 1]
     are_splits = [level for level in varying if all(name.lower() in SPLITS for name in levels[level])]
     others = [level for level in varying if level not in are_splits]
+    if not are_splits and levels[-1:] == [{"train"}]:
+        are_splits = [len(levels) - 1]
     if len(are_splits) > 1 or len(others) > 1:
         return None
     layout = Layout("the folders")

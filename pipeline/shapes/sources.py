@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
     id: str
     path: str  # below the source; empty for the source itself
-    member: int | None  # its place in the zip file at `path`
+    member: tuple[int, int] | None  # the stamp of the zip file at `path`, and its place there
     size: int
     stamp: int
 
@@ -86,7 +86,7 @@ def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) ->
     for file in files:
         name = prefix + names.path(file.filename)
         stamp = stamp_of(name, file.file_size, file.CRC)
-        entries.append(Entry(name, archive.path, places[id(file)], file.file_size, stamp))
+        entries.append(Entry(name, archive.path, (archive.stamp, places[id(file)]), file.file_size, stamp))
     return entries
 
 

@@ -64,8 +64,9 @@ class Walker:
         file = self.source / entry.path if entry.path else self.source
         allowance = Allowance(entry.size, self.settings)
         if entry.member is not None:
-            archive = _open_zip(file)
-            member = archive.infolist()[entry.member]
+            version, place = entry.member
+            archive = _open_zip(file, version)
+            member = archive.infolist()[place]
             read = partial(archives.read_zip_member, archive, member, self.settings)
             sibling = partial(self._zip_sibling, archive, member.filename)
             allowance = Allowance(member.compress_size, self.settings)
@@ -128,7 +129,7 @@ class Walker:
     def _unpack(self, prefix: str, suffix: str, stream: Any, allowance: Allowance, depth: int) -> None:
         # A glTF file's buffers may come before or after it, so both wait for the archive's end.
         held, room = dict[str, bytes](), self.settings.max_file_mb << 20
-        names = MemberNames() if prefix else MemberNames(self.source.name)
+        names, is_empty = MemberNames() if prefix else MemberNames(self.source.name), True
 
         def settle(id: str, size: int, read: Callable[[], bytes]) -> None:
             def sibling(relative: str) -> bytes:
@@ -137,8 +138,8 @@ class Walker:
             self._settle(id, partial(self._read, id, size, read, sibling, allowance, depth))
 
         def receive(name: str, size: int, read: Callable[[], bytes]) -> None:
-            nonlocal room
-            id = prefix + names.path(name)
+            nonlocal room, is_empty
+            id, is_empty = prefix + names.path(name), False
             if suffix_of(id) in (".gltf", ".bin") and 0 < size <= room:
                 held[id], room = read(), room - size
             else:
@@ -149,6 +150,8 @@ class Walker:
         finally:
             for id, data in held.items():
                 settle(id, len(data), partial(bytes, data))
+        if is_empty:
+            raise NotAShape("the archive is empty")
 
 
 def _beside(name: str, relative: str) -> str:
@@ -156,5 +159,6 @@ def _beside(name: str, relative: str) -> str:
 
 
 @lru_cache(maxsize=1)
-def _open_zip(file: Location) -> zipfile.ZipFile:
+def _open_zip(file: Location, version: int) -> zipfile.ZipFile:
+    """Kept for the next task, as a large archive's directory takes seconds to read."""
     return zipfile.ZipFile(open_file(file))

@@ -29,7 +29,7 @@ def test_inspect_gives_a_line_a_file(tmp_path, capfd, monkeypatch):
         capfd, "inspect", "a=b.glb", "cut.off", "a.mtl", "gone.stl", "in/", "in/a.zip", "--json"
     )
     reports = [json.loads(line) for line in out.splitlines()]
-    assert code == 0
+    assert code == 1
     assert reports[0] == {"path": "a=b.glb", "status": "ok", "reason": None} | {
         "extents": [1, 2, 4],
         "area": 28,
@@ -44,7 +44,9 @@ def test_inspect_gives_a_line_a_file(tmp_path, capfd, monkeypatch):
         ("in/a.zip/a.npy", "ok"),
         ("in/a.zip/a.npy", "ok"),
     ]
-    assert "raise max_faces" in run(capfd, "inspect", "a=b.glb", "max_faces=3")[1]
+    code, out, _ = run(capfd, "inspect", "a=b.glb", "max_faces=3")
+    assert code == 0
+    assert "raise max_faces" in out
 
 
 def test_prepare_prints_counts_causes_and_what_it_inferred(tmp_path, capfd, ray_up):

@@ -41,6 +41,7 @@ def test_a_changed_zip_file_costs_only_its_changed_members(build):
     build({"a.zip": files.zipped({"1.off": part(1), "2.off": part(2)})})
     summary, dataset = build({"a.zip": files.zipped({"0.off": part(0), "2.off": part(2)})})
     assert (summary.read, ids(dataset)) == (1, ["a.zip/0.off", "a.zip/2.off"])
+    assert dataset.catalogue["area"][0].as_py() == pytest.approx(28)
 
 
 @pytest.mark.parametrize("suffix", ["zip", "tar"])

@@ -28,6 +28,8 @@ def columns(dataset):
         ("a/train/1 a/Test/2 b/train/1 b/val/2", "a a b b", "train test train val"),
         ("top/train/a/1 top/train/b/1 top/test/a/2 top/test/b/2", "a b a b", "train train test test"),
         ("a.zip/a/1 a.zip/a/2 b.tar.gz/1 b.tar.gz/2", "a a b b", None),
+        ("a/train/1 a/train/2 b/train/1", "a a b", "train train train"),
+        ("a/test/1 a/test/2 b/test/1", "a a b", None),
         ("train/1 train/2 test/3", None, "train train test"),
         ("a/1 a/2 b/1 b/2 test/1 test/2", "a a b b test test", None),
         ("a/1 a/2 b/1 b/test/2", None, None),  # one stray test/

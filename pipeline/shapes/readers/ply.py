@@ -82,7 +82,9 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 def _packed(view: np.ndarray) -> np.ndarray:
     """Copied a column at a time, which is several times quicker for short unaligned rows."""
     return (
-        np.stack(view.T, axis=1, dtype=np.int64) if view.shape[1:] in ((3,), (4,)) else view.astype(np.int64)
+        np.stack(list(view.T), axis=1, dtype=np.int64)
+        if view.shape[1:] in ((3,), (4,))
+        else view.astype(np.int64)
     )
 
 

@@ -33,10 +33,20 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
         raise cut_short(f"{present:,} of {stated:,} triangles")
     if stated == 0 and spare:
         raise cut_short("it ends within a triangle")
-    count = stated or present  # Writers that stream leave the count at 0.
-    require_face_count(count, settings.max_faces)
-    corners = np.frombuffer(data, RECORD, count, HEADER_BYTES)["corners"]
-    return Geometry(np.ascontiguousarray(corners).reshape(-1, 3), np.arange(3 * count).reshape(-1, 3))
+    records = np.frombuffer(data, RECORD, present, HEADER_BYTES)
+    # Writers that stream leave the count at 0, or at a guess. Anything else that follows is not the part.
+    if stated and (spare or not _are_triangles(records[stated:])):
+        records = records[:stated]
+    require_face_count(len(records), settings.max_faces)
+    vertices = np.ascontiguousarray(records["corners"]).reshape(-1, 3)
+    return Geometry(vertices, np.arange(len(vertices), dtype=np.int32).reshape(-1, 3))
+
+
+def _are_triangles(records: np.ndarray) -> bool:
+    if len(records) == 0:
+        return True
+    lengths = np.linalg.norm(records["normal"].astype(float), axis=1)
+    return bool((((lengths == 0) | (np.abs(lengths - 1) < 0.01)) & records["corners"].any(axis=1)).all())
 
 
 def _read_text(text: bytes, settings: PrepareSettings) -> Geometry:

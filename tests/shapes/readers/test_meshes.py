@@ -56,10 +56,13 @@ def test_off_headers_and_colours(header):
     assert_measures(read("a.off", f"{header}\n{body}"))
 
 
-def test_stl_that_is_binary_under_a_text_header_or_has_no_count():
+def test_stl_that_is_binary_under_a_text_header_or_has_a_wrong_count():
     data = files.binary_stl()
     assert_measures(read("a.stl", b"solid Geh\xe4use\nfacet".ljust(80) + data[80:] + b"\n"))
-    assert_measures(read("a.stl", data[:80] + bytes(4) + data[84:]))
+    for count in (0, 5):
+        assert_measures(read("a.stl", data[:80] + count.to_bytes(4, "little") + data[84:]))
+    for padding in (bytes(100), b"some text " * 10):
+        assert len(read("a.stl", data + padding).faces) == 12
 
 
 def test_stl_with_two_solids_and_one_cut_in_the_second():
