@@ -37,7 +37,8 @@ def _bore(rng: Generator, radius: float) -> CrossSection:
 
 def bolt(rng: Generator) -> Manifold:
     length, head, height = rng.uniform(2.5, 12), rng.uniform(1.55, 2.1), rng.uniform(1.1, 2)
-    thread = np.linspace(-length, -length * rng.uniform(0.05, 0.6), 2 * _count(rng, 5, 9))
+    threaded, pitch = length * (1 - rng.uniform(0.05, 0.6)), 3.5 / _count(rng, 5, 9)
+    thread = pitch / 2 * np.arange(2 * int(threaded / pitch)) - length
     shank = [(0, -length), *((1 if i % 2 else 0.82, z) for i, z in enumerate(thread)), (1, 0)]
     style = rng.random()
     if style < 0.45:
