@@ -54,7 +54,7 @@ def _curve(title: str, values: np.ndarray) -> dict[str, Any]:
     step = 10 ** np.floor(np.log10(span / 2.5))
     step *= next(factor for factor in (1, 2, 5, 10) if factor * step >= span / 2.5)
     top = np.ceil((high or span) / step)
-    bottom = min(np.floor(low / step), max(top - np.ceil(span / step), 0))
+    bottom = min(np.floor(low / step), max(top - np.ceil(span / step), 0), top - 1)
     ticks = step * np.arange(bottom, top + 1)
 
     def height(of: np.ndarray) -> list[float]:

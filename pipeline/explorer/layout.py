@@ -59,7 +59,7 @@ def _beside_landmarks(features: np.ndarray, landmarks: np.ndarray, places: np.nd
     if len(features) <= LANDMARKS:
         return places[nearest]
     spread = np.sqrt(np.bincount(nearest, (offsets**2).sum(1)) / np.maximum(np.bincount(nearest), 1))
-    offsets /= np.maximum(spread[nearest], 1e-4)[:, None]
+    offsets /= np.maximum(spread[nearest], 1e-3)[:, None]  # The floor keeps rounding from parting copies.
     # Softly within one and a half reaches, so that an odd shape does not land on another island.
     offsets *= (reach[nearest] / np.sqrt(1 + (offsets**2).sum(1) / 1.5**2))[:, None]
     return places[nearest] + offsets

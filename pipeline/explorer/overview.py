@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.explorer.layout import lay_out
+from pipeline.explorer.templates import shortened
 
 MAP_STEPS = 100_000
+MAX_LEGEND = 40
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def map_data(table: pa.Table, descriptors: np.ndarray, rows: np.ndarray) -> dict
         "y": y.tolist(),
         "groups": shown["cluster"].to_numpy().tolist(),
         "labels": labels.tolist() if names else None,
-        "labelNames": names,
+        "legend": [shortened(name) for name in names] if len(names) <= MAX_LEGEND else [],
     }
 
 

@@ -1,7 +1,6 @@
-"""Shaded thumbnails, and the pose in which a shape is shown."""
+"""Shaded thumbnails."""
 
 import io
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -9,12 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.explorer import raster
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.pose import frames
 
 OVERSAMPLING = 2
 MARGIN = 0.05
-POSE_POINTS = 1024
-SQUARE = 0.9995  # the cosine beyond which one of a shape's own axes lies along one of its file's
 
 # From z up to the screen (y down, z towards the eye): a view from the front right, and above.
 VIEW = (Rotation.from_euler("zx", [-33, -60], degrees=True).as_matrix().T * [1, -1, 1]).astype(np.float32)
@@ -24,26 +20,6 @@ PALETTE = np.column_stack(
     [np.interp(range(raster.SHADES), [0, 85, 170, 255], channel) for channel in _STEEL.T]
     + [255 * (np.arange(raster.SHADES) > 0)]
 ).astype(np.uint8)
-
-
-def poses(points: np.ndarray, normals: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
-    """(shapes, 3, 3) rotations; `points @ pose` is how a shape is shown, with z up.
-
-    A shape that was drawn along the axes stays as it is. Any other lies flat in its canonical frame.
-    """
-    up = "xyz".index(settings["up"])
-    as_drawn = np.tile(np.roll(np.eye(3, dtype=np.float32), 2 - up, axis=1), (len(points), 1, 1))
-    if settings["pose"] != "any":
-        return as_drawn
-    points, normals = points[:, :POSE_POINTS], normals[:, :POSE_POINTS]
-    frame = frames(points, normals)
-    # The heavy end goes left, back and down, so that like parts face the same way.
-    posed = points @ frame
-    skew = (posed * posed * posed).mean(1) * [1, -1, 1]
-    signs = np.where(skew < 0, -1, 1).astype(np.float32)
-    signs[np.arange(len(signs)), np.abs(skew).argmin(1)] *= signs.prod(1)  # never a mirror image
-    square = np.abs(frame).max((1, 2)) > SQUARE
-    return np.where(square[:, None, None], as_drawn, frame * signs[:, None])
 
 
 def drawable(surface: Geometry | None, points: np.ndarray, normals: np.ndarray) -> Geometry:

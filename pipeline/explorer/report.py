@@ -9,7 +9,8 @@ import numpy as np
 from pipeline.descriptors.run import Run
 from pipeline.explorer import charts
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
-from pipeline.explorer.pictures import drawable, picture, poses
+from pipeline.explorer.pictures import drawable, picture
+from pipeline.explorer.posing import poses
 from pipeline.explorer.templates import WEB, shortened, templates
 
 REPORT = "report.html"

@@ -9,7 +9,6 @@ const CELL = 4;
 const PADDING = 56;
 const MAX_ZOOM = 500;
 const MAX_STRETCH = 1.8;
-const MAX_LEGEND = 20;
 const SETTLE_MS = 120;
 
 export class ShapeMap {
@@ -77,7 +76,7 @@ export class ShapeMap {
     const packed = packedColours(distinct.map(colourOf));
     const colours = new Map(distinct.map((number, i) => [number, packed[i]]));
     this.colours = Int32Array.from(numbers, (number) => colours.get(number));
-    const names = column === "labels" && distinct.length <= MAX_LEGEND ? this.data.labelNames : [];
+    const names = column === "labels" ? this.data.legend : [];
     const entries = names.map((name, number) => element("span", {}, swatch(number), name));
     this.root.querySelector(".legend").replaceChildren(...entries);
     this.redraw();
@@ -102,7 +101,9 @@ export class ShapeMap {
   // Pixels a unit, across and down. The axes mean nothing, so each may stretch a little to fill the view.
   get scale() {
     const sizes = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const fits = this.bounds.map(([low, high], axis) => Math.max(sizes[axis] - 2 * PADDING, 1) / Math.max(high - low, 1));
+    const fits = this.bounds.map(
+      ([low, high], axis) => Math.max(sizes[axis] - 2 * PADDING, 1) / Math.max(high - low, 1),
+    );
     return fits.map((fit) => this.zoom * Math.min(fit, MAX_STRETCH * Math.min(...fits)));
   }
 
@@ -110,7 +111,9 @@ export class ShapeMap {
   zoomBy(factor, dx = 0, dy = 0) {
     const before = this.scale;
     this.zoom = Math.min(MAX_ZOOM, Math.max(0.5, this.zoom * factor));
-    this.centre = [dx, dy].map((offset, axis) => this.centre[axis] + offset / before[axis] - offset / this.scale[axis]);
+    this.centre = [dx, dy].map(
+      (offset, axis) => this.centre[axis] + offset / before[axis] - offset / this.scale[axis],
+    );
     this.moved();
   }
 
@@ -145,7 +148,9 @@ export class ShapeMap {
     const before = this.pictures;
     this.pictures = new Map();
     if (!this.showPictures.checked) return;
-    const [columns, lines] = [this.canvas.clientWidth, this.canvas.clientHeight].map((n) => Math.ceil(n / CELL));
+    const [columns, lines] = [this.canvas.clientWidth, this.canvas.clientHeight].map((n) =>
+      Math.ceil(n / CELL),
+    );
     const taken = new Uint8Array(columns * lines);
     const reach = SPACING / CELL;
     const place = (point) => {
@@ -154,10 +159,17 @@ export class ShapeMap {
       if (column < 0 || column >= columns || taken[line * columns + column] !== 0) return;
       const src = this.pictureOf(point);
       if (!src) return;
-      this.pictures.set(point, before.get(point) ?? element("img", { src, fetchPriority: "low", onload: this.redraw }));
+      this.pictures.set(
+        point,
+        before.get(point) ?? element("img", { src, fetchPriority: "low", onload: this.redraw }),
+      );
       for (let near = Math.max(0, line - reach); near < Math.min(lines, line + reach); near++) {
         const half = Math.round(Math.sqrt(reach ** 2 - (near - line) ** 2));
-        taken.fill(1, near * columns + Math.max(0, column - half), near * columns + Math.min(columns, column + half));
+        taken.fill(
+          1,
+          near * columns + Math.max(0, column - half),
+          near * columns + Math.min(columns, column + half),
+        );
       }
     };
     if (this.marked.chosen >= 0) place(this.marked.chosen);
@@ -181,7 +193,8 @@ export class ShapeMap {
       context.stroke();
     };
     const paste = (point, image) => {
-      if (image?.naturalWidth) context.drawImage(image, x[point] - PICTURE / 2, y[point] - PICTURE / 2, PICTURE, PICTURE);
+      if (image?.naturalWidth)
+        context.drawImage(image, x[point] - PICTURE / 2, y[point] - PICTURE / 2, PICTURE, PICTURE);
     };
     for (const [point, image] of this.pictures) paste(point, image);
     Object.assign(context, { strokeStyle: "#2457d6", fillStyle: "#fff", lineWidth: 1.5 });

@@ -4,7 +4,9 @@ import { byId, colourOf } from "./dom.js";
 import { ShapeMap } from "./map.js";
 
 const data = JSON.parse(byId("map-data").textContent);
-const pictures = new Map([...document.querySelectorAll("img[data-row]")].map((img) => [+img.dataset.row, img.src]));
+const pictures = new Map(
+  [...document.querySelectorAll("img[data-row]")].map((img) => [+img.dataset.row, img.src]),
+);
 
 for (const dot of document.querySelectorAll(".swatch[data-group]")) {
   dot.style.background = colourOf(+dot.dataset.group);

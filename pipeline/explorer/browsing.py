@@ -1,0 +1,164 @@
+"""The answers to the app's questions about a collection. Shapes are named by row, never by path."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.descriptors.collection import Collection
+from pipeline.descriptors.duplicates import FILE as DUPLICATES
+from pipeline.descriptors.duplicates import Pair
+from pipeline.errors import UserError
+from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
+from pipeline.explorer.pictures import drawable, picture
+from pipeline.explorer.posing import poses
+from pipeline.explorer.scenes import Stage, encoded
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers import read_bytes
+from pipeline.shapes.sampling import sample, unit_mm
+
+Json = dict[str, Any]
+
+PAGE = 60
+MATCHES = 12
+EXAMPLES = 6
+PICTURE_SIDE = 160
+PICTURES_KEPT = 10_000  # about 4 kB each
+MAX_ON_MAP = 250_000
+
+
+def telling_part(ids: list[str]) -> int | None:
+    """Which part of these paths, counted from the end, tells them apart: not `model.obj`, if all have it."""
+    for part in range(1, 4):
+        if 2 * len({id.split("/")[-part:][0] for id in ids}) > len(ids):
+            return part
+    return None
+
+
+class Browser:
+    def __init__(self, collection: Collection) -> None:
+        self.collection = collection
+        self.table = collection.table
+        saved = collection.saved_groups()
+        self.regrouped = saved is not None
+        if saved is not None:
+            self.table = self.table.drop_columns("cluster").append_column("cluster", pa.array(saved))
+        self.groups = {group.number: group for group in find_groups(self.table, collection.descriptors)}
+        self._telling = telling_part(self.table["id"][:: len(self.table) // 1000 + 1].to_pylist())
+        self.picture = lru_cache(PICTURES_KEPT)(self._picture)
+        self._pairs_of = lru_cache(1)(lambda written: collection.duplicates())
+
+    def warm_up(self) -> None:
+        _ = self.map
+        self.similar(0, same_size=False)
+        self.critical_points(0)  # Imports torch.
+
+    def group_summaries(self) -> list[Json]:
+        return [
+            {
+                "number": group.number,
+                "size": len(group.rows),
+                "label": group.label,
+                "share": group.label_share,
+                "examples": group.examples(EXAMPLES).tolist(),
+            }
+            for group in self.groups.values()
+        ]
+
+    @cached_property
+    def map(self) -> Json:
+        return map_data(self.table, self.collection.descriptors, shuffled_rows(len(self.table))[:MAX_ON_MAP])
+
+    def shapes(self, group: int | None, name: str, start: int) -> Json:
+        """A page of a group's members, or else of the shapes whose id holds `name`."""
+        if group is None:
+            rows = np.flatnonzero(pc.match_substring(self.table["id"], name, ignore_case=True))
+        elif group in self.groups:
+            rows = self.groups[group].rows
+        else:
+            raise UserError(f"The run has no group {group}.")
+        return {
+            "total": len(rows),
+            "shapes": [self.shape(row) for row in rows[start : start + PAGE].tolist()],
+        }
+
+    def shape(self, row: int) -> Json:
+        id, group, label = (self.table[column][row].as_py() for column in ("id", "cluster", "label"))
+        name = id if self._telling is None else id.split("/")[-self._telling :][0]
+        return {"row": row, "id": id, "name": name, "group": group, "label": label}
+
+    def scene(self, row: int) -> Json:
+        surface, stage = self._staged(row)
+        return self.shape(row) | stage.scene(surface, self.table["size"][row].as_py())
+
+    def critical_points(self, row: int) -> Json:
+        points, normals = self.collection.cloud(row)
+        return self._marks(points, normals, self._staged(row)[1])
+
+    def similar(self, query: int | Geometry, same_size: bool) -> Json:
+        (result,) = self.collection.search([query], MATCHES, same_size=same_size)
+        matches = [
+            self.shape(match.row) | {"score": match.score, "deviation": match.deviation, "scale": match.scale}
+            for match in result.matches
+        ]
+        return {"matches": matches, "close": result.close}
+
+    def search_file(self, name: str, data: bytes, same_size: bool) -> Json:
+        """The file stays in memory, and no file that it names is opened."""
+        settings = self.collection.run.model.preprocessing
+        try:
+            geometry = read_bytes(name, data, settings)
+        except UserError as fault:
+            raise UserError(f"{name}: {fault}") from None
+        drawn = sample(geometry, settings)
+        in_mm = geometry.vertices * unit_mm(geometry, settings)
+        surface = Geometry((in_mm - drawn.centre) / drawn.size, geometry.faces)
+        stage = Stage.of(surface, self._pose(drawn.points, drawn.normals))
+        return self.similar(geometry, same_size) | {
+            "scene": {"name": name} | stage.scene(surface, drawn.size),
+            "critical": self._marks(drawn.points, drawn.normals, stage),
+        }
+
+    def duplicates(self, start: int) -> Json:
+        """A page of the pairs. The total is null until `shapecluster duplicates` has run."""
+        if (pairs := self._pairs()) is None:
+            return {"total": None, "pairs": []}
+        page = [
+            {"number": number, "a": self.shape(pair.row_a), "b": self.shape(pair.row_b), "kind": pair.kind}
+            for number, pair in enumerate(pairs[start : start + PAGE], start)
+        ]
+        return {"total": len(pairs), "pairs": page}
+
+    def pair(self, number: int) -> Json:
+        """Both shapes in one pose. A mirror image is shown as one, since that is how it differs."""
+        pairs = self._pairs() or []
+        if number >= len(pairs):
+            raise UserError(f"The run has no pair {number}.")
+        pair = pairs[number]
+        turn = pair.transform[:3, :3].T
+        turn = turn / np.abs(np.linalg.det(turn)) ** (1 / 3)
+        pose = turn @ self._pose(*self.collection.cloud(pair.row_a)) * [np.sign(np.linalg.det(turn)), 1, 1]
+        surface = self.collection.surface(pair.row_b)
+        second = Stage.of(surface, pose).scene(surface, self.table["size"][pair.row_b].as_py())
+        scenes = [self.scene(pair.row_a), self.shape(pair.row_b) | second]
+        return {"scenes": scenes, "deviation": pair.deviation, "kind": pair.kind, "scale": pair.scale}
+
+    def _pairs(self) -> list[Pair] | None:
+        return self._pairs_of((self.collection.run.location / DUPLICATES).info().mtime_ns)
+
+    def _picture(self, row: int) -> bytes:
+        cloud = self.collection.cloud(row)
+        return picture(drawable(self.collection.surface(row), *cloud), self._pose(*cloud), PICTURE_SIDE)
+
+    def _staged(self, row: int) -> tuple[Geometry, Stage]:
+        surface = self.collection.surface(row)
+        return surface, Stage.of(surface, self._pose(*self.collection.cloud(row)))
+
+    def _pose(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        return poses(points[None], normals[None], self.collection.run.metrics["settings"])[0]
+
+    def _marks(self, points: np.ndarray, normals: np.ndarray, stage: Stage) -> Json:
+        indices, _ = self.collection.run.model.critical_points(points, normals)
+        return {"points": encoded(stage.place(points[indices]), "<f4"), "count": len(indices)}

@@ -1,0 +1,72 @@
+"""What the browser's 3D view draws."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pipeline.descriptors.comparison.edges import Edges
+from pipeline.explorer.pictures import used_vertices
+from pipeline.shapes.cleaning import face_areas
+from pipeline.shapes.geometry import Geometry
+
+MAX_FACES = 300_000
+MAX_OUTLINED_FACES = 30_000
+MAX_POINTS = 100_000
+GRID_STEPS = 128  # in the radius of a mesh that is coarsened
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Takes a shape's coordinates to the view's: posed, centred, and within radius 1."""
+
+    pose: np.ndarray
+    centre: np.ndarray
+    radius: float
+    extents: np.ndarray
+
+    @classmethod
+    def of(cls, shape: Geometry, pose: np.ndarray) -> Self:
+        posed = pose.T @ shape.vertices[used_vertices(shape)].T
+        low, high = posed.min(1), posed.max(1)
+        centre = (low + high) / 2
+        return cls(pose, centre, float(np.linalg.norm(posed.T - centre, axis=1).max()), high - low)
+
+    def place(self, points: np.ndarray) -> np.ndarray:
+        return (points @ self.pose - self.centre) / self.radius
+
+    def scene(self, shape: Geometry, millimetres: float) -> dict[str, Any]:
+        """`millimetres` are in one of the shape's units."""
+        vertices, faces = self.place(shape.vertices), shape.faces
+        if shape.is_cloud and len(vertices) > MAX_POINTS:
+            vertices = np.random.default_rng(0).choice(vertices, MAX_POINTS, replace=False)
+        if len(faces) > MAX_FACES:
+            vertices, faces = _coarsened(vertices, faces)
+        return {
+            "vertices": encoded(vertices, "<f4"),
+            "faces": encoded(faces, "<u4"),
+            "edges": encoded(_creases(vertices, faces), "<u4")
+            if 0 < len(faces) <= MAX_OUTLINED_FACES
+            else "",
+            "extents": (self.extents * millimetres).tolist(),
+            "elements": len(shape.faces) or len(shape.vertices),
+        }
+
+
+def encoded(values: np.ndarray, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
+
+
+def _creases(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    faces = faces[face_areas(vertices, faces) > 0]
+    return np.stack([faces.ravel(), np.roll(faces, -1, axis=1).ravel()], axis=1)[Edges(vertices, faces).sharp]
+
+
+def _coarsened(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices in one cell of a grid become one of them."""
+    cells = np.rint((vertices.clip(-1, 1) + 1) * GRID_STEPS).astype(np.int32)
+    keys = np.ravel_multi_index(tuple(cells.T), (2 * GRID_STEPS + 1,) * 3)
+    _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
+    faces = merged[faces]
+    return vertices[kept], faces[(faces != np.roll(faces, 1, axis=1)).all(1)]

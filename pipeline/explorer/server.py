@@ -1,0 +1,53 @@
+"""Serves the explorer: on which address, and under which names."""
+
+import ipaddress
+import socket
+from contextlib import suppress
+from threading import Thread
+
+import uvicorn
+
+from pipeline.descriptors.collection import Collection
+from pipeline.errors import UserError
+from pipeline.explorer.browsing import Browser
+from pipeline.explorer.routes import build_app
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+HEADERS = [
+    ("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'; base-uri 'none'"),
+    ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+]
+
+
+class Explorer(uvicorn.Server):
+    """Listens as soon as it is made, so `url` may be opened before `serve_forever` is called."""
+
+    def __init__(self, collection: Collection, host: str, port: int, max_upload_mb: int) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._listener = socket.create_server((host, port), family=family)
+        except OSError as error:
+            raise UserError(
+                f"Cannot listen on {host} port {port}: {error.strerror}. Choose another --port or --host."
+            ) from None
+        bound, port = self._listener.getsockname()[:2]
+        address = ipaddress.ip_address(bound)
+        name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host.lower()
+        self.url, self.is_private = f"http://{name}:{port}/", address.is_loopback
+        self._browser = Browser(collection)
+        app = build_app(
+            self._browser, ["*"] if address.is_unspecified else [name, *LOOPBACK_NAMES], max_upload_mb
+        )
+        super().__init__(
+            uvicorn.Config(app, log_level="warning", headers=HEADERS, ws="none", timeout_graceful_shutdown=2)
+        )
+
+    def serve_forever(self) -> None:
+        Thread(target=self._warm_up, daemon=True).start()
+        self.run([self._listener])
+
+    def _warm_up(self) -> None:
+        """Do what would slow the first click. A fault is left for the request that meets it to report."""
+        with suppress(UserError, OSError):
+            self._browser.warm_up()

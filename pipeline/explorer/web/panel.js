@@ -1,0 +1,131 @@
+// The side panel: one shape or dropped file, its 3D view, and the shapes most like it.
+
+import { link, onlyView } from "./address.js";
+import { collection, newestOnly } from "./api.js";
+import { byId, counted, element, swatch } from "./dom.js";
+import { dimensions, tile } from "./tiles.js";
+import { Viewer } from "./viewer.js";
+
+const viewer = new Viewer(byId("view"));
+const [askScene, askSimilar, askCritical] = [newestOnly(), newestOnly(), newestOnly()];
+const [critical, sameSize] = [byId("critical"), byId("same-size")];
+
+// What is shown: {row} or {file}, with its critical points once they are known.
+let subject = null;
+let onMatches = () => {};
+
+export function whenMatched(callback) {
+  onMatches = callback;
+}
+
+export function showNothing() {
+  subject = null;
+  byId("subject").hidden = true;
+  byId("welcome").hidden = false;
+  onMatches(-1, []);
+}
+
+export function showShape(row) {
+  const shown = begin({ row });
+  onMatches(row, []);
+  search(shown);
+  askScene(`shapes/${row}/scene`).then((scene) => {
+    if (shown !== subject) return;
+    const group = element(
+      "a",
+      link({ ...onlyView("groups"), group: scene.group }),
+      swatch(scene.group),
+      `Group ${scene.group}`,
+    );
+    describe(scene, scene.id, group, scene.label);
+  });
+}
+
+export function showFile(file) {
+  const shown = begin({ file });
+  viewer.show(null);
+  byId("title").textContent = file.name;
+  byId("path").textContent = "Reading…";
+  byId("facts").replaceChildren();
+  onMatches(-1, []);
+  search(shown);
+}
+
+function begin(shown) {
+  subject = shown;
+  byId("subject").hidden = false;
+  byId("welcome").hidden = true;
+  byId("panel").scrollTop = 0;
+  return shown;
+}
+
+function describe(scene, path, ...facts) {
+  subject.described = true;
+  viewer.show(scene);
+  byId("title").textContent = scene.name;
+  byId("path").textContent = path === scene.name ? "" : path;
+  const size = counted(scene.elements, scene.faces ? "face" : "point");
+  const chips = [...facts, dimensions(scene), size].filter((fact) => fact != null);
+  byId("facts").replaceChildren(...chips.map((fact) => element("li", { className: "clipped" }, fact)));
+  showCritical();
+}
+
+async function search(shown) {
+  const { row, file } = shown;
+  const parameters = { same_size: sameSize.checked };
+  byId("verdict").hidden = true;
+  byId("matches").ariaBusy = true;
+  try {
+    if (file?.size > collection.maxUploadMb * 2 ** 20) throw new Error(collection.tooLarge);
+    const found = await (file
+      ? askSimilar("search", { ...parameters, name: file.name }, { method: "POST", body: file })
+      : askSimilar(`shapes/${row}/similar`, parameters));
+    if (shown !== subject) return;
+    if (file && !shown.described) {
+      shown.critical = found.critical;
+      describe(found.scene, "Your file, which is not added to the collection");
+    }
+    const nothing = found.matches.length
+      ? "Nothing is close. These are the least unlike it."
+      : "No other shape qualifies.";
+    showMatches(found.matches, found.close ? null : nothing);
+    onMatches(
+      row ?? -1,
+      found.matches.map((match) => match.row),
+    );
+  } catch (error) {
+    if (shown !== subject) return;
+    if (file && !shown.described) byId("path").textContent = "";
+    showMatches([], error.message);
+  }
+}
+
+// A close match has been laid over the query, so its gap is measured. Others have only a score.
+function likeness({ deviation, score }) {
+  if (deviation === null) return `score ${score.toFixed(2)}`;
+  return element(
+    "span",
+    { className: "close", title: "The typical gap once aligned, as a share of the radius" },
+    `${(100 * deviation).toFixed(1)}% apart`,
+  );
+}
+
+function showMatches(matches, verdict) {
+  Object.assign(byId("verdict"), { textContent: verdict, hidden: !verdict });
+  byId("matches").replaceChildren(...matches.map((match) => tile(match, likeness(match))));
+  byId("matches").ariaBusy = false;
+}
+
+async function showCritical() {
+  const shown = subject;
+  if (critical.checked && !shown.file) shown.critical ??= await askCritical(`shapes/${shown.row}/critical`);
+  if (shown !== subject) return;
+  const marks = critical.checked ? shown.critical : null;
+  viewer.showPoints(marks?.points);
+  byId("critical-note").textContent = marks
+    ? `The network's maxima lie on ${counted(marks.count, "point")}`
+    : "";
+}
+
+critical.onchange = showCritical;
+sameSize.onchange = () => search(subject);

@@ -1,0 +1,97 @@
+import io
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+
+from pipeline.config import PrepareSettings
+from pipeline.explorer import raster
+from pipeline.explorer.pictures import picture
+from pipeline.explorer.posing import poses
+from pipeline.explorer.scenes import MAX_FACES, Stage
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.parts import make_part, randomly_posed
+from pipeline.shapes.sampling import sample
+
+LEVEL = np.eye(3, dtype=np.float32)
+
+
+def pixels(shape):
+    return np.array(Image.open(io.BytesIO(picture(shape, LEVEL, 96))).convert("RGBA")).astype(int)
+
+
+def pose_of(shape, **settings):
+    drawn = sample(shape, PrepareSettings())
+    return poses(drawn.points[None], drawn.normals[None], {"pose": "any", "up": "z"} | settings)[0]
+
+
+def geometry(mesh):
+    return Geometry(np.array(mesh.vertices), np.array(mesh.faces))
+
+
+@pytest.mark.parametrize("pixels_at_once", [raster.PIXELS_AT_ONCE, 500])
+def test_the_buffer_matches_a_test_of_every_pixel_against_every_triangle(monkeypatch, pixels_at_once):
+    monkeypatch.setattr(raster, "PIXELS_AT_ONCE", pixels_at_once)
+    rng, side = np.random.default_rng(0), 48
+    corners = rng.uniform(8, 40, (60, 1, 3)) + rng.uniform(-8, 8, (60, 3, 3)) * rng.uniform(0, 1, (60, 1, 1))
+    corners = corners.astype(np.float32)
+    centres = np.stack(
+        [*np.meshgrid(np.arange(side) + 0.5, np.arange(side) + 0.5), np.ones((side, side))], -1
+    )
+    weights = centres @ np.linalg.inv(np.dstack([corners[:, :, :2], np.ones((60, 3))]))[:, None]
+    depths = np.where((weights >= 0).all(-1), (weights * corners[:, None, None, :, 2]).sum(-1), 0)
+
+    kept = raster.covering_faces(corners.reshape(-1, 3).T, np.arange(180).reshape(-1, 3))[:, 0] // 3
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    depth, shade = raster.unpack(
+        raster.draw_triangles(corners[kept], normals[kept], kept.astype(np.int32) + 1, side)
+    )
+    assert len(kept) < 60
+    assert depth == pytest.approx(depths.max(0), abs=0.01)
+    assert (shade == np.where(depths.any(0), depths.argmax(0) + 1, 0)).all()
+
+
+def test_a_hole_shows_through_a_mesh_and_a_cloud():
+    ring = geometry(trimesh.creation.annulus(0.6, 1, 0.05))
+    drawn = sample(ring, PrepareSettings())
+    for shape in (ring, Geometry(drawn.points, normals=drawn.normals)):
+        opacity = pixels(shape)[..., 3]
+        assert opacity[48, 48] == opacity[0, 0] == 0
+        assert opacity[46:50, 10:18].mean() > 200
+
+
+def test_winding_and_stray_vertices_do_not_change_a_picture():
+    part = make_part("gear", np.random.default_rng(0))
+    untidy = Geometry(np.vstack([part.vertices, [1e9, 0, 0]]), part.faces[:, ::-1])
+    assert np.abs(pixels(part) - pixels(untidy)).mean() < 0.5
+
+
+@pytest.mark.parametrize("family", ["plate", "bracket", "housing", "shaft", "nut"])
+def test_a_turned_part_is_laid_flat_and_keeps_its_dimensions(family):
+    rng = np.random.default_rng(0)
+    part = make_part(family, rng)
+    turned = randomly_posed(part, rng)
+    pose = pose_of(turned)
+    assert np.linalg.det(pose) == pytest.approx(1, abs=1e-5)
+    assert sorted(Stage.of(turned, pose).extents) == pytest.approx(
+        sorted(np.ptp(part.vertices, axis=0)), rel=0.01
+    )
+
+
+def test_a_shape_drawn_along_the_axes_stands_as_drawn():
+    tower = geometry(trimesh.creation.box((1, 5, 2)))
+    assert Stage.of(tower, pose_of(tower)).extents == pytest.approx([1, 5, 2])
+    assert Stage.of(tower, pose_of(tower, up="y")).extents[2] == pytest.approx(5)
+
+
+def test_a_scene_outlines_creases_only_and_coarsens_a_huge_mesh():
+    def count(mesh, part, bytes_each):
+        shape = geometry(mesh)
+        return len(Stage.of(shape, LEVEL).scene(shape, 1)[part]) * 3 // 4 // bytes_each
+
+    assert count(trimesh.creation.box(), "edges", 8) == 2 * 12
+    ball = trimesh.creation.uv_sphere(count=(200, 400))
+    assert count(trimesh.creation.icosphere(), "edges", 8) == 0
+    assert len(ball.faces) > MAX_FACES
+    assert 10_000 < count(ball, "faces", 12) < 0.8 * len(ball.faces)
