@@ -22,8 +22,9 @@ PARTIAL_SUFFIX = ".partial"
 
 @cache
 def _s3() -> fs.FileSystem:
-    # Credentials, region and AWS_ENDPOINT_URL come from the environment, as for the AWS tools.
-    return fs.S3FileSystem()
+    # pyarrow finds credentials and region as the AWS tools do, but not their endpoint.
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(endpoint_override=endpoint or None)
 
 
 @dataclass(frozen=True)
