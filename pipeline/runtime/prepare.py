@@ -8,6 +8,7 @@ from typing import Any
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
+from pipeline.runtime.sharing import shared_places
 from pipeline.shapes.building import Place, Progress, Summary, build_dataset
 from pipeline.shapes.publishing import Task
 
@@ -19,8 +20,8 @@ def prepare(
     progress: Progress = lambda phase, done, total: None,
     skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
-    """Ray is started only if there is something to do."""
-    with ExitStack() as stack:
+    """An embedded Ray is started only if there is something to do."""
+    with shared_places([source], [dataset]), ExitStack() as stack:
 
         def execute(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
             from pipeline.runtime.session import ray_session

@@ -1,7 +1,8 @@
-"""The CSV files that `labels=` and `split=` name."""
+"""The files that `labels=` and `split=` name."""
 
 import csv
 import io
+import json
 import re
 from typing import Literal
 from unicodedata import normalize
@@ -34,6 +35,14 @@ def rows_of(content: bytes) -> list[list[str]]:
         raise UserError(f"it is not a CSV file ({error})") from None
 
 
+def taxonomy(content: bytes) -> dict[str, str]:
+    """The first name of each synset in ShapeNet's taxonomy.json."""
+    try:
+        return {synset["synsetId"]: synset["name"].split(",")[0] for synset in json.loads(content)}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise UserError("it is not ShapeNet's taxonomy") from None
+
+
 class Annotations:
     """A value for each shape that the file names: by id, by the id's last parts, or without the suffix."""
 
@@ -45,7 +54,9 @@ class Annotations:
             file = Location.of(place)
             if not file.info().is_file:
                 raise UserError("give auto, none, folders, or a CSV file that exists")
-            for key, value in _pairs(rows_of(file.read_bytes()), _VALUE_TITLES[setting]):
+            content, is_json = file.read_bytes(), file.name.lower().endswith(".json")
+            pairs = taxonomy(content).items() if is_json else _pairs(rows_of(content), _VALUE_TITLES[setting])
+            for key, value in pairs:
                 spelling = spellings.setdefault(normalize("NFKC", value).casefold(), value)
                 self._add(key, spelling if setting == "labels" else _split(key, value))
         except UserError as error:

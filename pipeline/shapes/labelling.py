@@ -31,7 +31,7 @@ class Labeller:
             _describe_labels(labels, labels_from or layout.name),
             _describe_splits(splits, splits_from or layout.name),
         ]
-        if self._choices["labels"] == "auto" and not any(labels) and all("/" in id for id in tree.ids):
+        if self._choices["labels"] == "auto" and not any(labels) and _have_shared_folders(tree.ids):
             notes[0] += " If the folders are classes, give labels=folders."
         return labels, splits, notes + tree.warnings
 
@@ -46,6 +46,10 @@ class Labeller:
                 raise UserError(f"{name}=folders: no shape lies in such a folder. One id is '{ids[0]}'.")
             return column, "the folders"
         return (choice == "auto" and inferred) or [None] * len(ids), None
+
+
+def _have_shared_folders(ids: list[str]) -> bool:
+    return 1 < len(set(layouts.forced_labels(ids)) - {None}) <= len(ids) // 2
 
 
 def _describe_labels(labels: Column, origin: str) -> str:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pipeline.errors import UserError
-from pipeline.shapes.annotations import SPLITS, rows_of
+from pipeline.shapes.annotations import SPLITS, rows_of, taxonomy
 from pipeline.shapes.archives import UNPACKERS
 from pipeline.shapes.readers import CLOUD_SETS, suffix_of
 
 Column = list[str | None]
+_RANKS = {None: 0, "train": 0, "val": 1, "test": 2}
 
 
 @dataclass
@@ -27,17 +28,21 @@ class Tree:
     def parsed(self, pattern: str, parse: Callable[[str, bytes], dict[str, str]]) -> dict[str, str]:
         """What the sidecars with such a name say. A damaged one costs its names, not the run."""
         found: dict[str, str] = {}
-        for id, content in self.sidecars.items():
-            if re.fullmatch(pattern, name := id.rpartition("/")[2].lower()):
+        # Later files win, so that a shape in two lists is never trained on.
+        named = {id: id.rpartition("/")[2].lower() for id in self.sidecars}
+        for id, name in sorted(named.items(), key=lambda item: _RANKS[_split_in(item[1])]):
+            if re.fullmatch(pattern, name):
                 try:
-                    found |= parse(name, content)
+                    found |= parse(name, self.sidecars[id])
                 except (ValueError, LookupError, TypeError, AttributeError, UserError):
                     self.warnings.append(f"{id} could not be read, so it gives no classes or splits.")
         return found
 
     @cached_property
     def synset_names(self) -> dict[str, str]:
-        return self.parsed(r".*taxonomy\.json", _taxonomy) | self.parsed(r"synsetoffset.*", _part_categories)
+        return self.parsed(r".*taxonomy\.json", lambda _, content: taxonomy(content)) | self.parsed(
+            r"synsetoffset.*", _part_categories
+        )
 
 
 @dataclass
@@ -45,14 +50,6 @@ class Layout:
     name: str
     labels: Column | None = None
     splits: Column | None = None
-
-
-def _taxonomy(name: str, content: bytes) -> dict[str, str]:
-    # The mirror on Hugging Face nests the same facts under "metadata".
-    synsets = json.loads(content)
-    if "metadata" in synsets[0]:
-        return {s["metadata"]["name"]: s["metadata"]["label"].split(",")[0] for s in synsets}
-    return {synset["synsetId"]: synset["name"].split(",")[0] for synset in synsets}
 
 
 def _part_categories(name: str, content: bytes) -> dict[str, str]:

@@ -5,7 +5,7 @@ import re
 from pipeline.shapes.archives import UNPACKERS
 from pipeline.shapes.readers import suffix_of
 
-_ABC = re.compile(r"(\d{8})_[0-9a-f]{24}_(?:trimesh|step|stl2?)_(\d{3})\.(obj|stl|step)")
+_ABC = re.compile(r"(?:.*/)?(\d{8})/\1_[0-9a-f]{24}_(?:trimesh|step|stl2?)_(\d{3})\.(obj|stl|step)")
 _ABC_PREFERENCE = ("obj", "stl", "step")
 _FAUST = re.compile(r"(.*)(scans|registrations)/tr_(?:scan|reg)_(\d{3})\.ply")
 _IN_ARCHIVE = re.compile(f".*(?:{'|'.join(map(re.escape, UNPACKERS))})/(.*)", re.I)
@@ -24,7 +24,7 @@ def find_twins(ids: list[str], hashes: list[str]) -> dict[str, str]:
 
 def version_of(id: str) -> tuple[tuple[str, ...], int] | None:
     """Which shape of a public set this is, and how far down the forms that it comes in."""
-    if abc := _ABC.fullmatch(id.rpartition("/")[2]):
+    if abc := _ABC.fullmatch(id):
         return (abc[1], abc[2]), _ABC_PREFERENCE.index(suffix_of(id)[1:])
     if id.endswith(".ply") and (faust := _FAUST.fullmatch(id)):
         return (faust[1], faust[3]), faust[2] == "scans"

@@ -63,6 +63,15 @@ def test_shapenet_core(build, model, is_zipped):
     assert "could not be read" in " ".join(build({"taxonomy.json": TAXONOMY[:30]})[0].notes)
 
 
+def test_shapenet_files_that_lie_outside_the_source(build, tmp_path):
+    files.write_tree(
+        tmp_path, {"taxonomy.json": TAXONOMY, "all.csv": ALL_CSV.replace("0,aa,test", "0,cc,test")}
+    )
+    tree = {f"{model}/model.obj": files.obj() for model in ("02691156/cc", "03001627/bb")}
+    _, dataset = build(tree, labels=str(tmp_path / "taxonomy.json"), split=str(tmp_path / "all.csv"))
+    assert columns(dataset) == [["airplane", "chair"], ["test", "val"]]
+
+
 def test_shapenet_part(build):
     cloud = "".join(f"{x} {y} {z} 0 0 1 12.0\n" for x, y, z in CORNERS)
     tree = {
@@ -70,7 +79,7 @@ def test_shapenet_part(build):
         "04379243/b.txt": cloud,
         "synsetoffset2category.txt": "Skateboard\t04225987\nTable\t04379243",
     }
-    tree |= {"train_test_split/shuffled_train_file_list.json": '["shape_data/04225987/a"]'}
+    tree |= {"train_test_split/shuffled_train_file_list.json": '["shape_data/04225987/a", "x/04379243/b"]'}
     tree |= {"train_test_split/shuffled_test_file_list.json": '["shape_data/04379243/b"]'}
     _, dataset = build({"part.zip": files.zipped({f"benchmark/{name}": text for name, text in tree.items()})})
     assert columns(dataset) == [["Skateboard", "Table"], ["train", "test"]]
