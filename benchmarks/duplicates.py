@@ -9,6 +9,7 @@ share a name up to its first `+` are copies.
 """
 
 import csv
+import os
 import subprocess
 import sys
 import time
@@ -58,7 +59,7 @@ def plant(folder: Path, files: int) -> None:
 
 
 def score(run: Path) -> None:
-    start = time.perf_counter()
+    start, used = time.perf_counter(), os.times().children_user
     subprocess.run([sys.executable, "-m", "pipeline", "duplicates", run], check=True, capture_output=True)
     seconds, ids, sets = time.perf_counter() - start, Run.open(run).table["id"].to_pylist(), defaultdict(list)
     for id in ids:
@@ -67,7 +68,9 @@ def score(run: Path) -> None:
     with (run / "duplicates.csv").open(newline="") as file:
         found = {frozenset((row["a"], row["b"])) for row in csv.DictReader(file)}
     right = len(found & truth)
-    print(f"{len(ids):,} shapes, {len(truth):,} planted pairs, {seconds:.1f} s")
+    print(
+        f"{len(ids):,} shapes, {len(truth):,} planted pairs, {seconds:.1f} s, {os.times().children_user - used:.1f} s of CPU"
+    )
     print(f"precision {right / len(found):.4f}, recall {right / len(truth):.4f}")
     for pair in islice(found ^ truth, 20):
         print("  missed" if pair in truth else "  not planted", *sorted(pair))

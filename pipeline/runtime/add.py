@@ -11,6 +11,7 @@ from pipeline.config import PrepareSettings
 from pipeline.descriptors import adding
 from pipeline.descriptors.run import Run
 from pipeline.runtime.prepare import on_ray_data, prepare
+from pipeline.runtime.sharing import require_lasting, shared_places
 from pipeline.shapes.building import Place, Progress, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.sources import scan
@@ -40,8 +41,10 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
     def start_ray() -> None:
         from pipeline.runtime.session import ray_session
 
+        stack.enter_context(shared_places([], [run]))
         stack.enter_context(ray_session())
 
+    require_lasting(Location.of(run))
     with ExitStack() as stack:
         return adding.add(run, source, overrides, build, describe)
 

@@ -6,16 +6,18 @@ import numpy as np
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-import pipeline
+from pipeline.descriptors.describer import Describer
+from pipeline.descriptors.model import Model
 
 
 class DescriptorModel(PythonModel):
+    # MLflow reads a hint on the input as a schema, and has none for clouds of several sizes.
     _skip_type_hint_validation = True
 
     def load_context(self, context: Any) -> None:
-        self.describer = pipeline.load_model(context.artifacts["model"])
+        self.describer = Describer(Model.load(context.artifacts["model"]))
 
-    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
+    def predict(self, context: Any, model_input, params: Any = None) -> np.ndarray:  # type: ignore[no-untyped-def]
         """One cloud (n x 3, or n x 6 with normals) or several. Never paths, as it may be served."""
         several = not hasattr(model_input, "columns") and np.ndim(model_input[0]) == 2
         return self.describer.describe(

@@ -9,15 +9,24 @@ from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 
 from pipeline.errors import UserError
-from pipeline.shapes.building import Place
 from pipeline.storage import Location
 
 NAME = "model"
 # The package's code is logged with the model; describing a cloud needs only these beside it.
-NEEDED = ("filelock", "libigl", "numpy", "omegaconf", "pyarrow", "pydantic", "safetensors", "scipy", "torch")
+NEEDED = (
+    "mapbox-earcut",
+    "numpy",
+    "omegaconf",
+    "pyarrow",
+    "pydantic",
+    "safetensors",
+    "scipy",
+    "torch",
+    "xxhash",
+)
 
 
-def log_model(tracking_uri: str, mlflow_run_id: str, model_folder: Place) -> str:
+def log_model(tracking_uri: str, mlflow_run_id: str, model_folder: Path | Location) -> str:
     """Returns its `models:/` URI. `runs:/<run>/model` names it too."""
     client, model = mlflow.MlflowClient(tracking_uri), Location.of(model_folder)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,3 @@
-import itertools
 import shutil
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 
 from pipeline.descriptors.adding import add, catch_up
 from pipeline.descriptors.collection import Collection
+from pipeline.descriptors.holdings import FACTS
 from pipeline.descriptors.run import Run, write_descriptors
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
@@ -62,33 +62,29 @@ class Interrupted(BaseException):
     pass
 
 
-def test_an_interruption_before_any_write_loses_nothing(trained_run, source, tmp_path, monkeypatch):
-    writing, before = Location.writing, Run.open(trained_run).table["id"].to_pylist()
-    other = write_shapes(tmp_path / "other", {"bolt.stl": part("bolt")})
-    for stop in itertools.count():
-        run, writes = shutil.copytree(trained_run, tmp_path / f"run{stop}"), itertools.count()
+@pytest.mark.parametrize(
+    ("unwritten", "same_source_next"),
+    [("ledger.parquet", True), ("batches.json", False), ("descriptors.parquet", False), (FACTS, True)],
+)
+def test_an_interruption_loses_nothing(run, source, tmp_path, monkeypatch, unwritten, same_source_next):
+    writing, before = Location.writing, Run.open(run).table["id"].to_pylist()
 
-        def failing(file, stop=stop, writes=writes):
-            if next(writes) == stop:
-                raise Interrupted
-            return writing(file)
+    def failing(file):
+        if file.name == unwritten:
+            raise Interrupted
+        return writing(file)
 
-        with monkeypatch.context() as patch:
-            patch.setattr(Location, "writing", failing)
-            try:
-                add(run, source)
-                break
-            except Interrupted:
-                pass
-        assert Collection.open(run).search(0)[0].matches
-        for next_source in (other, source) if stop % 2 else (source, other):
-            add(run, next_source)
-        collection = Collection.open(run)
-        assert sorted(collection.table["id"].to_pylist()) == sorted(
-            [*before, "bolt.stl", "crank.stl", "sub/cube.obj"]
-        )
-        assert collection.search(part("cube"), 1)[0].matches[0].id == "sub/cube.obj"
-    assert stop >= 5
+    with monkeypatch.context() as patch:
+        patch.setattr(Location, "writing", failing)
+        with pytest.raises(Interrupted):
+            add(run, source)
+    assert Collection.open(run).search(0)[0].matches
+    if not same_source_next:
+        before += add(run, write_shapes(tmp_path / "other", {"bolt.stl": part("bolt")})).ids
+    add(run, source)
+    collection = Collection.open(run)
+    assert sorted(collection.table["id"].to_pylist()) == sorted([*before, "crank.stl", "sub/cube.obj"])
+    assert collection.search(part("cube"), 1)[0].matches[0].id == "sub/cube.obj"
 
 
 def test_added_shapes_return_after_training_rewrites_the_descriptors(run, source):

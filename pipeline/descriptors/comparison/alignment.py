@@ -1,15 +1,21 @@
 """Moves points onto a surface. A pose is a 4 x 4 matrix that turns, mirrors, scales and shifts."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.descriptors.comparison.moments import lengths
 from pipeline.descriptors.comparison.surface import Surface
 
-Rounds = Sequence[tuple[int, int]]  # For each round: how many poses stay in, and how many points judge them.
 DAMPING = 1e-5
 LONGEST_STEP = 0.3
+
+
+class Round(NamedTuple):
+    poses: int  # How many of the best are still in.
+    points: int  # How many points judge them.
+    worthwhile: float = np.inf  # With no error below this, it is the last.
 
 
 def poses_of(turns: np.ndarray, scale: float = 1.0) -> np.ndarray:
@@ -32,20 +38,19 @@ def errors(points: np.ndarray, fixed: Surface, poses: np.ndarray) -> np.ndarray:
 
 
 def align(
-    points: np.ndarray, fixed: Surface, poses: np.ndarray, rounds: Rounds, scaling: bool, hopeless: float
+    points: np.ndarray, fixed: Surface, poses: np.ndarray, rounds: Sequence[Round], scaling: bool
 ) -> tuple[np.ndarray, float]:
     """The best pose and its error before the last step, by iterated closest points.
 
-    Every round moves each pose one step and drops the worst, so that many can start. It ends early
-    when, two steps in, none has an error below `hopeless`.
+    Every round moves each pose one step and drops the worst, so that many can start.
     """
-    for number, (kept, count) in enumerate(rounds):
+    for kept, count, worthwhile in rounds:
         poses = poses[:kept]
         placed = moved(points[:count], poses)
         offsets = fixed.offsets(placed)
         error = _root_mean_square(offsets)
         poses = (_steps(placed, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[np.argsort(error)]
-        if number >= 2 and error.min() > hopeless:
+        if error.min() > worthwhile:
             break
     return poses[0], float(error.min())
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.descriptors.comparison import alignment
+from pipeline.descriptors.comparison.alignment import Round
 from pipeline.descriptors.comparison.deviation import measure
 from pipeline.descriptors.comparison.moments import lengths
 from pipeline.descriptors.comparison.starts import corner_spins, every_spin, likely_turns
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import COARSEST_FACETS, Tolerance
 
-FIRST_ROUNDS = [(32, 24), (6, 64), (2, 128), (1, 256), (1, 256)]
-RETRY_ROUNDS = [(8, 48), (3, 64), (1, 128), (1, 128)]
+RETRY_ROUNDS = [Round(8, 48), Round(3, 64), Round(1, 128), Round(1, 128)]
+UNLIKE = 0.05  # In radii: a typical gap beyond the tolerance that no misplaced feature explains.
 RETRIES = 5
 SPIN_ERROR = 0.02  # In radii: how far half a degree may move a point.
 SAME_SIZE = 0.025
@@ -97,8 +98,9 @@ class _Search:
         pose = self._in_phase(starts[0])
         if (verdict := measure(moving, fixed, pose, self.tolerance)).witnesses is None:
             return verdict.deviation, pose
-        pose, error = alignment.align(points, fixed, starts, FIRST_ROUNDS, self.scaling, 0.05 + self.loosest)
-        if error > 0.05 + self.loosest:
+        rounds = [Round(32, 24), Round(6, 64), Round(2, 128, UNLIKE + self.loosest), Round(1, 256)]
+        pose, error = alignment.align(points, fixed, starts, rounds, self.scaling)
+        if error > UNLIKE + self.loosest:
             return None
         starts = np.concatenate(
             [starts, alignment.poses_of(every_spin(moving, fixed, self.handedness), self.scale)]
@@ -120,7 +122,7 @@ class _Search:
             if len(hopeful) == 0:
                 return None
             judges = np.concatenate([witnesses, points])
-            pose, _ = alignment.align(judges, fixed, hopeful, RETRY_ROUNDS, self.scaling, np.inf)
+            pose, _ = alignment.align(judges, fixed, hopeful, RETRY_ROUNDS, self.scaling)
             if alignment.errors(witnesses, fixed, pose[None])[0] > self.loosest:
                 return None
         return None

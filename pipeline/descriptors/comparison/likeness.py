@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from pipeline.descriptors.comparison.alignment import align, errors, moved, poses_of, scale_of
+from pipeline.descriptors.comparison.alignment import Round, align, errors, moved, poses_of, scale_of
 from pipeline.descriptors.comparison.moments import lengths
 from pipeline.descriptors.comparison.starts import likely_turns
 from pipeline.descriptors.comparison.surface import Surface
 
 CLOSE = 0.1  # In radii. A part and the same part a third longer are about this far apart.
-ROUNDS = [(16, 24), (4, 64), (2, 96), (1, 192)]
-JUDGED_BY = 512
+FINE = 0.03  # Smaller gaps are measured with more care.
+ROUNDS = [Round(16, 24, 2 * CLOSE), Round(4, 64, 1.3 * CLOSE), Round(2, 96, FINE), Round(1, 192)]
+FINE_POINTS, ROUGH_POINTS = 512, 160
 PROPORTION_WEIGHT = 0.1
 
 
@@ -28,10 +29,10 @@ def gap(query: Surface, stored: Surface) -> float:
         return np.inf
     points = stored.vertices
     starts = poses_of(likely_turns(stored, query, None))
-    pose, error = align(points, query, starts, ROUNDS, scaling=True, hopeless=CLOSE)
-    if error > CLOSE:
+    pose, error = align(points, query, starts, ROUNDS, scaling=True)
+    if np.hypot(error, proportions) > 1.1 * CLOSE:
         return np.inf
-    outward = errors(points[-JUDGED_BY:], query, pose[None])[0]
+    outward = errors(points[-(FINE_POINTS if error < FINE else ROUGH_POINTS) :], query, pose[None])[0]
     back = lengths(stored.offsets(moved(query.sample[0][:128], np.linalg.inv(pose))))
     missing = np.sqrt(np.mean(np.maximum(back - stored.spacing / 2, 0) ** 2)) * scale_of(pose)
     total = float(np.linalg.norm([outward, missing, proportions]))
