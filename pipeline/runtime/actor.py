@@ -1,7 +1,5 @@
 """The Ray actor that runs k-means. It never imports torch, whose CUDA libraries clash with those of faiss."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,7 +7,8 @@ import ray
 
 from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
 from pipeline.errors import UserError
-from pipeline.runtime.placement import GPU_OF_WORKER, Placement
+from pipeline.runtime.nodes import on_node
+from pipeline.runtime.placement import GPU_OF_WORKER
 
 LONGEST_SECONDS = 4 * 3600
 
@@ -32,18 +31,16 @@ class Clusterer:
         return self._step(request)
 
 
-@contextmanager
-def clustering_actor(clusterer: str, placement: Placement) -> Iterator[ClusterStep]:
-    """Yields a function that any process of the cluster can call."""
-    # It reserves no CPU: it computes only while the workers, who hold them all, wait for it.
+def start_clusterer(clusterer: str, threads: int, on_gpu: bool) -> ClusterStep:
+    """On the caller's node, so that the features reach it through shared memory. It ends with the caller."""
     actor_class = ray.remote(
-        num_cpus=0, num_gpus=(1 - GPU_OF_WORKER) * placement.on_gpu, max_restarts=-1, max_task_retries=3
+        num_cpus=0,  # It computes only while the workers, who hold the cores, wait for it.
+        num_gpus=(1 - GPU_OF_WORKER) * on_gpu,
+        max_restarts=-1,
+        max_task_retries=3,
+        scheduling_strategy=on_node(),
     )(Clusterer)
-    actor = actor_class.remote(clusterer, placement.cpus * placement.workers, placement.on_gpu)
-    try:
-        yield partial(_ask, actor)
-    finally:
-        ray.kill(actor)
+    return partial(_ask, actor_class.remote(clusterer, threads, on_gpu))
 
 
 def _ask(actor: Any, request: Request) -> PseudoLabels:

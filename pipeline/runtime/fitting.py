@@ -1,7 +1,10 @@
 """Carries out an assignment on Ray Train, going on from the checkpoint when a worker or node is lost."""
 
+import errno
 import logging
+import time
 from dataclasses import dataclass
+from typing import Any
 
 import ray
 import ray.train
@@ -9,12 +12,18 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipeline.errors import UserError
-from pipeline.runtime.actor import clustering_actor
 from pipeline.runtime.assignment import Assignment
+from pipeline.runtime.nodes import answering_nodes, live_nodes
 from pipeline.runtime.placement import GPU_OF_WORKER, Placement
 from pipeline.runtime.worker import work
 
 SCRATCH = ".ray-train"
+# Each starts a process that we have no use for: workers read their own shards, and a job's end frees them.
+UNUSED_CALLBACKS = ("DatasetsCallback", "PlacementGroupCleanerCallback")
+NO_ROOM_TO_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+SECONDS_FOR_NEW_NODES = 900
+SECONDS_IN_QUEUE = 3600
+log = logging.getLogger(__name__)
 
 
 class _SharedGpus(Backend):
@@ -30,47 +39,101 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
-def live_nodes() -> list[dict[str, float]]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+class _Trainer(DataParallelTrainer):
+    def _create_default_callbacks(self) -> list[Any]:
+        callbacks = super()._create_default_callbacks()
+        return [callback for callback in callbacks if type(callback).__name__ not in UNUSED_CALLBACKS]
+
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's own would turn Ctrl-C into a success."""
 
 
 def fit(assignment: Assignment) -> None:
     """Ray must be up. Restarts are made here, not by Ray Train, which would also retry a user's mistake."""
     settings = assignment.settings
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    for attempt in range(settings.restarts + 1):
-        placement = Placement.of(settings, live_nodes(), shrink=attempt > 0)
-        if placement.workers > assignment.plan.shapes:
-            raise UserError(f"{assignment.plan.shapes} shapes are too few for workers={placement.workers}.")
+    placement, failures = Placement.of(settings, live_nodes()), 0
+    while True:
+        try:
+            return _fit_when_free(assignment, placement)
+        except ray.train.TrainingFailedError as error:
+            cause, failures = _cause_of(error), failures + 1
+        except ray.exceptions.RayError as error:  # The controller itself, whose cores are not given back.
+            raise _given_up(f"Ray Train failed: {error}") from None
+        if failures > settings.restarts:
+            raise _given_up(f"Training failed with restarts={settings.restarts} used up: {cause}")
+        placement = _what_is_left(assignment)
+        log.warning(
+            f"A worker was lost. Going on from the last checkpoint with workers={placement.workers} "
+            f"(restart {failures} of {settings.restarts})."
+        )
+
+
+def _given_up(why: str) -> UserError:
+    return UserError(f"{why.strip()}\nThe same command resumes from the last checkpoint.")
+
+
+def _cause_of(error: Exception) -> str:
+    """Raises what no restart would mend."""
+    causes = list(getattr(error, "worker_failures", {}).values()) or [error]
+    for cause in causes:
+        if isinstance(cause, UserError):
+            raise UserError(str(cause)) from None
+        if isinstance(cause, OSError) and cause.errno in NO_ROOM_TO_WRITE:
+            raise _given_up(f"There is no room to write: {cause}") from None
+    # When one worker fails, the others' collectives raise RuntimeError.
+    first = min(causes, key=lambda cause: isinstance(cause, RuntimeError))
+    return f"{type(first).__name__}: {first}"
+
+
+def _what_is_left(assignment: Assignment) -> Placement:
+    """If the last node that could train is gone, Kubernetes or the autoscaler may bring another."""
+    nodes, deadline, told = answering_nodes(), time.monotonic() + SECONDS_FOR_NEW_NODES, False
+    while True:
+        try:
+            return Placement.of(assignment.settings, nodes, shrink=True)
+        except UserError as error:
+            if time.monotonic() > deadline:
+                raise _given_up(f"No node is left to train on. {error}") from None
+        if not told:
+            log.warning(
+                f"No node is left to train on. Waiting {SECONDS_FOR_NEW_NODES // 60} minutes for one."
+            )
+        time.sleep(2)
+        nodes, told = live_nodes(), True
+
+
+def _fit_when_free(assignment: Assignment, placement: Placement) -> None:
+    deadline = time.monotonic() + SECONDS_IN_QUEUE
+    while time.monotonic() < deadline:
         try:
             return _fit_once(assignment, placement)
-        except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
-            causes = list(getattr(error, "worker_failures", {}).values()) or [error]
-            if mistakes := [cause for cause in causes if isinstance(cause, UserError)]:
-                raise UserError(str(mistakes[0])) from None
-    raise UserError(
-        f"Training failed {settings.restarts + 1} times, last with: {str(causes[0]).strip()}\n"
-        "The same command resumes from the last checkpoint."
-    )
+        except ray.train.ControllerError as error:
+            if type(error.controller_failure).__name__ != "WorkerGroupStartupTimeoutError":
+                raise
+        placement = Placement.of(assignment.settings, live_nodes(), shrink=True)
+        log.warning(f"Waiting for other jobs to free {placement.workers} x {placement.cpus} cores.")
+    raise _given_up("Other jobs held the cluster for an hour. Lower workers or threads, or add nodes.")
 
 
 def _fit_once(assignment: Assignment, placement: Placement) -> None:
+    if placement.workers > assignment.plan.shapes:
+        raise UserError(f"{assignment.plan.shapes} shapes are too few for workers={placement.workers}.")
     run = assignment.run
-    (run / SCRATCH).delete_folder()
     resources = {"CPU": placement.cpus} | ({"GPU": GPU_OF_WORKER} if placement.on_gpu else {})
-    with clustering_actor(assignment.settings.clusterer, placement) as cluster:
-        DataParallelTrainer(
-            work,
-            train_loop_config={"assignment": ray.put(assignment), "placement": placement, "cluster": cluster},
-            backend_config=_OwnProcessGroup(),
-            scaling_config=ray.train.ScalingConfig(
-                num_workers=placement.workers, use_gpu=placement.on_gpu, resources_per_worker=resources
-            ),
-            run_config=ray.train.RunConfig(
-                name=SCRATCH,
-                storage_path=run.path,
-                storage_filesystem=run.filesystem,
-                failure_config=ray.train.FailureConfig(max_failures=0, controller_failure_limit=0),
-            ),
-        ).fit()
+    (run / SCRATCH).delete_folder()
+    _Trainer(
+        work,
+        train_loop_config={"assignment": ray.put(assignment), "placement": placement},
+        backend_config=_OwnProcessGroup(),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=placement.workers, use_gpu=placement.on_gpu, resources_per_worker=resources
+        ),
+        run_config=ray.train.RunConfig(
+            name=SCRATCH,
+            storage_path=run.path,
+            storage_filesystem=run.filesystem,
+            failure_config=ray.train.FailureConfig(max_failures=0, controller_failure_limit=0),
+        ),
+    ).fit()
     (run / SCRATCH).delete_folder()

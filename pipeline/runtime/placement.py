@@ -10,6 +10,9 @@ from pipeline.errors import UserError
 # The rest of a card is the k-means actor's. More than half keeps two workers off one card.
 GPU_OF_WORKER = 0.75
 MOST_CPUS_BESIDE_A_GPU = 4
+# What a worker, with its share of the actor and of Ray Train, needs before it holds any shapes.
+MEMORY_OF_WORKER = 1.5 * 2**30
+Nodes = list[dict[str, float]]  # each live node's resources
 
 
 @dataclass(frozen=True)
@@ -19,28 +22,37 @@ class Placement:
     on_gpu: bool
 
     @classmethod
-    def of(cls, settings: RuntimeSettings, nodes: list[dict[str, float]], shrink: bool = False) -> Placement:
-        """`nodes` holds each live node's resources. With `shrink`, fewer workers than asked for will do."""
+    def of(cls, settings: RuntimeSettings, nodes: Nodes, shrink: bool = False, runs: int = 1) -> Placement:
+        """With `shrink`, fewer workers than asked for will do. As many as `runs` share the cluster."""
         gpus = sum(int(node.get("GPU", 0)) for node in nodes)
         if settings.device == "cuda" and not gpus:
             raise UserError("device=cuda, but Ray sees no GPU. Use device=cpu, or add a GPU node.")
         on_gpu = gpus > 0 and settings.device != "cpu"
-
-        def room(cpus: int) -> int:
-            fitting = [int(node.get("CPU", 0)) // cpus for node in nodes]
-            if on_gpu:
-                fitting = [min(fit, int(node.get("GPU", 0))) for fit, node in zip(fitting, nodes)]
-            return sum(fitting)
-
-        most = room(settings.threads or 1)
-        workers = settings.workers or (most if on_gpu else 1)
+        most = _room(nodes, settings.threads or 1, on_gpu)
+        workers = settings.workers or (max(most // runs, 1) if on_gpu else 1)
         if most == 0 or (workers > most and not shrink):
             each = f"{'a GPU and ' * on_gpu}{settings.threads or 1} CPU"
             raise UserError(
-                f"workers={max(workers, 1)} cannot be placed: each needs {each}, and {most} fit. "
+                f"workers={workers} cannot be placed: each needs {each}, and {most} fit. "
                 "Lower workers or threads, or add nodes."
             )
         workers = min(workers, most)
+        together = workers * min(runs, cls(workers, settings.threads or 1, on_gpu).at_once(nodes))
         largest = MOST_CPUS_BESIDE_A_GPU if on_gpu else max(int(node.get("CPU", 0)) for node in nodes)
-        cpus = settings.threads or max(cpus for cpus in range(1, largest + 1) if room(cpus) >= workers)
-        return cls(workers, cpus, on_gpu)
+        fitting = (cpus for cpus in range(1, largest + 1) if _room(nodes, cpus, on_gpu) >= together)
+        return cls(workers, settings.threads or max(fitting), on_gpu)
+
+    def at_once(self, nodes: Nodes) -> int:
+        """How many runs like this fit side by side."""
+        room = sum(
+            min(_room([node], self.cpus, self.on_gpu), max(node.get("memory", 0) // MEMORY_OF_WORKER, 1))
+            for node in nodes
+        )
+        return max(int(room) // self.workers, 1)
+
+
+def _room(nodes: Nodes, cpus: int, on_gpu: bool) -> int:
+    fitting = [int(node.get("CPU", 0)) // cpus for node in nodes]
+    if on_gpu:
+        fitting = [min(fit, int(node.get("GPU", 0))) for fit, node in zip(fitting, nodes)]
+    return sum(fitting)

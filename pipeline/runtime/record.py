@@ -44,7 +44,9 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
         _refuse(run, [f"other data (fingerprint {before['fingerprint']}, not {record['fingerprint']})"])
     if before and before["trained_on"] != record["trained_on"]:
         _refuse(run, ["another split"])
-    return (before or {}) | record
+    # A run that was stopped before its first checkpoint keeps its entry in MLflow, if it is the same run.
+    stored = before or (layout.Run(run).record if (run / layout.RECORD).exists() else {})
+    return stored | record if before or record.items() <= stored.items() else record
 
 
 def _refuse(run: Location, differences: list[str]) -> None:

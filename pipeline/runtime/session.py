@@ -3,12 +3,17 @@
 import logging
 import os
 import secrets
+import signal
+import socket
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 
 from pipeline.errors import UserError
@@ -17,6 +22,9 @@ from pipeline.runtime.offline import is_embedded
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 # What workers still need from the real home: S3 and MLflow credentials, and `pip install --user`.
 SHARED_WITH_WORKERS = (".aws", ".mlflow", ".local", ".cache")
+# With no dashboard, nothing reads these.
+NO_MONITORING = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0}
+CONNECT_SECONDS = 5
 
 
 @contextmanager
@@ -25,25 +33,59 @@ def ray_session() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    with _embedded() if is_embedded() else _joined(os.environ["RAY_ADDRESS"]):
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        yield
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS={address} reaches a cluster from outside: send the command there with "
+            "`ray job submit`. On one of its nodes, use RAY_ADDRESS=auto; unset it to run on this machine."
+        )
+    host, _, port = address.rpartition(":")
+    try:
+        if port.isdigit():  # Ray itself would keep trying for minutes.
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+        ray.init(**QUIET)
+    except ray.exceptions.AuthenticationError:
+        raise UserError(f"The Ray cluster at {address} wants its token: set RAY_AUTH_TOKEN.") from None
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UserError(f"Cannot join a Ray cluster at RAY_ADDRESS={address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    me = psutil.Process()
+    others, started = set(me.children()), None
     with tempfile.TemporaryDirectory(prefix="shapecluster-") as home:
         try:
-            if is_embedded():
-                _start_embedded(Path(home))
-            else:
-                _join_cluster()
+            _start(Path(home))
+            started = set(me.children()) - others
             yield
         finally:
-            ray.shutdown()
+            # Ray's workers and agents would outlive it by some seconds.
+            roots = started or set(me.children()) - others
+            processes = [*roots]
+            for root in roots:
+                with suppress(psutil.NoSuchProcess):
+                    processes += root.children(recursive=True)
+            try:
+                ray.shutdown()
+            finally:
+                for process in processes:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
 
 
-def _join_cluster() -> None:
-    try:
-        ray.init(**QUIET)
-    except ConnectionError as error:
-        raise UserError(f"No Ray cluster answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}.") from error
-
-
-def _start_embedded(home: Path) -> None:
+def _start(home: Path) -> None:
     # Ray asks the cloud metadata addresses unless it finds this file in its home.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     real_home = Path.home()
@@ -51,8 +93,10 @@ def _start_embedded(home: Path) -> None:
         if (real_home / name).exists():
             (home / name).symlink_to(real_home / name)
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
+    ray._private.worker._worker_logs_enabled = False  # `log_to_driver` lets the raylet's notices through.
     os.environ["HOME"] = str(home)
     try:
-        ray.init(address="local", include_dashboard=False, **QUIET)
+        ray.init(address="local", include_dashboard=False, _system_config=dict(NO_MONITORING), **QUIET)
     finally:
         os.environ["HOME"] = str(real_home)

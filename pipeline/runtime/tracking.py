@@ -1,157 +1,218 @@
-"""A run's entry in MLflow. Only the driver talks to MLflow, so training never waits for it."""
+"""Entries in MLflow. Only the driver talks to it, so training never waits for it."""
 
+import logging
 import os
+import sqlite3
 import tempfile
+import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from pyarrow.fs import copy_files
 from sqlalchemy.exc import SQLAlchemyError
 
-from pipeline.config import RuntimeSettings
 from pipeline.descriptors import run as layout
 from pipeline.errors import UserError
 from pipeline.runtime.mlflow_model import log_model
+from pipeline.runtime.store import SQLITE, Store
+from pipeline.storage import Location
 
-SQLITE = "sqlite:///"
 FAILURES = (MlflowException, SQLAlchemyError, OSError)
 ARTIFACTS = (layout.DESCRIPTORS, layout.METRICS, "report.html")
 METRICS_AT_ONCE = 1000
+SECONDS_TO_COME_BACK = 30
 # Without it, the UI opens an experiment in its view for language models.
 TRAINING_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}
-
-
-def tracking_uri(settings: RuntimeSettings) -> str:
-    uri = settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
-    return SQLITE + os.path.abspath(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else uri
+log = logging.getLogger(__name__)
 
 
 class Experiment:
-    """Opening it proves that the store answers."""
+    """Opening it proves that the store works."""
 
-    def __init__(self, settings: RuntimeSettings) -> None:
-        self.uri = tracking_uri(settings)
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
         try:
-            with _impatience():
-                self.client = MlflowClient(self.uri)
-                self.id = self._find_or_create(settings.experiment)
+            if store.file and not store.file.exists():
+                _create_database(store.file)
+            self.client = MlflowClient(store.uri)
+            self.id = self._find_or_create(name)
         except (*FAILURES, ImportError) as error:
-            cause = str(error).replace(urlsplit(self.uri).password or "\0", "***").splitlines()[0][:300]
-            raise UserError(f"MLflow at {self} cannot be used: {cause}") from None
+            raise UserError(f"MLflow at {store} cannot be used: {self.cause(error)}") from None
 
-    def __str__(self) -> str:
-        password = urlsplit(self.uri).password
-        return self.uri.replace(f":{password}@", ":***@") if password else self.uri
+    def cause(self, error: Exception) -> str:
+        return self.store.masked(str(error)).partition("\n")[0][:300]
 
     def _find_or_create(self, name: str) -> str:
         if not (found := self.client.get_experiment_by_name(name)):
             # Beside the database, not in whichever folder the command happens to be run from.
-            beside = Path(self.uri.removeprefix(SQLITE)).with_name("mlruns")
-            artifacts = beside.as_uri() if self.uri.startswith(SQLITE) else None
-            return self.client.create_experiment(name, artifacts, TRAINING_EXPERIMENT)
+            artifacts = Path(self.store.file.path).with_name("mlruns").as_uri() if self.store.file else None
+            try:
+                return self.client.create_experiment(name, artifacts, TRAINING_EXPERIMENT)
+            except MlflowException:
+                if not (found := self.client.get_experiment_by_name(name)):  # Another command was quicker.
+                    raise
         if found.lifecycle_stage != "active":
             raise MlflowException(f"the experiment '{name}' was deleted: restore it, or set experiment=")
         return found.experiment_id
 
 
-class Tracker:
+def _create_database(file: Location) -> None:
+    """Whole or not at all: MLflow cannot open one whose making was interrupted, or is still under way."""
+    with tempfile.TemporaryDirectory() as scratch:
+        MlflowClient(f"{SQLITE}{scratch}/new.db")
+        with closing(sqlite3.connect(f"{scratch}/new.db")) as database:
+            content = database.serialize()
+    partial = file.parent / f".{file.name}.{os.getpid()}"
+    partial.write_bytes(content)
+    if not file.exists():
+        os.replace(partial.path, file.path)
+    partial.delete()
+
+
+class Entry:
+    """One MLflow run. Its id is kept in a JSON file, so that a resumed command goes on with it."""
+
     def __init__(
         self,
         experiment: Experiment,
-        run_id: str | None,
-        name: str,
+        file: Location,
+        record: dict[str, Any],
         params: Mapping[str, Any],
-        tags: dict[str, str],
+        tags: Mapping[str, Any],
     ) -> None:
-        """Goes on with `run_id` if this store has it."""
-        self.experiment, self._client = experiment, experiment.client
-        entry = None
-        with suppress(MlflowException):
-            entry = self._client.get_run(run_id) if run_id else None
-        if entry is None or entry.info.lifecycle_stage != "active":
-            entry = self._client.create_run(experiment.id, run_name=name, tags=tags)
-            self._client.log_batch(entry.info.run_id, params=[Param(k, str(v)) for k, v in params.items()])
-        self.run_id: str = entry.info.run_id
-        self.is_complete = entry.info.status == "FINISHED"
-        self._logged = max(
-            (point.step for point in self._client.get_metric_history(self.run_id, "loss")), default=0
-        )
-        if not self.is_complete:
-            self._client.update_run(self.run_id, status="RUNNING")
+        self.experiment, self.client = experiment, experiment.client
+        self.run_id: str = record.get("mlflow_run", "")
+        self.is_open = self.was_finished = False
+        self._file, self._record, self._params, self._tags = file, record, params, tags
+        self._turn = threading.Lock()
+        file.write_json(record)
 
-    def catch_up(self, epochs: list[dict[str, float]]) -> None:
-        """Log the epochs that MLflow lacks. While it is down they wait in the run's folder."""
-        with suppress(*FAILURES), _impatience():
-            self._log_epochs(epochs)
+    def attempt(self, send: Callable[[], None]) -> str | None:
+        """Why it failed, if it did."""
+        if self.experiment.store.is_down():
+            return "it does not answer"
+        with self._turn:
+            try:
+                if not self.is_open:
+                    self._open()
+                send()
+            except FAILURES as error:
+                return self.experiment.cause(error)
+        return None
 
-    def complete(self, run: layout.Run) -> None:
-        metrics = run.metrics
-        try:
-            self._log_epochs(metrics["epochs"])
-            final = {f"total_seconds_{phase}": seconds for phase, seconds in metrics["seconds"].items()}
-            for name, score in metrics["scores"].items():
-                # The last epoch's effective rank, of the clustered features, has the plain name.
-                name = "descriptor_rank" if name == "effective_rank" else name
-                final |= {name: score["trained"], f"untrained_{name}": score["untrained"]}
-            self._log([(name, value, self._logged) for name, value in final.items()])
-            tags = {name: metrics["settings"][name] for name in ("workers", "device")}
-            tags |= {"kmeans_device": metrics["kmeans_device"], "warnings": " ".join(metrics["warnings"])}
-            for name, value in tags.items():
-                self._client.set_tag(self.run_id, name, value)
-            self._log_artifacts(run)
-            log_model(self.experiment.uri, self.run_id, run.location / layout.MODEL)
-            self._client.set_terminated(self.run_id)
-        except FAILURES as error:
-            raise UserError(
-                f"The run in {run.location} is whole, but MLflow at {self.experiment} did not take it "
-                f"({type(error).__name__}). The same command sends it again, without training."
-            ) from None
+    def deliver(self, send: Callable[[], None]) -> None:
+        """The last word. The results are safe in their folder, so failing to send them fails nothing."""
+        deadline = time.monotonic() + SECONDS_TO_COME_BACK
+        while (fault := self.attempt(send)) and time.monotonic() < deadline:
+            time.sleep(3)
+        if fault:
+            log.warning(
+                f"{self._file.parent} is whole, but MLflow at {self.experiment.store} has not taken it: "
+                f"{fault}. The same command sends it, without training again."
+            )
 
-    def abandon(self, status: str) -> None:
-        with suppress(*FAILURES), _impatience():
-            self._client.set_terminated(self.run_id, status)
+    def abandon(self, error: BaseException) -> None:
+        def send() -> None:
+            self.set_tags({"error": str(error)[:1000]} if isinstance(error, Exception) else {})
+            self.client.set_terminated(self.run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
 
-    def _log_epochs(self, epochs: list[dict[str, float]]) -> None:
-        self._log(
-            [
-                (name, value, int(figures["epoch"]))
-                for figures in epochs[self._logged :]
-                for name, value in figures.items()
-                if name != "epoch"
-            ]
-        )
-        self._logged = max(self._logged, len(epochs))
+        # On the side, so that Ctrl-C does not wait long for a server that hangs.
+        sender = threading.Thread(target=self.attempt, args=[send], daemon=True)
+        sender.start()
+        sender.join(5)
 
-    def _log(self, points: list[tuple[str, float, int]]) -> None:
+    def set_tags(self, tags: Mapping[str, Any]) -> None:
+        self.client.log_batch(self.run_id, tags=[RunTag(name, str(value)) for name, value in tags.items()])
+
+    def log_metrics(self, points: Iterable[tuple[str, float, int]]) -> None:
         metrics = [Metric(name, value, int(time.time() * 1000), step) for name, value, step in points]
         for start in range(0, len(metrics), METRICS_AT_ONCE):
-            self._client.log_batch(self.run_id, metrics[start : start + METRICS_AT_ONCE])
+            self.client.log_batch(self.run_id, metrics[start : start + METRICS_AT_ONCE])
 
-    def _log_artifacts(self, run: layout.Run) -> None:
-        from pyarrow.fs import copy_files
-
+    def log_files(self, names: Iterable[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            for file in (run.location / name for name in ARTIFACTS):
+            for file in (self._file.parent / name for name in names):
                 local = file.path if file.is_local else f"{folder}/{file.name}"
                 if not file.is_local:
                     copy_files(file.path, local, source_filesystem=file.filesystem)
-                self._client.log_artifact(self.run_id, local)
+                self.client.log_artifact(self.run_id, local)
+
+    def _open(self) -> None:
+        found = self._stored()
+        if found is None or found.info.lifecycle_stage != "active":
+            found = self.client.create_run(self.experiment.id, run_name=self._file.parent.name)
+            self.run_id = found.info.run_id
+            self._file.write_json(self._record | {"mlflow_run": self.run_id})
+        self.was_finished = found.info.status == "FINISHED"
+        params = [
+            Param(key, str(value)) for key, value in self._params.items() if key not in found.data.params
+        ]
+        self.client.log_batch(self.run_id, params=params)
+        self.set_tags(self._tags)
+        if not self.was_finished:
+            self.client.update_run(self.run_id, status="RUNNING")
+        if "error" in found.data.tags:
+            self.client.delete_tag(self.run_id, "error")
+        self.is_open = True
+
+    def _stored(self) -> Any:
+        try:
+            return self.client.get_run(self.run_id) if self.run_id else None
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+        return None
 
 
-@contextmanager
-def _impatience() -> Iterator[None]:
-    """By default one call to a server that is down blocks for four minutes."""
-    quick = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
-    added = {name: value for name, value in quick.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
+class Tracker(Entry):
+    """A training run's entry."""
+
+    _logged: int | None = None  # epochs
+    _saving_a_model = threading.Lock()  # MLflow does it through global state.
+
+    def catch_up(self, epochs: list[dict[str, float]]) -> None:
+        """Log the epochs that MLflow lacks. While it is down they wait in the run's folder."""
+        if self._logged is None or self._logged < len(epochs):
+            self.attempt(lambda: self._log_epochs(epochs))
+
+    def complete(self, run: layout.Run, is_new: bool) -> None:
+        self.deliver(lambda: self._log_results(run) if is_new or not self.was_finished else None)
+
+    def _log_results(self, run: layout.Run) -> None:
+        metrics = run.metrics
+        self._log_epochs(metrics["epochs"])
+        final = {f"total_seconds_{phase}": seconds for phase, seconds in metrics["seconds"].items()}
+        for name, score in metrics["scores"].items():
+            name = metric_name(name)
+            final |= {name: score["trained"], f"untrained_{name}": score["untrained"]}
+        self.log_metrics((name, value, len(metrics["epochs"])) for name, value in final.items())
+        tags = {name: metrics["settings"][name] for name in ("workers", "device")}
+        tags["kmeans_device"] = metrics["kmeans_device"]
+        self.set_tags(tags | ({"warnings": " ".join(metrics["warnings"])} if metrics["warnings"] else {}))
+        self.log_files(ARTIFACTS)
+        with self._saving_a_model:
+            log_model(self.experiment.store.uri, self.run_id, run.location / layout.MODEL)
+        self.client.set_terminated(self.run_id)
+
+    def _log_epochs(self, epochs: list[dict[str, float]]) -> None:
+        if self._logged is None:
+            history = self.client.get_metric_history(self.run_id, "loss")
+            self._logged = max((point.step for point in history), default=0)
+        self.log_metrics(
+            (name, value, int(figures["epoch"]))
+            for figures in epochs[self._logged :]
+            for name, value in figures.items()
+            if name != "epoch"
+        )
+        self._logged = max(self._logged, len(epochs))
+
+
+def metric_name(score: str) -> str:
+    """Each epoch's effective rank, of the clustered features, has the plain name."""
+    return "descriptor_rank" if score == "effective_rank" else score

@@ -1,25 +1,34 @@
 """The main job, as the driver sees it: check, prepare, train on Ray, report, and track it all."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from pipeline.config import PrepareSettings, Settings
 from pipeline.descriptors import run as layout
 from pipeline.descriptors.adding import catch_up
+from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.runtime import progress
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.placement import Placement
 from pipeline.runtime.record import begun_with, record_of
-from pipeline.runtime.tracking import Experiment, Tracker
+from pipeline.runtime.sharing import require_lasting, shared_places
+from pipeline.runtime.store import Store
 from pipeline.shapes.building import Place, require_unchanged
 from pipeline.shapes.dataset import Dataset
-from pipeline.storage import Location
+from pipeline.storage import PARTIAL_SUFFIX, Location
 from pipeline.training.plan import Plan
 
-POLL_SECONDS = 0.5
+if TYPE_CHECKING:
+    from pipeline.runtime.tracking import Experiment, Tracker
+
+SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_LOGS = 0.5, 3.0
 Watch = Callable[[progress.Progress, Plan], None]
 Prepare = Callable[[Place, Place, PrepareSettings], object]
 
@@ -33,59 +42,102 @@ class Outcome:
 
 def run_all(source: Place, run: Place, settings: Settings, prepare: Prepare, watch: Watch) -> Outcome:
     """`prepare` into the run's folder, then train."""
-    dataset = Location.of(run) / "dataset"
+    source, location = Location.of(source), Location.of(run)
+    if not source.exists():
+        raise UserError(f"{source} does not exist.")
 
-    def make_dataset(begun: bool) -> Dataset:
-        (require_unchanged if begun else prepare)(source, dataset, settings)
-        return Dataset.open(dataset)
+    def assign(begun: bool) -> Assignment:
+        (require_unchanged if begun else prepare)(source, location / "dataset", settings)
+        return Assignment.of(location, Dataset.open(location / "dataset"), settings)
 
-    return _train(make_dataset, Location.of(run), settings, watch, {})
+    return _train(source, location, settings, assign, watch)
 
 
-def train(
-    dataset: Place, run: Place, settings: Settings, watch: Watch, tags: dict[str, str] | None = None
-) -> Outcome:
+def train(dataset: Place, run: Place, settings: Settings, watch: Watch) -> Outcome:
     """Begins a run, resumes it, or finishes whatever is left of it."""
-    opened = Dataset.open(dataset)
-    Assignment.of(Location.of(run), opened, settings)  # A mistake shows before Ray starts.
-    return _train(lambda begun: opened, Location.of(run), settings, watch, tags or {})
+    assignment = Assignment.of(Location.of(run), Dataset.open(dataset), settings)
+    require_lasting(assignment.dataset.location)  # The run will need it for search.
+    return _train(assignment.dataset.location, assignment.run, settings, lambda begun: assignment, watch)
 
 
 def _train(
-    get_dataset: Callable[[bool], Dataset],
-    location: Location,
-    settings: Settings,
-    watch: Watch,
-    tags: dict[str, str],
+    source: Location, run: Location, settings: Settings, assign: Callable[[bool], Assignment], watch: Watch
 ) -> Outcome:
-    with sole_writer(location), ExitStack() as ray_up:
-        before = begun_with(location, settings)
-        experiment = Experiment(settings)
-        was_trained = (location / layout.METRICS).exists()
-        if not was_trained:
-            from pipeline.runtime.fitting import fit, live_nodes
-            from pipeline.runtime.session import ray_session
+    require_lasting(run)
+    store = Store.of(settings, run)
+    store.require_up()
+    with shared_places([source], [run], store.file), sole_writer(run), ExitStack() as ray_up:
+        # Whatever can be refused without Ray is refused before it starts.
+        if before := begun_with(run, settings):
+            record_of(assignment := assign(True), before)
+        experiment = start_services(store, [settings], None if is_trained(run) else ray_up)
 
-            ray_up.enter_context(ray_session())
-            Placement.of(settings, live_nodes())
-        assignment = Assignment.of(location, get_dataset(before is not None), settings)
-        record = record_of(assignment, before)
-        facts = {"shapes": assignment.plan.shapes, "fingerprint": record["fingerprint"]}
-        tags = tags | {"run": location.uri, "dataset": assignment.dataset.location.uri}
-        params = assignment.settings_in_effect() | facts
-        tracker = Tracker(experiment, record.get("mlflow_run"), location.name, params, tags)
-        (location / layout.RECORD).write_json(record | {"mlflow_run": tracker.run_id})
-        try:
-            if not was_trained:
-                with _following(assignment, tracker, watch):
-                    fit(assignment)
-                ray_up.close()
-            if not tracker.is_complete:
-                tracker.complete(finish(location))
-        except BaseException as error:
-            tracker.abandon("FAILED" if isinstance(error, Exception) else "KILLED")
-            raise
-    return Outcome(layout.Run.open(location), str(experiment), was_trained)
+        def fit_and_stop_ray(assignment: Assignment) -> None:
+            from pipeline.runtime.fitting import fit
+
+            fit(assignment)
+            ray_up.close()
+
+        return see_through(
+            assignment if before else assign(False), before, experiment, fit_and_stop_ray, watch
+        )
+
+
+def is_trained(run: Location) -> bool:
+    return (run / layout.METRICS).exists()
+
+
+def start_services(store: Store, settings: list[Settings], ray_up: ExitStack | None) -> Experiment:
+    """Opens MLflow, and meanwhile starts Ray in `ray_up` and checks that each of the runs can be placed."""
+
+    def open_experiment() -> Experiment:
+        from pipeline.runtime.tracking import Experiment
+
+        return Experiment(store, settings[0].experiment)
+
+    if ray_up is None:
+        return open_experiment()
+    # Before the thread starts: two that import one library at once may see half of it.
+    from pipeline.runtime.nodes import live_nodes
+    from pipeline.runtime.session import ray_session
+
+    with ThreadPoolExecutor() as aside:
+        experiment = aside.submit(open_experiment)
+        ray_up.enter_context(ray_session())
+        nodes = live_nodes()
+        for each in settings:
+            Placement.of(each, nodes)
+    return experiment.result()
+
+
+def see_through(
+    assignment: Assignment,
+    before: dict[str, Any] | None,
+    experiment: Experiment,
+    fit: Callable[[Assignment], None],
+    watch: Watch | None,
+    tags: dict[str, str] | None = None,
+) -> Outcome:
+    """Does what is left of a run. The caller holds its lock."""
+    from pipeline.runtime.tracking import Tracker
+
+    run, record = assignment.run, record_of(assignment, before)
+    facts = {"shapes": assignment.plan.shapes, "fingerprint": record["fingerprint"]}
+    tags = (tags or {}) | {"run": run.uri, "dataset": assignment.dataset.location.uri}
+    tracker = Tracker(experiment, run / layout.RECORD, record, assignment.settings_in_effect() | facts, tags)
+    was_trained = is_trained(run)
+    try:
+        _clear_partial_files(run)
+        if not was_trained:
+            with _following(assignment, tracker, watch):
+                fit(assignment)
+        if not was_trained or (run / CHECKPOINT).exists() or not (run / "report.html").exists():
+            finish(run)
+        tracker.complete(layout.Run.open(run), is_new=not was_trained)
+    except BaseException as error:
+        tracker.abandon(error)
+        raise
+    return Outcome(layout.Run.open(run), str(experiment.store), was_trained)
 
 
 def finish(location: Location) -> layout.Run:
@@ -95,34 +147,41 @@ def finish(location: Location) -> layout.Run:
     catch_up(location)
     run = layout.Run.open(location)
     write_report(run)
-    for leftover in (CHECKPOINT, progress.NAME):
+    _clear_partial_files(location)
+    for leftover in (progress.NAME, CHECKPOINT):
         (location / leftover).delete()
     return run
 
 
+def _clear_partial_files(run: Location) -> None:
+    """Those of a worker that was killed while it wrote."""
+    ours = tuple(f".{name}." for name in (CHECKPOINT, progress.NAME, layout.DESCRIPTORS))
+    for name in run.names():
+        if name.startswith(ours) and name.endswith(PARTIAL_SUFFIX):
+            (run / name).delete()
+
+
 @contextmanager
-def _following(assignment: Assignment, tracker: Tracker, watch: Watch) -> Iterator[None]:
+def _following(assignment: Assignment, tracker: Tracker, watch: Watch | None) -> Iterator[None]:
     """Passes the workers' progress on. MLflow has a thread of its own, as it may be slow to answer."""
     ended = threading.Event()
     (assignment.run / progress.NAME).delete()
 
-    def follow(tell: Callable[[progress.Progress], None], seconds: float) -> None:
-        while not ended.wait(seconds):
-            tell(progress.read_progress(assignment.run))
+    def follow(tell: Callable[[progress.Progress], None], seconds: float) -> threading.Thread:
+        def loop() -> None:
+            while not ended.is_set():
+                tell(progress.read_progress(assignment.run))
+                ended.wait(seconds)
 
-    threads = [
-        threading.Thread(
-            target=follow, args=(lambda now: watch(now, assignment.plan), POLL_SECONDS), daemon=True
-        ),
-        threading.Thread(
-            target=follow, args=(lambda now: tracker.catch_up(now.epochs), 4 * POLL_SECONDS), daemon=True
-        ),
-    ]
-    for thread in threads:
+        thread = threading.Thread(target=loop, daemon=True)
         thread.start()
+        return thread
+
+    watcher = watch and follow(lambda now: watch(now, assignment.plan), SECONDS_BETWEEN_LOOKS)
+    follow(lambda now: tracker.catch_up(now.epochs), SECONDS_BETWEEN_LOGS)
     try:
         yield
     finally:
         ended.set()
-        for thread in threads:
-            thread.join()
+        if watcher:
+            watcher.join()

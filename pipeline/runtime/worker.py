@@ -3,28 +3,40 @@
 from __future__ import annotations
 
 import ctypes
+import gc
+import ipaddress
+import os
 import socket
 import sys
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+import psutil
 import ray.train
 from ray.train import collective
 
 from pipeline.errors import UserError
+from pipeline.runtime.actor import start_clusterer
 from pipeline.runtime.placement import Placement
 
 if TYPE_CHECKING:
     from pipeline.training.team import Team
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# Importing torch makes many objects that live for ever, and the collector would keep looking them over.
+SELDOM = (50_000, 20, 100)
 
 
 def work(config: dict[str, Any]) -> None:
     assignment = ray.get(config["assignment"])
     keep_freed_memory()
-    team = _join(config["placement"], assignment.settings.collective_seconds)
-    assignment.carry_out(team, config["cluster"])
+    gc.set_threshold(*SELDOM)
+    settings, placement, context = assignment.settings, config["placement"], ray.train.get_context()
+    # Only the leader clusters. Its actor starts first, to load faiss while the workers load torch.
+    threads = placement.cpus * context.get_local_world_size()
+    leads = context.get_world_rank() == 0
+    cluster = start_clusterer(settings.clusterer, threads, placement.on_gpu) if leads else None
+    assignment.carry_out(_join(placement, settings.collective_seconds), cluster)
 
 
 def keep_freed_memory() -> None:
@@ -59,10 +71,21 @@ def _start_process_group(rank: int, placement: Placement, patience: timedelta) -
     """By hand, because torch's own rendezvous listens on every interface, even on a laptop."""
     import torch.distributed as dist
 
-    listener = socket.create_server((ray.util.get_node_ip_address(), 0)) if rank == 0 else None
+    address = ray.util.get_node_ip_address()
+    _use_interface_of(address)
+    listener = socket.create_server((address, 0)) if rank == 0 else None
     host, port = collective.broadcast_from_rank_zero(listener.getsockname() if listener else None)
     store = dist.TCPStore(
         host, port, placement.workers, rank == 0, master_listen_fd=listener.detach() if listener else None
     )
     backend = "nccl" if placement.on_gpu else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=placement.workers, timeout=patience)
+
+
+def _use_interface_of(address: str) -> None:
+    """Left alone, gloo goes by the host's name, which often means loopback, and NCCL never picks loopback."""
+    for interface, bound in psutil.net_if_addrs().items():
+        if any(each.address == address for each in bound):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+            if ipaddress.ip_address(address).is_loopback:
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", interface)

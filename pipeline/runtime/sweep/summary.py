@@ -1,0 +1,112 @@
+"""Each setting's scores over its seeds, and the setting to prefer."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.descriptors.score_names import SCORE_NAMES, format_score
+from pipeline.runtime.sweep.grid import Trial
+
+# Needs no labels, and is measured on the same views whatever a run was trained with.
+CRITERION = "view_agreement"
+SHOWN = (CRITERION, "copy_top1", "effective_rank", "map", "group_ami")
+
+
+@dataclass(frozen=True)
+class Row:
+    """The runs that differ only in their seed."""
+
+    values: dict[str, str]
+    runs: list[dict[str, Any]]  # each one's metrics.json
+
+    @property
+    def title(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.values.items()) or "all seeds"
+
+    def scores(self, name: str, model: str = "trained") -> list[float]:
+        return [run["scores"][name][model] for run in self.runs if name in run["scores"]]
+
+    def mean(self, name: str, model: str = "trained") -> float | None:
+        return statistics.fmean(scores) if (scores := self.scores(name, model)) else None
+
+    def spread(self, name: str) -> float | None:
+        """The standard deviation over seeds."""
+        return statistics.stdev(scores) if len(scores := self.scores(name)) > 1 else None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.fmean(sum(run["seconds"].values()) for run in self.runs)
+
+    def cell(self, name: str) -> str:
+        figures = (self.mean(name), self.spread(name))
+        return " ± ".join(format_score(name, figure) for figure in figures if figure is not None)
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: list[Row]
+
+    @classmethod
+    def of(cls, finished: list[tuple[Trial, dict[str, Any]]]) -> Summary:
+        runs = defaultdict(list)
+        for trial, metrics in finished:
+            runs[tuple(item for item in trial.values.items() if item[0] != "seed")].append(metrics)
+        return cls([Row(dict(values), metrics) for values, metrics in runs.items()])
+
+    @property
+    def scores(self) -> list[str]:
+        return [name for name in SCORE_NAMES if any(row.scores(name) for row in self.rows)]
+
+    @property
+    def shown(self) -> list[str]:
+        return [name for name in SHOWN if name in self.scores]
+
+    @property
+    def ranked(self) -> list[Row]:
+        return sorted(self.rows, key=lambda row: -(row.mean(CRITERION) or 0))
+
+    @property
+    def recommendation(self) -> str:
+        if len(self.rows) < 2:
+            return "There is only one setting, so none is recommended."
+        best, second = self.ranked[:2]
+        advice = f"Recommended without labels: {best.title}, for the highest {CRITERION}."
+        spreads = [(row.spread(CRITERION), len(row.runs)) for row in (best, second)]
+        if any(spread is None for spread, _ in spreads):
+            return f"{advice} One seed cannot tell its lead from noise: add seed=0,1,2."
+        noise = 2 * math.sqrt(sum((spread or 0) ** 2 / runs for spread, runs in spreads))
+        if (best.mean(CRITERION) or 0) - (second.mean(CRITERION) or 0) <= noise:
+            return f"{advice} Its lead over {second.title} is within the noise of the seeds."
+        return advice
+
+    def for_reading(self) -> list[list[str]]:
+        """The header, then the rows."""
+        body = [
+            [row.title, str(len(row.runs)), *map(row.cell, self.shown), f"{row.seconds:.0f}"]
+            for row in self.rows
+        ]
+        return [["setting", "runs", *self.shown, "seconds"], *body]
+
+    def markdown(self) -> str:
+        header, *body = self.for_reading()
+        lines = [
+            f"| {' | '.join(cell.replace('|', '&#124;') for cell in cells)} |"
+            for cells in (header, ["---"] * len(header), *body)
+        ]
+        return "\n".join([self.recommendation, "", *lines])
+
+    def for_computing(self) -> list[dict[str, object]]:
+        """Every score, unrounded."""
+        records = []
+        for row in self.rows:
+            record: dict[str, object] = {**row.values, "runs": len(row.runs)}
+            record["recommended"] = len(self.rows) > 1 and row is self.ranked[0]
+            for name in self.scores:
+                record[name], record[f"{name}_std"] = row.mean(name), row.spread(name)
+                record[f"untrained_{name}"] = row.mean(name, "untrained")
+            records.append(record | {"seconds": row.seconds})
+        return records
