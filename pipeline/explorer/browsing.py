@@ -12,7 +12,7 @@ from pipeline.descriptors.duplicates import FILE as DUPLICATES
 from pipeline.descriptors.duplicates import Pair
 from pipeline.errors import UserError
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
-from pipeline.explorer.pictures import drawable, picture
+from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.posing import poses
 from pipeline.explorer.scenes import Stage, encoded
 from pipeline.shapes.geometry import Geometry
@@ -49,11 +49,6 @@ class Browser:
         self._telling = telling_part(self.table["id"][:: len(self.table) // 1000 + 1].to_pylist())
         self.picture = lru_cache(PICTURES_KEPT)(self._picture)
         self._pairs_of = lru_cache(1)(lambda written: collection.duplicates())
-
-    def warm_up(self) -> None:
-        _ = self.map
-        self.similar(0, same_size=False)
-        self.critical_points(0)  # Imports torch.
 
     def group_summaries(self) -> list[Json]:
         return [
@@ -149,8 +144,7 @@ class Browser:
         return self._pairs_of((self.collection.run.location / DUPLICATES).info().mtime_ns)
 
     def _picture(self, row: int) -> bytes:
-        cloud = self.collection.cloud(row)
-        return picture(drawable(self.collection.surface(row), *cloud), self._pose(*cloud), PICTURE_SIDE)
+        return next(stored_pictures(self.collection.holdings, np.array([row]), PICTURE_SIDE))
 
     def _staged(self, row: int) -> tuple[Geometry, Stage]:
         surface = self.collection.surface(row)

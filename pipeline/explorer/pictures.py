@@ -1,16 +1,20 @@
 """Shaded thumbnails."""
 
 import io
+from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from pipeline.descriptors.holdings import Holdings
 from pipeline.explorer import raster
+from pipeline.explorer.posing import poses
 from pipeline.shapes.geometry import Geometry
 
 OVERSAMPLING = 2
 MARGIN = 0.05
+SHAPES_AT_ONCE = 64
 
 # From z up to the screen (y down, z towards the eye): a view from the front right, and above.
 VIEW = (Rotation.from_euler("zx", [-33, -60], degrees=True).as_matrix().T * [1, -1, 1]).astype(np.float32)
@@ -22,9 +26,15 @@ PALETTE = np.column_stack(
 ).astype(np.uint8)
 
 
-def drawable(surface: Geometry | None, points: np.ndarray, normals: np.ndarray) -> Geometry:
-    """The mesh if there is one, else the sampled points, which are few and have normals."""
-    return Geometry(points, normals=normals) if surface is None or surface.is_cloud else surface
+def stored_pictures(holdings: Holdings, rows: np.ndarray, side: int) -> Iterator[bytes]:
+    """Of each row's mesh if it has one, else of its sampled points, which are few and have normals."""
+    for start in range(0, len(rows), SHAPES_AT_ONCE):
+        some = rows[start : start + SHAPES_AT_ONCE]
+        clouds = list(holdings.clouds(some))
+        points, normals = np.array([(cloud.vertices, cloud.normals) for cloud in clouds]).swapaxes(0, 1)
+        posed = poses(points, normals, holdings.run.metrics["settings"])
+        for surface, cloud, pose in zip(holdings.surfaces(some), clouds, posed):
+            yield picture(cloud if surface.is_cloud else surface, pose, side)
 
 
 def used_vertices(shape: Geometry) -> np.ndarray:
@@ -35,7 +45,7 @@ def used_vertices(shape: Geometry) -> np.ndarray:
 
 
 def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:
-    """A square WebP of a `drawable`, with a clear background."""
+    """A square WebP with a clear background. A cloud must have normals."""
     pixels = side * OVERSAMPLING
     turn = pose @ VIEW
     vertices = _fitted(turn.T @ shape.vertices.T, used_vertices(shape), pixels)

@@ -6,11 +6,11 @@ import re
 
 import numpy as np
 
+from pipeline.descriptors.holdings import Holdings
 from pipeline.descriptors.run import Run
 from pipeline.explorer import charts
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
-from pipeline.explorer.pictures import drawable, picture
-from pipeline.explorer.posing import poses
+from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.templates import WEB, shortened, templates
 
 REPORT = "report.html"
@@ -36,6 +36,7 @@ def write_report(run: Run) -> None:
     page = templates.get_template(REPORT).render(
         name=run.location.name,
         metrics=metrics,
+        count=len(table),
         scores=charts.score_rows(metrics["scores"]),
         curves=charts.curves(metrics["epochs"]),
         map=map_data(table, run.descriptors, on_map) | {"names": names},
@@ -59,14 +60,8 @@ def write_report(run: Run) -> None:
 
 
 def _pictures(run: Run, rows: np.ndarray) -> dict[int, str]:
-    dataset = run.dataset
-    points, normals = dataset.clouds(rows)
-    surfaces = dataset.surfaces(rows) if dataset.has_surfaces else [None] * len(rows)
-    pictures = {}
-    for i, (surface, pose) in enumerate(zip(surfaces, poses(points, normals, run.metrics["settings"]))):
-        shape = drawable(surface, points[i], normals[i])
-        pictures[int(rows[i])] = base64.b64encode(picture(shape, pose, PICTURE_SIDE)).decode()
-    return pictures
+    drawn = stored_pictures(Holdings(run), rows, PICTURE_SIDE)
+    return {row: base64.b64encode(webp).decode() for row, webp in zip(rows.tolist(), drawn)}
 
 
 def _script() -> str:

@@ -9,6 +9,7 @@ from fastapi import Depends, FastAPI, HTTPException, Path, Query, Request, Respo
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
 
 from pipeline.errors import UserError
 from pipeline.explorer.browsing import Browser, Json
@@ -22,7 +23,7 @@ def build_app(browser: Browser, hosts: Sequence[str], max_upload_mb: int) -> Fas
     app = FastAPI(openapi_url=None, dependencies=[Depends(_refuse_other_sites)])
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
     app.mount("/web", StaticFiles(directory=WEB))
-    for expected in (UserError, OSError):
+    for expected in (UserError, OSError, ClientDisconnect):
         app.add_exception_handler(expected, lambda _, error: JSONResponse({"detail": str(error)}, 422))
     row_in_run = Path(ge=0, lt=len(browser.table))
     too_large = f"The file is over the limit of {max_upload_mb:,} MB: raise --max-upload-mb."

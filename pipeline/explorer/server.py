@@ -44,10 +44,21 @@ class Explorer(uvicorn.Server):
         )
 
     def serve_forever(self) -> None:
-        Thread(target=self._warm_up, daemon=True).start()
-        self.run([self._listener])
+        warming = Thread(target=self._warm_up)
+        warming.start()
+        try:
+            self.run([self._listener])
+        finally:
+            warming.join()  # Python can crash if it exits while a thread is inside torch.
 
     def _warm_up(self) -> None:
         """Do what would slow the first click. A fault is left for the request that meets it to report."""
-        with suppress(UserError, OSError):
-            self._browser.warm_up()
+        browser = self._browser
+        for step in (
+            lambda: browser.map,
+            lambda: browser.similar(0, False),
+            lambda: browser.critical_points(0),
+        ):
+            if not self.should_exit:
+                with suppress(UserError, OSError):
+                    step()

@@ -96,3 +96,9 @@ def test_the_size_is_bounded_whatever_the_run(run, monkeypatch):
     monkeypatch.setattr(run.dataset, "rejected", lambda: [(name, name * 9)] * count)
     monkeypatch.setattr(report, "_pictures", lambda run, rows: dict.fromkeys(rows.tolist(), "A" * 10_000))
     assert len(html_of(run).encode()) < 30e6
+
+
+def test_added_shapes_are_pictured_too(explored_run, tmp_path):
+    run = Run.open(shutil.copytree(explored_run, tmp_path / "run"))
+    run.table = run.table.set_column(1, "cluster", pa.array(np.arange(len(run.table)) // len(run.dataset)))
+    assert 'title="mirrored.stl"' in html_of(run)

@@ -3,13 +3,29 @@
 import { colourOf, element, followSize, onDrag, oncePerFrame, swatch, wheelZoom } from "./dom.js";
 import { packedColours, paintDots } from "./dots.js";
 
-const PICTURE = 58; // pixels, as are the next three
+const PICTURE = 58; // pixels, as are the next four
+const STICKER = 72;
 const SPACING = 76;
 const CELL = 4;
 const PADDING = 56;
 const MAX_ZOOM = 500;
 const MAX_STRETCH = 1.8;
 const SETTLE_MS = 120;
+
+// A picture with a white halo that lifts it off the dots. It is blank until `loaded` is called.
+function sticker(src, loaded) {
+  const sharpness = 2 * devicePixelRatio;
+  const canvas = element("canvas", { width: STICKER * sharpness, height: STICKER * sharpness });
+  const onload = ({ target }) => {
+    const context = canvas.getContext("2d");
+    Object.assign(context, { shadowColor: "#fff", shadowBlur: 4 * sharpness });
+    const [margin, side] = [((STICKER - PICTURE) / 2) * sharpness, PICTURE * sharpness];
+    for (let layer = 0; layer < 4; layer++) context.drawImage(target, margin, margin, side, side);
+    loaded();
+  };
+  element("img", { fetchPriority: "low", onload, src });
+  return canvas;
+}
 
 export class ShapeMap {
   // `data` is overview.map_data's. A point is a position in its lists; a row is one in the collection.
@@ -159,10 +175,7 @@ export class ShapeMap {
       if (column < 0 || column >= columns || taken[line * columns + column] !== 0) return;
       const src = this.pictureOf(point);
       if (!src) return;
-      this.pictures.set(
-        point,
-        before.get(point) ?? element("img", { src, fetchPriority: "low", onload: this.redraw }),
-      );
+      this.pictures.set(point, before.get(point) ?? sticker(src, this.redraw));
       for (let near = Math.max(0, line - reach); near < Math.min(lines, line + reach); near++) {
         const half = Math.round(Math.sqrt(reach ** 2 - (near - line) ** 2));
         taken.fill(
@@ -193,8 +206,7 @@ export class ShapeMap {
       context.stroke();
     };
     const paste = (point, image) => {
-      if (image?.naturalWidth)
-        context.drawImage(image, x[point] - PICTURE / 2, y[point] - PICTURE / 2, PICTURE, PICTURE);
+      if (image) context.drawImage(image, x[point] - STICKER / 2, y[point] - STICKER / 2, STICKER, STICKER);
     };
     for (const [point, image] of this.pictures) paste(point, image);
     Object.assign(context, { strokeStyle: "#2457d6", fillStyle: "#fff", lineWidth: 1.5 });

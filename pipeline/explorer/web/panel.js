@@ -25,11 +25,12 @@ export function showNothing() {
   onMatches(-1, []);
 }
 
-export function showShape(row) {
+export async function showShape(row) {
   const shown = begin({ row });
-  onMatches(row, []);
+  const loading = askScene(`shapes/${row}/scene`);
   search(shown);
-  askScene(`shapes/${row}/scene`).then((scene) => {
+  try {
+    const scene = await loading;
     if (shown !== subject) return;
     const group = element(
       "a",
@@ -38,17 +39,23 @@ export function showShape(row) {
       `Group ${scene.group}`,
     );
     describe(scene, scene.id, group, scene.label);
-  });
+  } catch (error) {
+    if (shown === subject) showBlank("No shape to show", error.message);
+  }
 }
 
 export function showFile(file) {
   const shown = begin({ file });
-  viewer.show(null);
-  byId("title").textContent = file.name;
-  byId("path").textContent = "Reading…";
-  byId("facts").replaceChildren();
-  onMatches(-1, []);
+  showBlank(file.name, "Reading…");
   search(shown);
+}
+
+function showBlank(title, note) {
+  viewer.show(null);
+  byId("title").textContent = title;
+  byId("path").textContent = note;
+  byId("critical-note").textContent = "";
+  byId("facts").replaceChildren();
 }
 
 function begin(shown) {
@@ -56,6 +63,7 @@ function begin(shown) {
   byId("subject").hidden = false;
   byId("welcome").hidden = true;
   byId("panel").scrollTop = 0;
+  onMatches(shown.row ?? -1, []);
   return shown;
 }
 

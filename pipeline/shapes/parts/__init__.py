@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import trimesh
 from scipy.spatial.transform import Rotation
+from trimesh import Trimesh
+from trimesh.exchange.stl import export_stl
 
 from pipeline.errors import UserError
 from pipeline.shapes.geometry import Geometry
@@ -44,5 +45,5 @@ def write_catalogue(folder: Path, count: int, seed: int = 0) -> None:
         (folder / family).mkdir(parents=True, exist_ok=True)
         for suffix in ("", "-copy") if number in copied else ("",):
             posed = randomly_posed(part, rng)
-            stl = trimesh.Trimesh(posed.vertices, posed.faces, process=False).export(file_type="stl")
+            stl = export_stl(Trimesh(posed.vertices, posed.faces, process=False))
             (folder / family / f"{family}-{number:04d}{suffix}.stl").write_bytes(stl)
