@@ -68,9 +68,8 @@ def score(run: Path) -> None:
     with (run / "duplicates.csv").open(newline="") as file:
         found = {frozenset((row["a"], row["b"])) for row in csv.DictReader(file)}
     right = len(found & truth)
-    print(
-        f"{len(ids):,} shapes, {len(truth):,} planted pairs, {seconds:.1f} s, {os.times().children_user - used:.1f} s of CPU"
-    )
+    cpu = os.times().children_user - used
+    print(f"{len(ids):,} shapes, {len(truth):,} planted pairs, {seconds:.1f} s, {cpu:.1f} s of CPU")
     print(f"precision {right / len(found):.4f}, recall {right / len(truth):.4f}")
     for pair in islice(found ^ truth, 20):
         print("  missed" if pair in truth else "  not planted", *sorted(pair))

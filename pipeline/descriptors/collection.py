@@ -130,6 +130,10 @@ class Collection:
         return self.holdings.facts["invariants"].combine_chunks().flatten().to_numpy().reshape(-1, INVARIANTS)
 
     @cached_property
+    def squared_invariants(self) -> np.ndarray:
+        return np.einsum("ni,ni->n", self.invariants, self.invariants)
+
+    @cached_property
     def radii(self) -> np.ndarray:
         """Each shape's root-mean-square radius in mm."""
         return self.holdings.facts["radius"].to_numpy()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 POOL = 200  # Candidates by descriptor, and as many by invariants.
 BY_INVARIANTS, BY_BOTH = 4, 10  # Compared by geometry, beside the best by descriptor.
+MOST_BY_DESCRIPTOR = 50
 SAME_SIZE = np.log(1.08)  # Thread sizes and preferred numbers are 12% or more apart.
 MOST_FACES = 500_000  # Of a finer query, the sampled points stand in.
 
@@ -89,7 +90,8 @@ def find_matches(
     # Training teaches the descriptor to overlook proportions, which are what the invariants see best.
     apart = lengths(collection.invariants[rows] - query.invariants) + 0.01
     both = apart * np.sqrt(1.001 - similarity)
-    chosen = [highest(standing, count)[0], highest(-apart, BY_INVARIANTS)[0], highest(-both, BY_BOTH)[0]]
+    rankings = (standing, min(count, MOST_BY_DESCRIPTOR)), (-apart, BY_INVARIANTS), (-both, BY_BOTH)
+    chosen = [highest(*ranking)[0] for ranking in rankings]
     gaps = np.full(len(rows), np.inf)
     if query.surface is not None:
         measured = np.unique(np.concatenate(chosen))
@@ -116,11 +118,14 @@ def _comparable(geometry: Geometry, points: np.ndarray, normals: np.ndarray) -> 
 
 def _candidates(collection: Collection, query: Query, count: int, same_size: bool) -> np.ndarray:
     """Ascending rows, without the query's own."""
-    differences = collection.invariants - query.invariants
-    nearness = -np.einsum("ni,ni->n", differences, differences)
+    nearness = collection.invariants @ (2 * query.invariants) - collection.squared_invariants
     if same_size:
         # Every extent must agree: an M6 and an M8 bolt of one length have nearly the same radius.
-        ratios = differences[:, :3] + np.log(collection.radii / query.radius)[:, None]
+        ratios = (
+            collection.invariants[:, :3]
+            - query.invariants[:3]
+            + np.log(collection.radii / query.radius)[:, None]
+        )
         allowed = np.flatnonzero((np.abs(ratios) < SAME_SIZE).all(axis=1))
         by_descriptor = allowed[highest(collection.descriptors[allowed] @ query.descriptor, count)[0]]
         by_invariants = allowed[highest(nearness[allowed], count)[0]]

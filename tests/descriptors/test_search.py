@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from benchmarks.planted import longer, mesh_of, subdivided, transformed
+from pipeline.config import Settings
 from pipeline.descriptors.collection import Collection
 from pipeline.errors import UserError
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import randomly_posed
 from tests.descriptors.stock import part, stocked, write_shapes
+from tests.in_process import train_in_process
 
 NAMES = ["bolt", "flange", "crank", "cube"]
 
@@ -67,6 +69,24 @@ def test_files_meshes_and_clouds_are_queries_alike(collection, tmp_path):
     results = collection.search([file, mesh, np.array(mesh.sample(5000, seed=0))], 3)
     assert [result.query for result in results] == [str(file), "query 1", "query 2"]
     assert all(ids(result)[0].startswith("flange+") and result.close for result in results)
+
+
+def test_sparse_clouds_are_found_too(trained_run, tmp_path):
+    clouds = {f"{name}.npy": Geometry(np.array(mesh_of(part(name)).sample(400, seed=0))) for name in NAMES}
+    clouds["line.npy"] = Geometry(np.outer([0.0, 1, 1, 3], [1, 1, 0]))
+    collection = Collection.open(stocked(trained_run, tmp_path, clouds))
+    queries = [part("crank"), np.array(mesh_of(part("flange")).sample(400, seed=1)), clouds["line.npy"]]
+    for name, result in zip(("crank.npy", "flange.npy", "line.npy"), collection.search(queries, 3)):
+        assert name in [match.id for match in result.matches if match.close]
+
+
+@pytest.mark.parametrize("pose", ["aligned", "upright"])
+def test_a_turned_copy_is_found_where_descriptors_follow_the_pose(parts_dataset, tmp_path, pose):
+    settings = Settings(pose=pose, epochs=1, points=64)
+    collection = Collection.open(train_in_process(parts_dataset.location.path, tmp_path / "run", settings))
+    rng, rows = np.random.default_rng(0), range(0, len(collection), 19)
+    results = collection.search([randomly_posed(collection.surface(row), rng) for row in rows], 3)
+    assert all(row in [match.row for match in result.matches] for row, result in zip(rows, results))
 
 
 def test_it_says_when_nothing_is_close(collection):

@@ -48,9 +48,9 @@ def measure(moving: Surface, fixed: Surface, pose: np.ndarray, tolerance: Tolera
 def _faceting(
     own: Surface, other: Surface, probes: np.ndarray, placed: np.ndarray, limit: float
 ) -> np.ndarray:
-    """Twice the chord error of the coarser mesh by each probe, since that is only an estimate."""
-    errors = np.maximum(own.edges.chord_error(probes, limit), other.edges.chord_error(placed, limit))
-    return np.minimum(2 * errors, COARSEST_FACETS * other.length)
+    """What the coarser mesh by each probe explains."""
+    leeway = np.maximum(own.edges.leeway(probes, limit), other.edges.leeway(placed, limit))
+    return np.minimum(leeway, COARSEST_FACETS * other.length)
 
 
 def _probes(own: Surface, other: Surface, there: np.ndarray, limit: float) -> Iterator[np.ndarray]:

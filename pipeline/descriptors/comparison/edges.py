@@ -9,7 +9,9 @@ from pipeline.descriptors.comparison.moments import lengths
 from pipeline.shapes.cleaning import face_areas, position_keys
 
 FLAT = np.radians(0.2)
-CREASE = np.radians(31)  # Coarse CAD exports put 12 facets on a circle. Anything sharper is meant.
+CREASE = np.radians(42)  # Coarse CAD exports bend 30 degrees a facet, and more here and there. 45 is meant.
+WIDER = 4  # How much wider than its neighbour a facet of the same curved face may be.
+MARGIN = 2.5  # Chord errors are estimates, and the uneven facets of real exports exceed them.
 
 
 class Edges:
@@ -50,16 +52,17 @@ class Edges:
     def largest_chord_error(self) -> float:
         return float(self._facets[2].max(initial=0))
 
-    def chord_error(self, points: np.ndarray, reach: float) -> np.ndarray:
+    def leeway(self, points: np.ndarray, limit: float) -> np.ndarray:
         """How far the facets by each point may lie from the curved face they stand for; 0 by flat faces.
 
-        A facet counts if the point is within `reach` and twice that error of it.
+        A facet counts if the point is within `limit` and its leeway of it.
         """
         tree, faces, errors = self._facets
         if len(faces) == 0:
             return np.zeros(len(points))
         squares, nearest, _ = tree.squared_distance(self._vertices, faces, points)
-        return np.where(np.sqrt(squares) <= reach + 2 * errors[nearest], errors[nearest], 0)
+        leeway = MARGIN * errors[nearest]
+        return np.where(np.sqrt(squares) <= limit + leeway, leeway, 0)
 
     @cached_property
     def _sides(self) -> tuple[np.ndarray, ...]:
@@ -91,7 +94,7 @@ class Edges:
             np.einsum("tsx,tsx->ts", middles[sides] - centres[facet[sides // 3]], outward[sides])
         )
         # A flat face beside a fillet is wider than the facets of the curve.
-        widths = np.minimum(widths, 1.5 * widths[::-1])
+        widths = np.minimum(widths, WIDER * widths[::-1])
         # Summed over a facet's sides, this is the sagitta of an arc: width times angle over 8.
         shares = side_lengths[sides] * widths**2 * angles[curved] / 16
         errors = np.bincount(facet[sides // 3].ravel(), shares.ravel(), len(centres)) / facet_areas

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.config import PrepareSettings
 from pipeline.descriptors.comparison.edges import Edges
 from pipeline.descriptors.comparison.moments import RULE_WEIGHTS, Moments, lengths, quadrature
-from pipeline.shapes.cleaning import cross, face_areas
+from pipeline.shapes.cleaning import cross, face_areas, first_occurrences, position_keys
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.sampling import sample
 
@@ -30,7 +30,11 @@ class Surface:
     def __init__(self, geometry: Geometry, size: float = 1.0, centre: np.ndarray | float = 0.0) -> None:
         """Millimetres are `geometry.vertices * size + centre`, as a data set stores them."""
         vertices = np.asarray(geometry.vertices, np.float64)
-        self.is_cloud = geometry.is_cloud
+        self._normals, self.is_cloud = geometry.normals, geometry.is_cloud
+        # The sample of a small cloud repeats its points, which would shrink the discs to nothing.
+        if self._normals is not None and (first := first_occurrences(position_keys(vertices))) is not None:
+            first = np.resize(first, max(len(first), DISCS_TRIED))
+            vertices, self._normals = vertices[first], self._normals[first]
         self.stored_faces = geometry.faces
         if self.is_cloud:
             self.faces = geometry.faces
@@ -43,7 +47,6 @@ class Surface:
         self.vertices = (vertices - self.moments.centre) / self.moments.radius
         self.centre = self.moments.centre * size + centre
         self.radius = self.moments.radius * size
-        self._normals = geometry.normals
 
     @property
     def to_mm(self) -> np.ndarray:

@@ -78,6 +78,14 @@ def test_facets_excuse_no_change_to_flat_faces(compare):
     assert not compare(spacer(2), spacer(2.25))
 
 
+def test_coarse_facets_elsewhere_excuse_no_change_to_a_hole(compare):
+    def disc(bore):
+        hole = Manifold.cylinder(9, bore / 2, quality=24, center=True).translate((30, 0, 0))
+        return geometry_of(Manifold.cylinder(8, 50, quality=24, center=True) - hole)
+
+    assert not compare(disc(5), disc(5.5))
+
+
 def test_the_deviation_is_the_largest_gap_in_millimetres(compare):
     short, long = geometry_of(box(50, 30, 10)), geometry_of(box(50.4, 30, 10))
     assert compare(short, long, "0.25mm").deviation == pytest.approx(0.2, abs=0.01)
