@@ -115,7 +115,5 @@ def serve() -> None:
         while True:
             source, entries, settings, summarise, settled = pickle.load(sys.stdin.buffer)
             timed = (partial(tell, seconds=min(settings.read_seconds, 1e8)) for tell in (begin, send))
-            walker = Walker(source, settings, summarise, settled, *timed)
-            for entry in entries:
-                walker.walk(entry)
+            Walker(source, settings, summarise, settled, *timed).walk(entries)
             send(None, 0)

@@ -4,7 +4,8 @@ import io
 import os
 import posixpath
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
@@ -21,6 +22,7 @@ from pipeline.shapes.sources import UNLISTED, Entry
 from pipeline.storage import Location
 
 DEEPEST = 3  # Archives within archives.
+FETCHED_AHEAD, LARGEST_FETCHED = 16, 8 << 20
 LARGEST_SIDECAR = 64 << 20
 Summarise = Callable[[Geometry, PrepareSettings], dict[str, Any]]
 
@@ -42,9 +44,23 @@ class Walker:
     begin: Callable[[str | None], None]  # Told of each file as work on it starts; None for one passed over.
     emit: Callable[[Outcome], None]
 
-    def walk(self, entry: Entry) -> None:
-        """The last outcome is the entry's own."""
-        self._settle(entry.id, partial(self._read_entry, entry))
+    def walk(self, entries: Sequence[Entry]) -> None:
+        """In order. Each entry's last outcome is its own."""
+        fetched: dict[int, Future[bytes] | None] = {}
+        with ThreadPoolExecutor(FETCHED_AHEAD) as pool:
+            for place, entry in enumerate(entries):
+                for ahead in range(place + len(fetched), min(place + FETCHED_AHEAD, len(entries))):
+                    fetched[ahead] = self._fetch(pool, entries[ahead])
+                self._settle(entry.id, partial(self._read_entry, entry, fetched.pop(place)))
+
+    def _file(self, entry: Entry) -> Location:
+        return self.source / entry.path if entry.path else self.source
+
+    def _fetch(self, pool: ThreadPoolExecutor, entry: Entry) -> Future[bytes] | None:
+        """A request to S3 takes far longer than a typical file does to read, so several are kept going."""
+        if self.source.is_local or entry.member or entry.size > LARGEST_FETCHED:
+            return None
+        return pool.submit(self._file(entry).read_bytes)
 
     def _settle(self, id: str, work: Callable[[], Outcome]) -> None:
         if id in self.settled:
@@ -60,8 +76,8 @@ class Walker:
             outcome = Outcome(id, "rejected", str(cause), may_pass=isinstance(cause, MissingPiece))
         self.emit(outcome)
 
-    def _read_entry(self, entry: Entry) -> Outcome:
-        file = self.source / entry.path if entry.path else self.source
+    def _read_entry(self, entry: Entry, fetched: Future[bytes] | None) -> Outcome:
+        file = self._file(entry)
         allowance = Allowance(entry.size, self.settings)
         if entry.member is not None:
             version, place = entry.member
@@ -74,7 +90,7 @@ class Walker:
         if entry.size == UNLISTED:
             raise MissingPiece("the folder cannot be listed: check its permissions")
 
-        with open_file(file) as stream:
+        with io.BytesIO(fetched.result()) if fetched else open_file(file) as stream:
             if kind_of(entry.id) in (Kind.ARCHIVE, Kind.CLOUD_SET):
                 return self._open(entry.id, stream, allowance, 0, is_source=not entry.path)
             return self._read(

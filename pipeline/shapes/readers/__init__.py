@@ -1,6 +1,7 @@
 """From a file's bytes to a checked `Geometry`: one reader a format."""
 
 import errno
+import io
 import os
 import re
 from collections.abc import Callable
@@ -72,7 +73,8 @@ def suffix_of(name: str) -> str:
 def open_file(file: Location) -> Any:
     """Arrow cannot open a local name that is not UTF-8, and would wait for ever at a pipe."""
     if not file.is_local:
-        return file.open()
+        # Archives are read a few kilobytes at a time, and each read is a request.
+        return io.BufferedReader(file.open(), 4 << 20)
     if not os.path.isfile(file.path):
         raise FileNotFoundError(errno.ENOENT, "no such file", file.path)
     return open(file.path, "rb")
