@@ -77,8 +77,8 @@ class MethodSettings(Section):
     )
     epochs: int | None = Field(None, ge=1, description="Rounds of clustering and training")
     batch: int | None = Field(None, ge=4, description="Shapes in a step, over all workers")
-    learning_rate: float = Field(2e-3, gt=0, description="The peak of the schedule")
-    crop: float = Field(0.3, gt=0, le=1, description="The least share of a shape that a view keeps")
+    learning_rate: float = Field(5e-3, gt=0, description="The peak of the schedule")
+    crop: float | None = Field(None, gt=0, le=1, description="The least share of a shape that a view keeps")
     stretch: float = Field(0.25, ge=0, lt=1, description="How far a view may stretch each axis")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the weights, the views and k-means")
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from pipeline.config import Axis, Pose
 from pipeline.shapes.pose import frames
 
-CHANNELS: dict[Pose, int] = {"any": 9, "upright": 9, "aligned": 3}
+CHANNELS: dict[Pose, int] = {"any": 10, "upright": 10, "aligned": 3}
 # Axes whose lengths differ by less than about this share are blended instead of ranked.
 TIE = 0.1
 # A shape less lopsided than about this along an axis counts as symmetric along it.
@@ -71,8 +71,8 @@ def channels(batch: Batch, pose: Pose) -> Tensor:
     """(shapes, points, channels), the same whichever signs and order a frame happened to give its axes.
 
     For the longest, middle and shortest axis: a point's distance along it, its place towards the shape's
-    tail, and how far its normal faces that way. Tied axes are blended as sums of squares, which is
-    why a round part may sit at any angle about its own axis.
+    tail, and how far its normal faces that way; then how far its tangent plane is from the centre. Tied
+    axes are blended as sums of squares, which is why a round part may sit at any angle about its own axis.
     """
     if pose == "aligned":
         return batch.points
@@ -80,4 +80,5 @@ def channels(batch: Batch, pose: Pose) -> Tensor:
     ranks = torch.stack([longest, (1 - longest - shortest).clamp(min=0), shortest], 2)  # (shapes, axis, rank)
     sides = torch.tanh(batch.skew / SYMMETRIC)[:, :, None] * ranks
     distances = (batch.points.square() @ ranks).sqrt()
-    return torch.cat([distances, batch.points @ sides, batch.normals.square() @ ranks], 2)
+    plane = (batch.points * batch.normals).sum(2, keepdim=True).abs()
+    return torch.cat([distances, batch.points @ sides, batch.normals.square() @ ranks, plane], 2)

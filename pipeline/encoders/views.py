@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pipeline.config import Pose
 from pipeline.encoders.batch import Batch
 
 JITTER = 0.01
@@ -12,12 +13,13 @@ SKEW_NOISE = 0.075
 PROBES = 64
 
 
-def random_views(shapes: Batch, points: int, crop: float, stretch: float) -> Batch:
-    """Of each shape, the part nearest a random point: stretched, centred, scaled and jittered."""
+def random_views(shapes: Batch, points: int, crop: float, stretch: float, pose: Pose) -> Batch:
+    """Of each shape, the part nearest a random point: stretched, scaled and jittered."""
     chosen = _crop(shapes.points, points, crop)[:, :, None].expand(-1, -1, 3)
     factors = 1 + stretch * (2 * torch.rand_like(shapes.spread) - 1)
     view = shapes.points.gather(1, chosen) * factors[:, None]
-    view -= view.mean(1, keepdim=True)
+    if pose == "aligned":  # In a frame, channels are distances from the whole shape's planes of symmetry.
+        view -= view.mean(1, keepdim=True)
     view /= view.norm(dim=2).amax(1).clamp(min=1e-6)[:, None, None]
     return Batch(
         view + JITTER * torch.randn_like(view),

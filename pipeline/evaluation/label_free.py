@@ -39,7 +39,9 @@ def view_agreement(model: Model, points: np.ndarray, normals: np.ndarray) -> flo
     shapes = model.posed(points, normals, every_point=True)
     with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(0)
-        views = [random_views(shapes, VIEW_POINTS, VIEW_CROP, VIEW_STRETCH) for _ in range(3)]
+        views = [
+            random_views(shapes, VIEW_POINTS, VIEW_CROP, VIEW_STRETCH, model.settings.pose) for _ in range(3)
+        ]
     fitted, first, second = (model.readout(*model.network(view)).cpu().numpy() for view in views)
     groups = fit_groups(fitted, max(2, min(GROUPS, len(points) // 4)))
     return agreement(groups.predict(first), groups.predict(second))[1]

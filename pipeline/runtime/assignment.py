@@ -103,5 +103,6 @@ class Assignment:
             "epochs": plan.epochs,
             "batch": plan.batch,
             "points": plan.points,
+            "crop": plan.crop,
         }
         return MethodSettings.within(self.settings).model_dump() | chosen

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from pipeline.clustering.messages import PseudoLabels
 from pipeline.errors import UserError, require_format
 from pipeline.storage import Location
+from pipeline.training.optimizer import Optimizer
 
 FORMAT = 1
 Figures = dict[str, float]
@@ -23,7 +24,7 @@ Figures = dict[str, float]
 @dataclass
 class State:
     module: nn.Module
-    optimizer: torch.optim.Optimizer
+    optimizer: Optimizer
     history: list[Figures] = field(default_factory=list)  # of the finished epochs
     pseudo: PseudoLabels | None = None  # the newest
     pending: Figures | None = None  # of the epoch whose pseudo-labels are not yet trained on
@@ -35,8 +36,7 @@ class State:
     def save(self, file: Location) -> None:
         assert self.pseudo is not None
         tensors = {f"weights/{name}": value for name, value in self.module.state_dict().items()}
-        for number, moments in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer/{number}/{name}": value for name, value in moments.items()}
+        tensors |= {f"optimizer/{name}": value for name, value in self.optimizer.state.items()}
         for size, (labels, centroids) in enumerate(zip(self.pseudo.labels, self.pseudo.centroids)):
             tensors |= {f"labels/{size}": torch.tensor(labels), f"centroids/{size}": torch.tensor(centroids)}
         facts = {
@@ -65,10 +65,8 @@ class State:
         facts = json.loads(groups["facts"]["json"].numpy().tobytes())
         require_format(facts["format"], FORMAT, f"The checkpoint {file}")
         self.module.load_state_dict(groups["weights"])
-        moments = {
-            int(key.split("/")[1]): group for key, group in groups.items() if key.startswith("optimizer")
-        }
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        for name, value in self.optimizer.state.items():
+            value.copy_(groups["optimizer"][name])
         labels, centroids = (
             [groups[kind][size].numpy() for size in sorted(groups[kind])] for kind in ("labels", "centroids")
         )

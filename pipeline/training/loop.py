@@ -13,11 +13,11 @@ from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
 from pipeline.errors import UserError
 from pipeline.storage import Location
 from pipeline.training.checkpoint import Figures, State
+from pipeline.training.optimizer import Optimizer
 from pipeline.training.recipes import Recipe
 from pipeline.training.sampling import uniform_over_labels
 from pipeline.training.team import Team
 
-WEIGHT_DECAY = 0.05
 STEPS_BETWEEN_LOOKS = 25
 DESCRIBING, TRAINING = range(2)
 
@@ -72,11 +72,9 @@ class Trainer:
         total = torch.zeros((), device=team.device)
         batches = torch.from_numpy(drawn).to(team.device).split(batch)
         for step, positions in enumerate(batches, state.epoch * plan.steps):
-            optimizer.param_groups[0]["lr"] = recipe.settings.learning_rate * plan.learning_rate_share(step)
             loss = parallel(positions)
             loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(recipe.settings.learning_rate * plan.learning_rate_share(step))
             total += loss.detach()
             if step % STEPS_BETWEEN_LOOKS == 0:
                 self._finite(total, state)
@@ -88,8 +86,7 @@ class Trainer:
         return figures | {"shapes_per_second": len(drawn) * team.size / seconds}
 
     def _start(self) -> State:
-        optimizer = torch.optim.AdamW(self.recipe.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-        state = State(self.recipe.train(), optimizer)
+        state = State(self.recipe.train(), Optimizer(self.recipe, self.recipe.network.encoder))
         if self.checkpoint and self.checkpoint.exists():
             state.restore(self.checkpoint)
         self._saved_at = -math.inf

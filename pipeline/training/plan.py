@@ -9,7 +9,7 @@ from pipeline.config import MethodSettings
 from pipeline.errors import UserError
 
 FEWEST_SHAPES = 2
-POINTS = 192
+POINTS = 160
 BATCH = 64
 # An epoch is one pass over the shapes, or several where one would be fewer steps than this.
 FEWEST_STEPS = 10
@@ -23,6 +23,7 @@ class Plan:
     steps: int  # in an epoch
     batch: int  # over all workers
     points: int
+    crop: float
     sizes: tuple[int, ...]  # of the clusterings; the first is also the number of groups
 
     @classmethod
@@ -41,7 +42,8 @@ class Plan:
         batch = settings.batch or min(BATCH, max(shapes, 8))
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
         epochs = settings.epochs or max(round(_step_budget(shapes) / steps), FEWEST_EPOCHS)
-        return cls(shapes, epochs, steps, batch, settings.points or POINTS, _sizes(settings, shapes))
+        crop = settings.crop or (0.3 if settings.pose == "aligned" else 0.5)
+        return cls(shapes, epochs, steps, batch, settings.points or POINTS, crop, _sizes(settings, shapes))
 
     def batch_of_worker(self, workers: int) -> int:
         return max(math.ceil(self.batch / workers), 4)  # Batch norm needs a few.

@@ -12,6 +12,7 @@ from pipeline.encoders.batch import Batch
 from pipeline.encoders.network import Network
 from pipeline.encoders.precision import mixed_precision
 from pipeline.encoders.views import random_views
+from pipeline.training.optimizer import Optimizer
 from pipeline.training.plan import Plan
 
 
@@ -32,7 +33,7 @@ class Recipe(nn.Module):
         """A row for each of `shapes`."""
         raise NotImplementedError
 
-    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
         """Start an epoch on new pseudo-labels, of which the rows `mine` are this worker's."""
         self.targets = [torch.tensor(labels)[mine].to(self.device) for labels in pseudo.labels]
 
@@ -44,10 +45,8 @@ class Recipe(nn.Module):
             return self.network(batch)[1]
 
     def _head_of_views(self, positions: Tensor) -> Tensor:
-        settings = self.settings
-        return self._head(
-            random_views(self._fetch(positions), self.plan.points, settings.crop, settings.stretch)
-        )
+        shapes, plan, settings = self._fetch(positions), self.plan, self.settings
+        return self._head(random_views(shapes, plan.points, plan.crop, settings.stretch, settings.pose))
 
 
 class DeepCluster(Recipe):
@@ -68,14 +67,13 @@ class DeepCluster(Recipe):
         return features
 
     @torch.no_grad()
-    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
         super().adopt(pseudo, mine, optimizer)
         # Cluster numbers mean nothing from one epoch to the next. The seed is the same on every worker.
         same = torch.Generator().manual_seed(self.settings.seed)
         self.classifier.weight.copy_(0.01 * torch.randn(self.classifier.weight.shape, generator=same))
         self.classifier.bias.zero_()
-        for parameter in self.classifier.parameters():
-            optimizer.state.pop(parameter, None)
+        optimizer.forget("classifier")
 
     def forward(self, positions: Tensor) -> Tensor:
         scores = self.classifier(self._head_of_views(positions).relu())
@@ -86,8 +84,8 @@ class Prototypes(Recipe):
     """Two views of a shape learn its centroids at several sizes, and to pick each other out of the batch."""
 
     whiten, most_repeats, head_weight = False, 3.0, 1.0
-    temperature = 0.2
-    contrast = 0.3
+    temperature = 0.25
+    contrast = 0.2
 
     def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
         super().__init__(network, shapes, settings, plan)
@@ -107,7 +105,7 @@ class Prototypes(Recipe):
             self._remember(part, self._head_of_views(part))
         return self.bank
 
-    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: torch.optim.Optimizer) -> None:
+    def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
         super().adopt(pseudo, mine, optimizer)
         self.centroids = [torch.tensor(centroids, device=self.device) for centroids in pseudo.centroids]
         self.stale.fill_(True)
