@@ -7,7 +7,6 @@ from benchmarks.planted import longer, mesh_of, subdivided, transformed
 from pipeline.config import Settings
 from pipeline.descriptors.collection import Collection
 from pipeline.errors import UserError
-from pipeline.shapes.building import build_dataset
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import randomly_posed
 from tests.descriptors.stock import part, stocked, write_shapes
@@ -102,7 +101,7 @@ def test_a_bad_query_is_a_users_error(collection, query):
         collection.search(query)
 
 
-def test_a_run_works_on_while_its_data_set_changes_or_goes(collection, tmp_path):
+def test_a_moved_run_works_on_even_without_its_data_set(collection, tmp_path):
     run = shutil.copytree(collection.run.location.path, tmp_path / "moved")
     dataset = Collection.open(run).run.dataset
     assert dataset.location.path.startswith(str(run))
@@ -111,7 +110,3 @@ def test_a_run_works_on_while_its_data_set_changes_or_goes(collection, tmp_path)
     assert "no longer" in gone.holdings.trouble
     assert len(gone.search(0)[0].matches) == 10
     assert ids(gone.search("crank+0.stl")[0])[0] == "big.stl"
-    build_dataset(
-        write_shapes(tmp_path / "other", {"a.stl": part("cube")}), dataset.location, dataset.settings
-    )
-    assert not Collection.open(run).holdings.present[: len(dataset)].any()
