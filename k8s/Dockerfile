@@ -1,0 +1,32 @@
+# From the repository's root:
+#   docker build -f k8s/Dockerfile --target cpu -t shapecluster:0.1.0-cpu .
+#   docker build -f k8s/Dockerfile --target gpu -t shapecluster:0.1.0-gpu .
+FROM python:3.11-slim-bookworm AS base
+# The commands that KubeRay adds to its pods call wget.
+RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1000 --no-create-home --home-dir /tmp shapecluster
+ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt PYTHONUNBUFFERED=1
+COPY constraints.txt /src/
+WORKDIR /app
+
+FROM base AS cpu
+# torch has a layer of its own, which a change to the code leaves cached.
+RUN pip install --index-url https://download.pytorch.org/whl/cpu --no-deps torch
+COPY pyproject.toml README.md /src/
+COPY pipeline /src/pipeline
+RUN pip install "/src[server,step]"
+COPY jobs jobs
+COPY conf conf
+USER 1000
+
+FROM base AS gpu
+# The wheels bring CUDA with them; the node supplies only the driver.
+RUN pip install torch
+COPY pyproject.toml README.md /src/
+COPY pipeline /src/pipeline
+# The two builds of faiss own the same files, so one must go before the other comes.
+RUN pip install "/src[server,step]" && pip uninstall -y faiss-cpu && pip install faiss-gpu
+COPY jobs jobs
+COPY conf conf
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 1000
