@@ -48,7 +48,8 @@ def test_presets_load_and_depart_from_the_defaults(preset):
 
 
 def test_the_manual_lists_every_setting():
-    listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
+    manual = (ROOT / "docs/commands.md").read_text() + (ROOT / "docs/data.md").read_text()
+    listed = re.findall(r"(?:^\| |, )`(\w+)`", manual, re.MULTILINE)
     assert set(Settings.model_fields) <= set(listed)
 
 

@@ -19,7 +19,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
     try:
         import cascadio
     except ImportError:
-        raise MissingPiece("STEP files need an extra: pip install 'shapecluster[step]'") from None
+        raise MissingPiece("STEP files need the [step] extra: pip install cascadio") from None
     scene = cascadio.load(
         text[:end] + b"END-ISO-10303-21;\n",
         tol_linear=DEFLECTION,
