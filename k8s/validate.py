@@ -66,7 +66,9 @@ def api_server(folder: Path) -> Iterator[Kubectl]:
     (folder / "kubeconfig").touch()
     (folder / "sa.key").write_bytes(
         ec.generate_private_key(ec.SECP256R1()).private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
         )
     )
     servers = [

@@ -21,6 +21,7 @@ SCRATCH = ".ray-train"
 # Each starts a process that we have no use for: workers read their own shards, and a job's end frees them.
 UNUSED_CALLBACKS = ("DatasetsCallback", "PlacementGroupCleanerCallback")
 NO_ROOM_TO_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+BUGS = (AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
 SECONDS_FOR_NEW_NODES = 900
 SECONDS_IN_QUEUE = 3600
 log = logging.getLogger(__name__)
@@ -81,6 +82,8 @@ def _cause_of(error: Exception) -> str:
             raise UserError(str(cause)) from None
         if isinstance(cause, OSError) and cause.errno in NO_ROOM_TO_WRITE:
             raise _given_up(f"There is no room to write: {cause}") from None
+        if isinstance(cause, BUGS):
+            raise _given_up(f"Training failed: {type(cause).__name__}: {cause}") from None
     # When one worker fails, the others' collectives raise RuntimeError.
     first = min(causes, key=lambda cause: isinstance(cause, RuntimeError))
     return f"{type(first).__name__}: {first}"

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import secrets
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -22,9 +24,14 @@ from pipeline.runtime.offline import is_embedded
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 # What workers still need from the real home: S3 and MLflow credentials, and `pip install --user`.
 SHARED_WITH_WORKERS = (".aws", ".mlflow", ".local", ".cache")
-# With no dashboard, nothing reads these.
-NO_MONITORING = {"enable_metrics_collection": False, "task_events_report_interval_ms": 0}
+EMBEDDED = {
+    "enable_metrics_collection": False,  # With no dashboard, nothing reads these two.
+    "task_events_report_interval_ms": 0,
+    "worker_niceness": 0,  # Ray's 15 would let any other program all but stop the training.
+}
 CONNECT_SECONDS = 5
+# By its title, or by its script while it is still starting.
+AGENT = re.compile(r"^ray::\w+Agent|/agent(/main)?\.py")
 
 
 @contextmanager
@@ -69,20 +76,41 @@ def _embedded() -> Iterator[None]:
         try:
             _start(Path(home))
             started = set(me.children()) - others
-            yield
+            with _ending_with_us(_families(started)):
+                yield
         finally:
             # Ray's workers and agents would outlive it by some seconds.
-            roots = started or set(me.children()) - others
-            processes = [*roots]
-            for root in roots:
-                with suppress(psutil.NoSuchProcess):
-                    processes += root.children(recursive=True)
+            processes = _families(started or set(me.children()) - others)
             try:
                 ray.shutdown()
             finally:
                 for process in processes:
                     with suppress(psutil.NoSuchProcess):
                         process.kill()
+
+
+def _families(parents: set[psutil.Process]) -> list[psutil.Process]:
+    processes = [*parents]
+    for parent in parents:
+        with suppress(psutil.NoSuchProcess):
+            processes += parent.children(recursive=True)
+    return processes
+
+
+@contextmanager
+def _ending_with_us(processes: list[psutil.Process]) -> Iterator[None]:
+    """After `kill -9`, the rest of Ray goes at once, but its agents hang on, calling the rest."""
+    agents = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if AGENT.search(" ".join(process.cmdline()[:3])):
+                agents.append(str(process.pid))
+    script = f"read -r _; kill -9 {' '.join(agents)} 2>/dev/null"  # The pipe closes when this process dies.
+    with subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
 
 
 def _start(home: Path) -> None:
@@ -97,6 +125,6 @@ def _start(home: Path) -> None:
     ray._private.worker._worker_logs_enabled = False  # `log_to_driver` lets the raylet's notices through.
     os.environ["HOME"] = str(home)
     try:
-        ray.init(address="local", include_dashboard=False, _system_config=dict(NO_MONITORING), **QUIET)
+        ray.init(address="local", include_dashboard=False, _system_config=dict(EMBEDDED), **QUIET)
     finally:
         os.environ["HOME"] = str(real_home)

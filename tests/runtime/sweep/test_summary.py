@@ -1,0 +1,38 @@
+import pytest
+
+from pipeline.runtime.sweep.grid import trials_of
+from pipeline.runtime.sweep.summary import CRITERION, Summary
+
+
+def summary_of(criteria, seeds="0,1"):
+    """In the grid's order. The labelled score prefers the opposite."""
+    runs = [
+        {
+            "seconds": {"train": 3.0, "describe": 1.0},
+            "scores": {
+                CRITERION: {"trained": x, "untrained": 0.1},
+                "map": {"trained": 1 - x, "untrained": 0.2},
+            },
+        }
+        for x in criteria
+    ]
+    return Summary.of(list(zip(trials_of(None, ["clusters=10,20", f"seed={seeds}"]), runs, strict=True)))
+
+
+def test_seeds_are_pooled_and_labels_have_no_say():
+    summary = summary_of([0.50, 0.80, 0.52, 0.84])
+    assert "clusters=20" in summary.recommendation and "noise" not in summary.recommendation
+    worse, better = summary.for_computing()
+    assert (better["clusters"], better["runs"], better["recommended"], worse["recommended"]) == (
+        "20",
+        2,
+        True,
+        False,
+    )
+    assert (better[CRITERION], better[f"{CRITERION}_std"]) == pytest.approx((0.82, 0.02 * 2**0.5))
+    assert "| clusters=20 | 2 | 82.0 ± 2.8 | 18.0 ± 2.8 | 4 |" in summary.markdown()
+
+
+def test_a_lead_that_may_be_chance_is_said_to_be():
+    assert "within the noise" in summary_of([0.50, 0.60, 0.60, 0.52]).recommendation
+    assert "One seed" in summary_of([0.5, 0.9], seeds="0").recommendation

@@ -1,0 +1,80 @@
+"""What an API server accepts, but KubeRay or a reviewer would not. `make k8s-validate` checks the rest."""
+
+import shutil
+import tomllib
+
+import pytest
+
+from k8s.validate import OVERLAYS, pod_templates, render
+from tests.runtime.manifests import one
+from tests.runtime.processes import ROOT
+
+pytestmark = pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl renders the overlays")
+
+
+@pytest.fixture(scope="module", params=OVERLAYS)
+def overlay(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def manifests(overlay):
+    return render(overlay)
+
+
+@pytest.fixture(scope="module")
+def cluster(overlay, manifests):
+    [ray] = [manifest for manifest in manifests if manifest["kind"].startswith("Ray")]
+    assert ray["kind"] == ("RayJob" if overlay.endswith("-job") else "RayCluster")
+    return ray["spec"].get("rayClusterSpec", ray["spec"])
+
+
+def test_token_auth_is_on_with_the_versions_that_the_image_has(cluster, manifests):
+    assert cluster["authOptions"] == {"mode": "token"}
+    assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    images = {each["image"] for pod in pod_templates(manifests) for each in pod["spec"]["containers"]}
+    tags = {image.rpartition(":")[2] for image in images if "shapecluster" in image}
+    assert {f"{version}-cpu"} <= tags <= {f"{version}-cpu", f"{version}-gpu"}
+
+
+def test_every_pod_is_limited_probed_and_under_a_network_policy(manifests):
+    policies = [manifest["spec"] for manifest in manifests if manifest["kind"] == "NetworkPolicy"]
+    assert any(policy["podSelector"] == {} and "ingress" not in policy for policy in policies)
+    for pod in pod_templates(manifests):
+        assert {"matchLabels": pod["metadata"]["labels"]} in [policy["podSelector"] for policy in policies]
+        for container in pod["spec"]["containers"]:
+            assert {"cpu", "memory"} <= container["resources"]["limits"].keys()
+            runs_once = pod["spec"].get("restartPolicy") == "Never"
+            assert runs_once or {"readinessProbe", "livenessProbe"} <= container.keys()
+            assert all("value" not in each for each in container.get("env", ()) if "PASSWORD" in each["name"])
+
+
+def test_nothing_is_exposed_and_no_secret_is_written_down(manifests, cluster):
+    assert not {"Ingress", "Secret"} & {manifest["kind"] for manifest in manifests}
+    services = [manifest["spec"] for manifest in manifests if manifest["kind"] == "Service"]
+    types = {service.get("type", "ClusterIP") for service in services}
+    assert types | {cluster["headGroupSpec"]["serviceType"]} == {"ClusterIP"}
+
+
+def test_ray_has_shared_memory_and_gpu_workers_have_the_gpu_image(overlay, cluster):
+    cards = 0
+    for pod in pod_templates(cluster):
+        [container] = pod["spec"]["containers"]
+        [shared] = [mount["name"] for mount in container["volumeMounts"] if mount["mountPath"] == "/dev/shm"]
+        [volume] = [volume for volume in pod["spec"]["volumes"] if volume["name"] == shared]
+        assert volume["emptyDir"]["medium"] == "Memory"
+        has_card = "nvidia.com/gpu" in container["resources"]["limits"]
+        assert container["image"].endswith("-gpu") == has_card
+        cards += has_card
+    assert cards == overlay.startswith("gpu")
+
+
+@pytest.mark.parametrize("name", [name for name in OVERLAYS if name.endswith("-job")])
+def test_a_job_keeps_the_rules_that_only_the_operator_enforces(name):
+    job = one(render(name), "RayJob")
+    spec = job["spec"]
+    assert len(job["metadata"]["name"]) <= 47
+    assert spec["submissionMode"] == "K8sJobMode" and spec["shutdownAfterJobFinishes"]
+    assert (ROOT / spec["entrypoint"].split()[1]).is_file()
+    assert spec["rayClusterSpec"] == one(render(name.removesuffix("-job")), "RayCluster")["spec"]
