@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.config import PrepareSettings
-from pipeline.descriptors.comparison.likeness import CLOSE, gap
+from pipeline.descriptors.comparison.likeness import CLOSE, FINE, gap
 from pipeline.descriptors.comparison.moments import Moments, lengths
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.index import highest
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 POOL = 200  # Candidates by descriptor, and as many by invariants.
 BY_INVARIANTS, BY_BOTH = 4, 10  # Compared by geometry, beside the best by descriptor.
 MOST_BY_DESCRIPTOR = 50
+DISAGREEMENT = 0.1
 SAME_SIZE = np.log(1.08)  # Thread sizes and preferred numbers are 12% or more apart.
 MOST_FACES = 500_000  # Of a finer query, the sampled points stand in.
 
@@ -90,7 +91,11 @@ def find_matches(
     # Training teaches the descriptor to overlook proportions, which are what the invariants see best.
     apart = lengths(collection.invariants[rows] - query.invariants) + 0.01
     both = apart * np.sqrt(1.001 - similarity)
-    rankings = (standing, min(count, MOST_BY_DESCRIPTOR)), (-apart, BY_INVARIANTS), (-both, BY_BOTH)
+    rankings = (
+        (standing, np.clip(count, BY_BOTH, MOST_BY_DESCRIPTOR)),
+        (-apart, BY_INVARIANTS),
+        (-both, BY_BOTH),
+    )
     chosen = [highest(*ranking)[0] for ranking in rankings]
     gaps = np.full(len(rows), np.inf)
     if query.surface is not None:
@@ -98,6 +103,8 @@ def find_matches(
         measured = measured[collection.holdings.present[rows[measured]]]
         clouds = collection.holdings.clouds(rows[measured])
         gaps[measured] = [gap(query.surface, Surface(cloud)) for cloud in clouds]
+    # A short bush and a nut nearly coincide. Where geometry is that vague, the descriptor must agree.
+    gaps[(gaps > FINE) & (standing < standing[chosen[0]].min(initial=1) - DISAGREEMENT)] = np.inf
     scores = np.where(np.isfinite(gaps), 1 - gaps, (1 - CLOSE) * standing)
     return [
         Match(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pipeline.descriptors.collection import Collection
 
 Outcome = TypeVar("Outcome")
-BATCH_SECONDS, PARALLEL_SECONDS = 0.5, 4.0
+BATCH_SECONDS, PARALLEL_SECONDS = 0.25, 2.5
 MOST_WORKERS = 16
 
 
@@ -22,6 +22,7 @@ class Workers:
     def __init__(self, collection: Collection, progress: Progress) -> None:
         self.collection, self.progress = collection, progress
         self.visit = uuid.uuid4()  # Workers outlive this object, and the run may change meanwhile.
+        self.worthwhile = False  # Once they are started, using them costs nothing more.
 
     def run(self, phase: str, jobs: Sequence[tuple[float, Callable[[Collection], Outcome]]]) -> list[Outcome]:
         """Each job comes with a guess at its seconds. The outcomes are in the same order."""
@@ -31,7 +32,8 @@ class Workers:
             batches.setdefault(int(total / BATCH_SECONDS), []).append(job)
             total += seconds
         finished: Iterable[list[Outcome]]
-        if total < PARALLEL_SECONDS or len(batches) == 1:
+        self.worthwhile |= total >= PARALLEL_SECONDS and len(batches) > 1
+        if not self.worthwhile:
             finished = ([job(self.collection) for job in batch] for batch in batches.values())
         else:
             from joblib import Parallel, cpu_count, delayed
