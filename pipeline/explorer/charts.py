@@ -12,7 +12,7 @@ CURVES = {
     "ami": "AMI with the last epoch",
     "entropy": "Entropy of cluster sizes",
     "repaired": "Clusters repaired",
-    "effective_rank": "Effective rank",
+    "effective_rank": "Effective rank, as clustered",
     "shapes_per_second": "Shapes a second",
     "seconds": "Seconds an epoch",
 }

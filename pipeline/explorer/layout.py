@@ -23,7 +23,9 @@ def lay_out(descriptors: np.ndarray) -> np.ndarray:
     if len(landmarks) < MIN_FOR_TSNE:
         places = features[:, :2]
     else:
-        tsne = TSNE(perplexity=min(40, len(landmarks) / 5), max_iter=400, angle=0.8, random_state=0)
+        # Few neighbours and mild exaggeration keep the islands wide enough to hold pictures.
+        perplexity = min(15, len(landmarks) / 5)
+        tsne = TSNE(perplexity=perplexity, early_exaggeration=4, max_iter=300, angle=0.8, random_state=0)
         places = _beside_landmarks(features, landmarks, tsne.fit_transform(landmarks))
     places = places @ _principal_axes(places)  # Screens are wider than tall.
     low, high = places.min(0), places.max(0)

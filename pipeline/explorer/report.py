@@ -27,7 +27,8 @@ def write_report(run: Run) -> None:
     table, metrics = run.table, run.metrics
     groups = find_groups(table, run.descriptors)
     across = min(math.ceil(PICTURES / len(groups)), MAX_ACROSS)
-    galleries = [(group, group.examples(across).tolist()) for group in groups[:MAX_GROUPS]]
+    lines = 2 if 2 * across * len(groups) <= PICTURES else 1
+    galleries = [(group, group.examples(lines * across).tolist()) for group in groups[:MAX_GROUPS]]
     pictured = np.concatenate([rows for _, rows in galleries])
     others = shuffled_rows(len(table))
     on_map = np.concatenate([pictured, others[~np.isin(others, pictured)]])[:MAX_ON_MAP]

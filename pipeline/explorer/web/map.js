@@ -5,7 +5,7 @@ import { packedColours, paintDots } from "./dots.js";
 
 const PICTURE = 58; // pixels, as are the next four
 const STICKER = 72;
-const SPACING = 76;
+const SPACING = 68;
 const CELL = 4;
 const PADDING = 56;
 const MAX_ZOOM = 500;
