@@ -1,6 +1,7 @@
 """The faiss index of a large collection: inverted lists of 4-bit codes. Call it through `apart`."""
 
 from functools import lru_cache
+from typing import cast
 
 import faiss
 import numpy as np
@@ -17,7 +18,8 @@ def build(descriptors: np.ndarray) -> bytes:
     """An index that probes as many lists as these descriptors turn out to need."""
     count, width = descriptors.shape
     lists, random = round(count**0.5), np.random.default_rng(0)
-    index = faiss.index_factory(width, f"IVF{lists},PQ{width // 2}x4fsr", faiss.METRIC_INNER_PRODUCT)
+    layout = f"IVF{lists},PQ{width // 2}x4fsr"
+    index = cast(faiss.IndexIVF, faiss.index_factory(width, layout, faiss.METRIC_INNER_PRODUCT))
     index.cp.niter, index.cp.min_points_per_centroid = 10, 1
     index.train(descriptors[random.permutation(count)[: TRAINING_ROWS_PER_LIST * lists]])
     index.add(descriptors)
@@ -45,4 +47,4 @@ def _shortlist(index: faiss.IndexIVF, queries: np.ndarray, count: int) -> np.nda
 @lru_cache(maxsize=2)
 def _load(stored: Location | bytes) -> faiss.IndexIVF:
     data = stored if isinstance(stored, bytes) else stored.read_bytes()
-    return faiss.deserialize_index(np.frombuffer(data, np.uint8))
+    return cast(faiss.IndexIVF, faiss.deserialize_index(np.frombuffer(data, np.uint8)))

@@ -104,7 +104,8 @@ class Neighbourhood:
     def __call__(self, collection: Collection) -> tuple[Links, set[Rows]]:
         from scipy.spatial import cKDTree
 
-        judge, links, leader = Judge(collection, self.rules), {}, np.arange(len(self.rows))
+        links: Links = {}
+        judge, leader = Judge(collection, self.rules), np.arange(len(self.rows))
 
         def leader_of(shape: int) -> int:
             while leader[shape] != shape:

@@ -16,7 +16,7 @@ from pipeline.shapes.sampling import sample
 if TYPE_CHECKING:
     from scipy.spatial import cKDTree
 
-SAMPLING = PrepareSettings()
+SAMPLING = PrepareSettings.load()
 DISCS_TRIED = 4
 
 
