@@ -3,7 +3,8 @@
     python benchmarks/search.py RUN [--queries 300]
 
 Re-meshing splits half of the triangles and then decimates to four fifths of the first number, so the
-surface itself changes a little. A shape of fewer than 500 triangles is only split.
+surface itself changes a little. Decimation tears some meshes apart; where it changes the area by more
+than 5%, the result is no copy, and the mesh is only split. So is one of fewer than 500 triangles.
 """
 
 import argparse
@@ -28,7 +29,10 @@ def remeshed(shape: pipeline.Geometry, rng: np.random.Generator) -> pipeline.Geo
     if len(shape.faces) < 500:
         return split
     kept = int(0.8 * len(shape.faces))
-    return pipeline.Geometry(*fast_simplification.simplify(split.vertices, split.faces, target_count=kept))
+    decimated = pipeline.Geometry(
+        *fast_simplification.simplify(split.vertices, split.faces, target_count=kept)
+    )
+    return decimated if abs(planted.mesh_of(decimated).area / welded.area - 1) <= 0.05 else split
 
 
 def least_seconds(*arguments: object) -> float:

@@ -6,15 +6,16 @@ import numpy as np
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-from pipeline.descriptors.describer import Describer
-from pipeline.descriptors.model import Model
-
 
 class DescriptorModel(PythonModel):
     # MLflow reads a hint on the input as a schema, and has none for clouds of several sizes.
     _skip_type_hint_validation = True
 
     def load_context(self, context: Any) -> None:
+        # Not at the top: logging runs this file too, in a process that has no need of torch.
+        from pipeline.descriptors.describer import Describer
+        from pipeline.descriptors.model import Model
+
         self.describer = Describer(Model.load(context.artifacts["model"]))
 
     def predict(self, context: Any, model_input, params: Any = None) -> np.ndarray:  # type: ignore[no-untyped-def]
