@@ -28,6 +28,7 @@ from pipeline.shapes.readers import READERS
 from pipeline.storage import Location
 
 TRIALS, GROUPS, NOISE = 30, 200, 0.02
+NO_SHAPE = 422  # What a README among the files gets.
 REPORT = (
     "import sys; from pipeline.explorer.report import Run, write_report; write_report(Run.open(sys.argv[1]))"
 )
@@ -95,7 +96,7 @@ def time_server(url: str, count: int, files: list[Path], started: float) -> None
     posts = (
         requests.post(f"{url}api/search", file.read_bytes(), params={"name": file.name}) for file in files
     )
-    show("search by file", [took(response) for response in posts])
+    show("search by file", [took(response) for response in posts if response.status_code != NO_SHAPE])
 
 
 def time_map(url: str) -> None:

@@ -5,7 +5,7 @@ t-SNE lays out a sample, the landmarks. Every other shape is put beside its near
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
 LANDMARKS = 1200
 DIMENSIONS = 48
@@ -23,13 +23,20 @@ def lay_out(descriptors: np.ndarray) -> np.ndarray:
     if len(landmarks) < MIN_FOR_TSNE:
         places = features[:, :2]
     else:
-        # Few neighbours and mild exaggeration keep the islands wide enough to hold pictures.
-        perplexity = min(15, len(landmarks) / 5)
-        tsne = TSNE(perplexity=perplexity, early_exaggeration=4, max_iter=300, angle=0.8, random_state=0)
-        places = _beside_landmarks(features, landmarks, tsne.fit_transform(landmarks))
+        places = _beside_landmarks(features, landmarks, _tsne(landmarks))
     places = places @ _principal_axes(places)  # Screens are wider than tall.
     low, high = places.min(0), places.max(0)
     return 0.5 + (places - (low + high) / 2) / max((high - low).max(), 1e-6)
+
+
+def _tsne(landmarks: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE  # Takes a second, in which the app can already be served.
+
+    # Few neighbours and mild exaggeration keep the islands wide enough to hold pictures.
+    perplexity = min(15, len(landmarks) / 5)
+    tsne = TSNE(perplexity=perplexity, early_exaggeration=4, max_iter=300, angle=0.8, random_state=0)
+    with threadpool_limits(1, "openmp"):  # Pictures are being drawn meanwhile.
+        return tsne.fit_transform(landmarks)
 
 
 def _principal_axes(rows: np.ndarray) -> np.ndarray:

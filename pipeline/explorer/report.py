@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -34,18 +35,21 @@ def write_report(run: Run) -> None:
     on_map = np.concatenate([pictured, others[~np.isin(others, pictured)]])[:MAX_ON_MAP]
     names = [shortened(name) for name in table["id"].take(on_map).to_pylist()]
     rejected = run.dataset.rejected()
+    with ThreadPoolExecutor(1) as beside:
+        pictures = beside.submit(_pictures, run, np.sort(pictured))
+        places = map_data(table, run.descriptors, on_map)
     page = templates.get_template(REPORT).render(
         name=run.location.name,
         metrics=metrics,
         count=len(table),
         scores=charts.score_rows(metrics["scores"]),
         curves=charts.curves(metrics["epochs"]),
-        map=map_data(table, run.descriptors, on_map) | {"names": names},
+        map=places | {"names": names},
         group_count=len(groups),
         galleries=galleries,
         across=across,
         names=dict(zip(pictured.tolist(), names)),
-        pictures=_pictures(run, np.sort(pictured)),
+        pictures=pictures.result(),
         rejected=rejected[:MAX_REJECTED],
         rejected_count=len(rejected),
         seconds={phase: f"{seconds:,.1f}" for phase, seconds in metrics["seconds"].items()},
