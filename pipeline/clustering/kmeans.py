@@ -28,9 +28,14 @@ def kmeans(features: np.ndarray, k: int, seed: int = 0) -> tuple[np.ndarray, np.
 
 
 def fit(
-    features: np.ndarray, k: int, seed: int, start: np.ndarray | None = None, device: str = "cpu"
+    features: np.ndarray,
+    k: int,
+    seed: int,
+    start: np.ndarray | None = None,
+    device: str = "cpu",
+    tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """faiss's own answer, in which clusters can be empty."""
+    """Labels and unit centroids for unit rows: faiss's best of `tries`, in which clusters can be empty."""
     if k > len(features):
         raise UserError(f"Cannot make {k} clusters of {len(features)} shapes: ask for fewer.")
     size = min(len(features), max(SAMPLE_PER_CLUSTER * k, SMALLEST_SAMPLE))
@@ -39,6 +44,7 @@ def fit(
     clustering.spherical = True
     clustering.seed = int(seed) % 2**31
     clustering.niter = ROUNDS if start is None else WARM_ROUNDS
+    clustering.nredo = tries
     clustering.min_points_per_centroid, clustering.max_points_per_centroid = 1, size
     if start is not None:
         faiss.copy_array_to_vector(start.astype(np.float32).ravel(), clustering.centroids)

@@ -21,6 +21,7 @@ class Request:
     seed: int
     whiten: bool = False
     previous: PseudoLabels | None = None
+    tries: int = 1  # random starts, of which the best is kept
 
 
 ClusterStep = Callable[[Request], PseudoLabels]

@@ -14,7 +14,7 @@ def pseudo_labels(request: Request, clusterer: str = "kmeans", device: str = "cp
     for size, k in enumerate(request.sizes):
         # Whitening picks new axes every epoch, in which the old centroids mean nothing.
         start = previous.centroids[size] if previous and not request.whiten else None
-        labels, centroids = CLUSTERERS[clusterer](features, k, request.seed, start, device)
+        labels, centroids = CLUSTERERS[clusterer](features, k, request.seed, start, device, request.tries)
         repaired += kmeans.repair_empty(features, labels, centroids)
         all_labels.append(labels)
         all_centroids.append(centroids)

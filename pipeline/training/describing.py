@@ -43,6 +43,8 @@ def describe_all(model: Model, dataset: Dataset, team: Team, watch: Callable[[in
 
 def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
     """Each shape's group, the largest being 0. The model keeps the centroids, to place new shapes alike."""
-    found = cluster(Request(descriptors, (count,), model.settings.seed))
+    # With few groups, one poor start merges two families and splits a third. With many, it hardly shows.
+    tries = int(np.clip(600 // count, 1, 30))
+    found = cluster(Request(descriptors, (count,), model.settings.seed, tries=tries))
     model.centroids = found.centroids[0][np.argsort(-np.bincount(found.labels[0]), kind="stable")]
     return nearest_cluster(model, descriptors).astype(np.int32)
