@@ -86,6 +86,8 @@ def _cause_of(error: Exception) -> str:
             raise _given_up(f"Training failed: {type(cause).__name__}: {cause}") from None
     # When one worker fails, the others' collectives raise RuntimeError.
     first = min(causes, key=lambda cause: isinstance(cause, RuntimeError))
+    if isinstance(getattr(first, "health_check_failure", None), ray.exceptions.RayActorError):
+        return "a worker was killed, by lack of memory or with its node, or it crashed."
     return f"{type(first).__name__}: {first}"
 
 

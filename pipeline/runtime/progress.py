@@ -18,10 +18,11 @@ class Progress:
     epochs: list[dict[str, float]] = field(default_factory=list)
 
 
-def read_progress(run: Location) -> Progress:
+def read_progress(run: Location, last: Progress) -> Progress:
+    """The `last` one if the file is missing, or is replaced in S3 while it is read."""
     with suppress(OSError, ValueError):
         return Progress(**(run / NAME).read_json())
-    return Progress()
+    return last
 
 
 class ProgressFile:

@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -41,9 +40,13 @@ def ray_session() -> Iterator[None]:
         yield
         return
     with _embedded() if is_embedded() else _joined(os.environ["RAY_ADDRESS"]):
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-        yield
+        try:
+            yield
+        except SystemExit as stop:
+            # Ray turns SIGTERM into an exit with 15, or with 1 if it was waiting for a task.
+            if stop.code == signal.SIGTERM or hasattr(stop, "ray_terminate_msg"):
+                sys.exit(128 + signal.SIGTERM)
+            raise
 
 
 @contextmanager

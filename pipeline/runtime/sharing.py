@@ -41,7 +41,9 @@ def shared_places(reads: Places, writes: Places, database: Location | None = Non
 
     with ray_session():
         if other_nodes():
+            here = os.getcwd()
             _require_seen([Location.of(place) for place in reads], outputs, database)
+            os.chdir(here)  # A node on the same disk has just deleted the job's folder, and unpacked it anew.
         yield
 
 

@@ -169,8 +169,9 @@ def _following(assignment: Assignment, tracker: Tracker, watch: Watch | None) ->
 
     def follow(tell: Callable[[progress.Progress], None], seconds: float) -> threading.Thread:
         def loop() -> None:
+            now = progress.Progress()
             while not ended.is_set():
-                tell(progress.read_progress(assignment.run))
+                tell(now := progress.read_progress(assignment.run, now))
                 ended.wait(seconds)
 
         thread = threading.Thread(target=loop, daemon=True)

@@ -17,6 +17,14 @@ from tests.runtime.processes import ROOT, Program, free_port
 
 BUCKET = "shapecluster"
 RAY = (sys.executable, "-m", "ray.scripts.scripts")
+# A second node needs Ray's multi-node switch on, which would also move it from loopback to the outward
+# address. So the switch is on in `ray start` alone, and the address is held.
+RAY_ON_LOOPBACK = (
+    sys.executable,
+    "-c",
+    "from ray.scripts import scripts; scripts.ray_constants.ENABLE_RAY_CLUSTER = True; "
+    "scripts.services.get_node_ip_address = lambda address=None: '127.0.0.1'; scripts.main()",
+)
 PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")
 
 
@@ -78,25 +86,26 @@ class Cluster(ExitStack):
             "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_worker_niceness": "0",
         }
 
     def start_head(self):
         ports = f"--port={self.port}", f"--dashboard-port={self.dashboard.rpartition(':')[2]}"
         options = "--head", "--dashboard-host=127.0.0.1", f"--temp-dir={self.home}", "--disable-usage-stats"
-        self.head = self.enter_context(self._node([], *options, *ports, agent=self.agent))
+        self.head = self.enter_context(self._node(RAY, *options, *ports, agent=self.agent))
 
     def second_node(self, blind_to=None):
         """`blind_to` is a folder that is empty as it sees it."""
         hide = f'mount -t tmpfs none {shlex.quote(str(blind_to))} && exec "$@"'
         prefix = [*PRIVATE_MOUNTS, "sh", "-c", hide, "sh"] if blind_to else []
-        return self._node(prefix, f"--address=127.0.0.1:{self.port}", agent=free_port())
+        return self._node([*prefix, *RAY_ON_LOOPBACK], f"--address=127.0.0.1:{self.port}", agent=free_port())
 
-    def _node(self, prefix, *options, agent):
+    def _node(self, ray, *options, agent):
         common = "--block", "--num-cpus=1", "--num-gpus=0", "--node-ip-address=127.0.0.1"
         own = f"--dashboard-agent-listen-port={agent}", "--min-worker-port=0", "--max-worker-port=0"
-        command = *RAY, "start", *common, *own, f"--object-store-memory={200 << 20}", *options
-        node = Program(*prefix, *command, cwd=self.home, env=self.env | {"PYTHONUNBUFFERED": "1"})
+        command = *ray, "start", *common, *own, f"--object-store-memory={200 << 20}", *options
+        node = Program(*command, cwd=self.home, env=self.env | {"PYTHONUNBUFFERED": "1"})
         node.reach(
             lambda: "Ray runtime started" in node.output and answers(f"http://127.0.0.1:{agent}/api/healthz"),
             0.5,

@@ -116,7 +116,7 @@ def test_a_kill_while_checkpointing_or_a_full_disk_spares_the_last_checkpoint(tr
         return caught
 
     with train("restarts=0") as command:
-        command.reach(lambda: epochs_done(run) >= 1)
+        command.reach(lambda: epochs_done(run) >= 2)
         workers = command.named(WORKER)
         command.reach(frozen_while_writing, pause=0.0005)
         good, first_epoch = (run / CHECKPOINT).read_bytes(), read_json(run / "progress.json")["epochs"][0]

@@ -97,17 +97,19 @@ class TestOneNode:
         assert "token" in refused(shapecluster("prepare", few_parts, "dataset", cwd=tmp_path, env=env))
 
 
+@pytest.fixture(scope="class")
+def private(tmp_path_factory):
+    """A folder that only the head sees, where that can be arranged."""
+    return tmp_path_factory.mktemp("private") if can_hide_folders() else None
+
+
+@pytest.fixture(scope="class")
+def node(cluster, private):
+    with cluster.second_node(private) as started:
+        yield started
+
+
 class TestTwoNodes:
-    @pytest.fixture(scope="class")
-    def private(self, tmp_path_factory):
-        """A folder that only the head sees, where that can be arranged."""
-        return tmp_path_factory.mktemp("private") if can_hide_folders() else None
-
-    @pytest.fixture(scope="class")
-    def node(self, cluster, private):
-        with cluster.second_node(private) as started:
-            yield started
-
     def test_places_that_a_node_cannot_see_are_refused(self, cluster, node, private, few_parts, s3):
         if not private:
             pytest.skip("needs a mount namespace")
