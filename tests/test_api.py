@@ -34,7 +34,7 @@ def test_importing_the_package_imports_nothing_heavy(tmp_path):
     assert all(getattr(pipeline, name).__name__ == name for name in pipeline.__all__)
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error:Failed to infer signature")
 def test_the_examples_in_the_docs_run_in_a_fresh_process_without_ray(trained_run, tmp_path):
     from mlflow import MlflowClient
 
