@@ -20,7 +20,7 @@ import pyarrow as pa
 import requests
 from playwright.sync_api import sync_playwright
 
-from pipeline.clustering.kmeans import kmeans
+from pipeline.clustering import kmeans
 from pipeline.descriptors.holdings import FACTS, INDEX
 from pipeline.descriptors.run import METRICS, RECORD, Run, write_descriptors
 from pipeline.shapes import store
@@ -57,7 +57,7 @@ def blow_up(location: Location, count: int) -> None:
     rows = np.sort(np.arange(count) % len(run.table))
     descriptors = run.descriptors[rows] + NOISE * rng.standard_normal((count, 256), np.float32)
     descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True)
-    centroids = kmeans(rng.permutation(descriptors)[: 50 * GROUPS], GROUPS)[1]
+    centroids = kmeans.fit(rng.permutation(descriptors)[: 50 * GROUPS], GROUPS, seed=0)[1]
     table = run.table.take(rows)
     ids = [f"{id}-{row}" for row, id in enumerate(table["id"].to_pylist())]
     table = table.set_column(0, "id", pa.array(ids))

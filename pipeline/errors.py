@@ -7,7 +7,9 @@ class UserError(Exception):
 
 def require_format(found: object, supported: int, what: str) -> None:
     """Refuse something that a later release stored."""
-    if not isinstance(found, int) or found > supported:
+    if not isinstance(found, int):
+        raise UserError(f"{what} has no format version, so shapecluster did not write it.")
+    if found > supported:
         raise UserError(
             f"{what} has format version {found}, and this release reads up to {supported}: "
             "upgrade shapecluster."

@@ -20,6 +20,10 @@ S3 = "s3://"
 PARTIAL_SUFFIX = ".partial"
 
 
+class DamagedFile(UserError, ValueError):
+    """A file that shapecluster wrote no longer holds what it wrote."""
+
+
 @cache
 def _s3() -> fs.FileSystem:
     # pyarrow finds credentials and region as the AWS tools do, but not their endpoint.
@@ -91,7 +95,10 @@ class Location:
             return file.read()
 
     def read_json(self) -> Any:
-        return json.loads(self.read_bytes())
+        try:
+            return json.loads(self.read_bytes())
+        except ValueError as error:
+            raise DamagedFile(f"{self} is damaged: {error}") from None
 
     @contextmanager
     def writing(self) -> Iterator[pa.NativeFile]:

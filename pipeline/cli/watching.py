@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
 from pipeline.cli.common import err, out
+from pipeline.descriptors.run import REPORT
 from pipeline.descriptors.score_names import SCORE_NAMES, format_score
 from pipeline.training.diagnosis import collapse
 from pipeline.training.plan import Plan
@@ -99,9 +100,9 @@ def print_outcome(outcome: Outcome) -> None:
     for warning in metrics["warnings"]:
         err.print(warning, style="yellow")
     out.print(
-        f"{metrics['shapes']:,} shapes in {metrics['settings']['clusters']} groups "
+        f"{metrics['shapes']:,} shapes in {metrics['groups']} groups "
         f"(trained on {metrics['settings']['device']}, k-means on {metrics['kmeans_device']}).\n"
-        f"Report:  {location / 'report.html'}\n"
+        f"Report:  {location / REPORT}\n"
         f"MLflow:  {outcome.tracking_uri}\n"
         f"Explore: shapecluster explore {shlex.quote(location.uri)}"
     )

@@ -1,6 +1,7 @@
 """Spherical k-means on faiss, with no cluster left empty."""
 
 from functools import cache
+from typing import Any
 
 import faiss
 import numpy as np
@@ -18,13 +19,6 @@ ROWS_AT_ONCE = 65_536
 def available_device() -> str:
     """Asked of faiss itself, because `Kmeans(gpu=True)` falls back to the CPU in silence."""
     return "cuda" if faiss.get_num_gpus() > 0 else "cpu"
-
-
-def kmeans(features: np.ndarray, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and unit centroids for unit-length rows."""
-    labels, centroids = fit(features, k, seed)
-    repair_empty(features, labels, centroids)
-    return labels, centroids
 
 
 def fit(
@@ -48,7 +42,7 @@ def fit(
     clustering.min_points_per_centroid, clustering.max_points_per_centroid = 1, size
     if start is not None:
         faiss.copy_array_to_vector(start.astype(np.float32).ravel(), clustering.centroids)
-    index = faiss.IndexFlatIP(features.shape[1])
+    index: faiss.Index = faiss.IndexFlatIP(features.shape[1])
     if device == "cuda":
         index = faiss.index_cpu_to_gpu(_gpu_resources(), 0, index)
     clustering.train(features[sample].astype(np.float32), index)
@@ -76,7 +70,7 @@ def repair_empty(features: np.ndarray, labels: np.ndarray, centroids: np.ndarray
 
 
 @cache
-def _gpu_resources() -> object:
+def _gpu_resources() -> Any:
     resources = faiss.StandardGpuResources()  # type: ignore[attr-defined, unused-ignore]
     resources.setTempMemory(256 << 20)  # The card is shared with a training worker.
     return resources

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pipeline.config import MethodSettings, PrepareSettings, Settings
+from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.readout import WIDTH, Readout
 from pipeline.encoders.batch import Batch, canonical_frames, channels, posed
 from pipeline.encoders.network import Network
@@ -34,10 +34,6 @@ class Model(nn.Module):
         self.eval()
 
     @classmethod
-    def untrained(cls, settings: Settings) -> Model:
-        return cls(MethodSettings.within(settings), PrepareSettings.within(settings))
-
-    @classmethod
     def load(cls, place: str | os.PathLike[str] | Location) -> Model:
         location = Location.of(place)
         if not (location / RECORD).exists():
@@ -49,10 +45,12 @@ class Model(nn.Module):
         )
         try:
             weights = safetensors.torch.load((location / WEIGHTS).read_bytes())
-        except safetensors.SafetensorError as error:
-            raise UserError(f"{location / WEIGHTS} is damaged: {error}") from None
-        model.centroids = weights.pop("centroids").numpy()
-        model.load_state_dict(weights)
+            model.centroids = weights.pop("centroids").numpy()
+            model.load_state_dict(weights)
+        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+            raise UserError(
+                f"{location / WEIGHTS} is damaged, or belongs to another model: {error}"
+            ) from None
         return model
 
     def save(self, place: str | os.PathLike[str] | Location) -> None:

@@ -22,6 +22,7 @@ RECORD = "run.json"
 DESCRIPTORS = "descriptors.parquet"
 METRICS = "metrics.json"
 MODEL = "model"
+REPORT = "report.html"
 ROW_GROUP = 16_384
 
 
@@ -48,8 +49,12 @@ class Run:
     @property
     def dataset_location(self) -> Location:
         """A data set inside the run is recorded by its name alone, so that the two move together."""
-        inside = self.record["dataset_inside"]
-        return self.location / self.record["dataset"] if inside else Location(self.record["dataset"])
+        if self.record["dataset_inside"]:
+            return self.location / self.record["dataset"]
+        recorded, way = Location(self.record["dataset"]), self.record.get("way_to_dataset")
+        if way and self.location.is_local and not recorded.exists():  # A folder with both in it has moved.
+            return Location.of(os.path.join(self.location.path, way))
+        return recorded
 
     @cached_property
     def dataset(self) -> Dataset:

@@ -28,8 +28,12 @@ def label_free_scores(
 def copy_top1(model: Model, points: np.ndarray, normals: np.ndarray) -> float:
     """Half of a shape's points are the original. The other half, turned as `pose` allows, are the copy."""
     half, turns = points.shape[1] // 2, _allowed_turns(model.settings, len(points))
-    originals = model.describe(points[:, :half], normals[:, :half])
-    copies = model.describe(points[:, half:] @ turns, normals[:, half:] @ turns)
+    # A small cloud is stored over and over, and the two halves must still share no point.
+    repeats = (points[:, 2:] == points[:, :1]).all(2)
+    sizes = np.where(repeats.any(1), repeats.argmax(1) // 2 + 1, half)[:, None]
+    shapes, first = np.arange(len(points))[:, None], np.arange(half) % sizes
+    originals = model.describe(points[shapes, first], normals[shapes, first])
+    copies = model.describe(points[shapes, first + sizes] @ turns, normals[shapes, first + sizes] @ turns)
     return float(((copies @ originals.T).argmax(1) == np.arange(len(points))).mean())
 
 
@@ -44,7 +48,9 @@ def view_agreement(model: Model, points: np.ndarray, normals: np.ndarray) -> flo
         ]
     fitted, first, second = (model.readout(*model.network(view)).cpu().numpy() for view in views)
     groups = fit_groups(fitted, max(2, min(GROUPS, len(points) // 4)))
-    return agreement(groups.predict(first), groups.predict(second))[1]
+    placed = groups.predict(first), groups.predict(second)
+    # A collapsed model would otherwise agree with itself perfectly.
+    return agreement(*placed)[1] if all(np.ptp(labels) for labels in placed) else 0.0
 
 
 def _allowed_turns(settings: MethodSettings, count: int) -> np.ndarray:

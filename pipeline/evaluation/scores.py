@@ -15,6 +15,7 @@ from pipeline.shapes.splits import Parts
 MOST_QUERIES = 2500
 MOST_EXAMPLES = 10_000
 MOST_LABEL_FREE = 400
+MOST_CLASSES = 200
 
 Scores = dict[str, dict[str, float]]
 
@@ -72,8 +73,12 @@ def _classification(
 
 
 def _numbered(labels: pa.ChunkedArray) -> np.ndarray:
-    """-1 where there is none."""
-    return labels.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy().astype(np.int64)
+    """-1 where there is none, or where the class is not in the sample of classes."""
+    coded = labels.combine_chunks().dictionary_encode()
+    numbers = np.full(len(coded.dictionary) + 1, -1)
+    kept = _sample(np.arange(len(coded.dictionary)), MOST_CLASSES)
+    numbers[kept] = np.arange(len(kept))
+    return numbers[coded.indices.fill_null(-1).to_numpy()]
 
 
 def _sample(rows: np.ndarray, most: int) -> np.ndarray:

@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from pipeline.descriptors.holdings import Holdings
-from pipeline.descriptors.run import Run
+from pipeline.descriptors.run import REPORT, Run
 from pipeline.explorer import charts
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.templates import WEB, shortened, templates
 
-REPORT = "report.html"
 SCRIPTS = ("dom.js", "dots.js", "map.js", "report.js")
 PICTURES = 480  # roughly, in all
 MAX_ACROSS = 6

@@ -11,6 +11,7 @@ import pyarrow as pa
 from pipeline.clustering.messages import ClusterStep
 from pipeline.config import MethodSettings, Settings
 from pipeline.descriptors import run as layout
+from pipeline.errors import UserError
 from pipeline.runtime.progress import ProgressFile
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.splits import Parts, annotated
@@ -35,6 +36,11 @@ class Assignment:
 
     @classmethod
     def of(cls, run: Location, dataset: Dataset, settings: Settings) -> Assignment:
+        for key in sorted(settings.model_fields_set & {"samples", "units", "meshes"}):
+            if (fixed := getattr(dataset.settings, key)) != getattr(settings, key):
+                raise UserError(
+                    f"{dataset.location} was prepared with {key}={fixed}, which only `prepare` can set."
+                )
         table = annotated(dataset, settings)
         rows = Parts.of(dataset, table).trained_on
         # Workers have no use for the tracking URI, which may hold a password.
@@ -86,10 +92,11 @@ class Assignment:
             {
                 "format": layout.FORMAT,
                 "shapes": len(dataset),
+                "groups": len(np.unique(groups)),
                 "trained_on": plan.shapes,
                 "settings": self.settings_in_effect() | {"workers": team.size, "device": team.device.type},
                 "kmeans_device": state.pseudo.device,
-                "warnings": warnings(state.history, plan),
+                "warnings": warnings(state.history[-1], descriptors, groups, plan),
                 "seconds": progress.seconds,
                 "scores": scores,
                 "epochs": state.history,
@@ -102,7 +109,7 @@ class Assignment:
             "clusters": plan.sizes[0],
             "epochs": plan.epochs,
             "batch": plan.batch,
-            "points": plan.points,
+            "view_points": plan.points,
             "crop": plan.crop,
         }
         return MethodSettings.within(self.settings).model_dump() | chosen

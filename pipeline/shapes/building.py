@@ -128,7 +128,10 @@ def require_unchanged(source: Place, dataset: Place, settings: PrepareSettings) 
         ]
     if changes:
         named = ", ".join(changes[:SHOWN]) + (", ..." if len(changes) >= SHOWN else "")
-        raise UserError(f"{source} is not what {stored.location} was prepared from: {named}.")
+        raise UserError(
+            f"{source} is not what {stored.location} was prepared from: {named}. "
+            "Train in another folder, or bring new files into the finished run with `shapecluster add`."
+        )
 
 
 def _run(

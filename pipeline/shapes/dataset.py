@@ -25,10 +25,7 @@ BATCH_ROWS = 256
 def read_manifest(location: Location) -> dict[str, Any] | None:
     if not (location / store.MANIFEST).exists():
         return None
-    try:
-        manifest = (location / store.MANIFEST).read_json()
-    except ValueError:
-        raise UserError(f"{location / store.MANIFEST} is damaged: prepare into a new folder.") from None
+    manifest = (location / store.MANIFEST).read_json()
     require_format(manifest.get("format"), store.FORMAT, f"The data set {location}")
     return manifest
 

@@ -10,6 +10,7 @@ from pipeline.descriptors.describer import nearest_cluster
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.readout import WIDTH
 from pipeline.shapes.dataset import Dataset
+from pipeline.training.diagnosis import diverged
 from pipeline.training.team import Team
 
 READOUT_SHAPES = 1024
@@ -23,6 +24,8 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
     features = torch.from_numpy(team.gather(torch.cat(parts), len(sample))).to(model.device)
 
     def fit() -> dict[str, torch.Tensor]:
+        if not features.isfinite().all():
+            raise diverged(model.settings)
         width = model.network.encoder.width
         model.readout.fit(features[:, :width], features[:, width:], head_weight)
         return {name: value.cpu() for name, value in model.readout.state_dict().items()}

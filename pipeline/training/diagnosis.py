@@ -1,10 +1,24 @@
 """Says plainly when a run went wrong."""
 
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.clustering.health import effective_rank
+from pipeline.config import MethodSettings
+from pipeline.errors import UserError
 from pipeline.training.plan import Plan
 
 ENOUGH_SHAPES = 50
 LEAST_ENTROPY = 0.5
 LEAST_RANK = 2.0
+
+
+def diverged(settings: MethodSettings) -> UserError:
+    return UserError(
+        "Training diverged: the loss or the features are NaN or infinite. "
+        f"Train in a new folder, with a learning_rate below {settings.learning_rate:g}."
+    )
 
 
 def collapse(figures: dict[str, float], plan: Plan) -> str | None:
@@ -18,9 +32,17 @@ def collapse(figures: dict[str, float], plan: Plan) -> str | None:
     return None
 
 
-def warnings(history: list[dict[str, float]], plan: Plan) -> list[str]:
+def warnings(
+    last_epoch: dict[str, float], descriptors: np.ndarray, groups: np.ndarray, plan: Plan
+) -> list[str]:
     found = []
-    if how := collapse(history[-1], plan):
+    # The last epoch clustered before it trained, so the descriptors are looked at too.
+    final = {
+        "repaired": plan.sizes[0] - len(np.unique(groups)),
+        "entropy": 1.0,  # A catalogue may well be mostly copies of one washer.
+        "effective_rank": effective_rank(descriptors),
+    }
+    if how := collapse(last_epoch, plan) or collapse(final, replace(plan, sizes=plan.sizes[:1])):
         found.append(
             f"Training collapsed: {how}. Do not rely on these descriptors. Unless the shapes really are "
             "all alike, train again with fewer clusters or a lower learning_rate."

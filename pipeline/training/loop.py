@@ -4,15 +4,16 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
-from pipeline.errors import UserError
 from pipeline.storage import Location
 from pipeline.training.checkpoint import Figures, State
+from pipeline.training.diagnosis import diverged
 from pipeline.training.optimizer import Optimizer
 from pipeline.training.recipes import Recipe
 from pipeline.training.sampling import uniform_over_labels
@@ -41,7 +42,8 @@ class Trainer:
                 started = time.perf_counter()
                 features = team.gather(recipe.describe(), plan.shapes)
                 described = time.perf_counter()
-                state.pseudo = team.from_leader(lambda: self._cluster(features, state))  # noqa: B023
+                state.pseudo = team.from_leader(partial(self._cluster, features, state))
+                del features  # Half a gigabyte, at a million shapes.
                 state.pending = state.pseudo.health | {
                     "seconds_describe": described - started,
                     "seconds_cluster": time.perf_counter() - described,
@@ -55,7 +57,7 @@ class Trainer:
 
     def _cluster(self, features: np.ndarray, state: State) -> PseudoLabels:
         if not np.isfinite(features).all():
-            raise self._diverged(state)
+            raise diverged(self.recipe.settings)
         recipe = self.recipe
         seed = recipe.settings.seed + state.epoch
         return self.cluster(Request(features, recipe.plan.sizes, seed, recipe.whiten, state.pseudo))
@@ -77,10 +79,10 @@ class Trainer:
             optimizer.step(recipe.settings.learning_rate * plan.learning_rate_share(step))
             total += loss.detach()
             if step % STEPS_BETWEEN_LOOKS == 0:
-                self._finite(total, state)
+                self._finite(total)
                 self.watch(state, step + 1)
         team.average_buffers(recipe)
-        figures = {"epoch": state.epoch + 1, "loss": self._finite(team.mean(total), state) / plan.steps}
+        figures = {"epoch": state.epoch + 1, "loss": self._finite(team.mean(total)) / plan.steps}
         figures |= state.pending | {"seconds_train": time.perf_counter() - started}
         seconds = sum(value for name, value in figures.items() if name.startswith("seconds_"))
         return figures | {"shapes_per_second": len(drawn) * team.size / seconds}
@@ -103,13 +105,7 @@ class Trainer:
         torch.manual_seed(int(random.integers(2**63)))
         return random
 
-    def _finite(self, loss: Tensor, state: State) -> float:
+    def _finite(self, loss: Tensor) -> float:
         if not math.isfinite(value := float(loss)):
-            raise self._diverged(state)
+            raise diverged(self.recipe.settings)
         return value
-
-    def _diverged(self, state: State) -> UserError:
-        return UserError(
-            f"Training diverged in epoch {state.epoch + 1}: the loss or the features are NaN or infinite. "
-            f"Train a new run with a learning_rate below {self.recipe.settings.learning_rate:g}."
-        )

@@ -60,7 +60,7 @@ def test_without_the_repair_identical_features_all_land_in_one_cluster():
 
 def test_more_clusters_than_rows_is_refused():
     with pytest.raises(UserError, match="5 clusters of 4 shapes"):
-        kmeans.kmeans(blobs(4)[0], 5)
+        kmeans.fit(blobs(4)[0], 5, seed=0)
 
 
 def test_whitening_evens_out_live_features_and_leaves_dead_ones_dead():

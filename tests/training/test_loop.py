@@ -77,7 +77,7 @@ def test_deepcluster_whitens_and_starts_each_epoch_with_a_new_classifier(parts_d
 
 
 def test_a_nan_loss_stops_the_run_and_names_the_cure(parts_dataset):
-    with pytest.raises(UserError, match=r"diverged in epoch 1.*learning_rate"):
+    with pytest.raises(UserError, match=r"diverged.*learning_rate"):
         trainer(parts_dataset, learning_rate=1e30).train()
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from pipeline.config import Settings
@@ -42,5 +43,9 @@ def test_impossible_plans_say_what_to_change(settings, shapes, message):
 def test_a_collapse_is_said_plainly(fault):
     plan, healthy = Plan.of(Settings(), 600), {"repaired": 0, "entropy": 0.95, "effective_rank": 30}
 
-    assert warnings([healthy], plan) == []
-    assert "collapsed" in warnings([healthy, healthy | fault], plan)[0]
+    descriptors, groups = np.random.default_rng(0).normal(size=(600, 16)), np.arange(600) % plan.sizes[0]
+
+    assert warnings(healthy, descriptors, groups, plan) == []
+    assert "collapsed" in warnings(healthy | fault, descriptors, groups, plan)[0]
+    assert "collapsed" in warnings(healthy, np.ones_like(descriptors), groups, plan)[0]
+    assert "collapsed" in warnings(healthy, descriptors, 0 * groups, plan)[0]
