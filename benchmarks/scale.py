@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
@@ -28,7 +29,15 @@ from pipeline.storage import Location
 
 # Few points a shape, so that what grows with the number of shapes is not hidden behind the network.
 POINTS, SHAPES_A_FILE = 64, 5000
-SETTINGS = [f"samples={POINTS}", "points=16", "epochs=1", "batch=256", "workers=2", "pose=aligned"]
+SETTINGS = [
+    f"samples={POINTS}",
+    "points=16",
+    "epochs=1",
+    "batch=256",
+    "workers=2",
+    "device=cpu",
+    "pose=aligned",
+]
 WIDTH, CLUSTERS, EPOCHS = 128, 1000, 3
 MB = 1e6
 
@@ -119,8 +128,8 @@ class ClusteringOnly:
             started = time.perf_counter()
             features = team.gather(mine, rows)
             gathered = time.perf_counter()
-            request = Request(features, (CLUSTERS,), epoch, previous=pseudo)
-            pseudo = team.from_leader(lambda: cluster(request))  # noqa: B023
+            pseudo = team.from_leader(partial(cluster, Request(features, (CLUSTERS,), epoch, False, pseudo)))
+            del features
             timings.append((gathered - started, time.perf_counter() - gathered))
             assert len(pseudo.labels[0]) == rows
         if team.leads:
@@ -136,7 +145,11 @@ def clustering(scratch: Path, rows: int) -> None:
         time.sleep(2)
         idle = family_memory()["all"]
         with peaks(0.5) as memory:
-            fit(ClusteringOnly(run, SimpleNamespace(shapes=rows), Settings(workers=2, restarts=0)))  # type: ignore[arg-type]
+            fit(
+                ClusteringOnly(
+                    run, SimpleNamespace(shapes=rows), Settings(workers=2, device="cpu", restarts=0)
+                )
+            )  # type: ignore[arg-type]
     for epoch, (gather, rest) in enumerate((run / "timings.json").read_json(), 1):
         print(f"epoch {epoch}: gather {gather:.1f} s, k-means and broadcast {rest:.1f} s")
     print(

@@ -138,7 +138,7 @@ def _fit_once(assignment: Assignment, placement: Placement) -> None:
             name=SCRATCH,
             storage_path=run.path,
             storage_filesystem=run.filesystem,
-            failure_config=ray.train.FailureConfig(max_failures=0, controller_failure_limit=0),
+            failure_config=ray.train.FailureConfig(max_failures=0, controller_failure_limit=0),  # type: ignore[call-arg]
         ),
     ).fit()
     (run / SCRATCH).delete_folder()

@@ -25,8 +25,8 @@ def answering_nodes() -> Nodes:
     return live_nodes()
 
 
-def on_node(node_id: str | None = None) -> NodeAffinitySchedulingStrategy:
-    """The caller's own, unless one is named."""
+def on_node(node_id: str | None = None) -> Any:
+    """A scheduling strategy, which Ray's type hints leave out: the caller's node, unless one is named."""
     return NodeAffinitySchedulingStrategy(node_id or ray.get_runtime_context().get_node_id(), soft=False)
 
 

@@ -16,7 +16,7 @@ from pipeline.runtime.store import Store
 from pipeline.runtime.ui import ONLY_THE_UI
 
 ROOT = Path(__file__).parents[2]
-TINY = ("samples=128", "points=32", "batch=8")
+TINY = ("samples=128", "points=32", "batch=8", "device=cpu")
 WORKER, ACTOR = "ray::RayTrainWorker", "ray::Clusterer"
 
 
