@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from threading import Event
 from types import SimpleNamespace
@@ -122,16 +121,21 @@ class ClusteringOnly:
         for block in mine.split(65_536):
             block += centres[torch.randint(len(centres), (len(block),))]
             block /= block.norm(dim=1, keepdim=True)
-        pseudo, timings = None, []
-        for epoch in range(EPOCHS):
+        timings = []
+
+        def epoch(seed: int, previous: Any) -> Any:
             team.wait()
             started = time.perf_counter()
             features = team.gather(mine, rows)
             gathered = time.perf_counter()
-            pseudo = team.from_leader(partial(cluster, Request(features, (CLUSTERS,), epoch, False, pseudo)))
-            del features
+            found = team.from_leader(lambda: cluster(Request(features, (CLUSTERS,), seed, False, previous)))
             timings.append((gathered - started, time.perf_counter() - gathered))
-            assert len(pseudo.labels[0]) == rows
+            assert len(found.labels[0]) == rows
+            return found
+
+        pseudo = None
+        for seed in range(EPOCHS):
+            pseudo = epoch(seed, pseudo)
         if team.leads:
             (self.run / "timings.json").write_json(timings)
 

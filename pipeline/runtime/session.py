@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -39,14 +40,31 @@ def ray_session() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with _embedded() if is_embedded() else _joined(os.environ["RAY_ADDRESS"]):
-        try:
-            yield
-        except SystemExit as stop:
-            # Ray turns SIGTERM into an exit with 15, or with 1 if it was waiting for a task.
-            if stop.code == signal.SIGTERM or hasattr(stop, "ray_terminate_msg"):
-                sys.exit(128 + signal.SIGTERM)
-            raise
+    with _embedded() if is_embedded() else _joined(os.environ["RAY_ADDRESS"]), _terminating_like_ctrl_c():
+        yield
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    """Ray's own handler of SIGTERM prints a stack, and may abort."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    terminated = []
+
+    def interrupt(number: int, frame: object) -> None:
+        terminated.append(number)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if terminated:
+            sys.exit(128 + signal.SIGTERM)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager
