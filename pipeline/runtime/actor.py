@@ -1,5 +1,6 @@
 """The Ray actor that runs k-means. It never imports torch, whose CUDA libraries clash with those of faiss."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from pipeline.runtime.nodes import on_node
 from pipeline.runtime.placement import GPU_OF_WORKER
 
 LONGEST_SECONDS = 4 * 3600
+HALVED_ABOVE_BYTES = 256 << 20
 
 
 class Clusterer:
@@ -44,6 +46,9 @@ def start_clusterer(clusterer: str, threads: int, on_gpu: bool) -> ClusterStep:
 
 
 def _ask(actor: Any, request: Request) -> PseudoLabels:
+    # Unit rows lose nothing that k-means could use, and the object store's copy is half as large.
+    if request.features.nbytes > HALVED_ABOVE_BYTES and not request.whiten:
+        request = replace(request, features=request.features.astype("float16"))
     try:
         return ray.get(actor.cluster.remote(request), timeout=LONGEST_SECONDS)
     except ray.exceptions.GetTimeoutError:

@@ -8,6 +8,7 @@ import ipaddress
 import os
 import socket
 import sys
+import uuid
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -73,11 +74,16 @@ def _start_process_group(rank: int, placement: Placement, patience: timedelta) -
 
     address = ray.util.get_node_ip_address()
     _use_interface_of(address)
-    listener = socket.create_server((address, 0)) if rank == 0 else None
-    host, port = collective.broadcast_from_rank_zero(listener.getsockname() if listener else None)
-    store = dist.TCPStore(
-        host, port, placement.workers, rank == 0, master_listen_fd=listener.detach() if listener else None
-    )
+    store: dist.Store
+    if ray.train.get_context().get_local_world_size() == placement.workers:
+        # A TCPStore asks the name server about its peers, even on loopback.
+        file = f"{ray.get_runtime_context().get_temp_dir()}/rendezvous-{uuid.uuid4().hex}"
+        store = dist.FileStore(collective.broadcast_from_rank_zero(file), placement.workers)
+    else:
+        listener = socket.create_server((address, 0)) if rank == 0 else None
+        host, port = collective.broadcast_from_rank_zero(listener.getsockname() if listener else None)
+        descriptor = listener.detach() if listener else None
+        store = dist.TCPStore(host, port, placement.workers, rank == 0, master_listen_fd=descriptor)
     backend = "nccl" if placement.on_gpu else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=placement.workers, timeout=patience)
 

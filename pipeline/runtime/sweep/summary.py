@@ -93,11 +93,12 @@ class Summary:
 
     def markdown(self) -> str:
         header, *body = self.for_reading()
-        lines = [
-            f"| {' | '.join(cell.replace('|', '&#124;') for cell in cells)} |"
-            for cells in (header, ["---"] * len(header), *body)
-        ]
-        return "\n".join([self.recommendation, "", *lines])
+        # MLflow leaves no gap between columns.
+        top, *rest = (
+            "|" + "".join(f" {cell.replace('|', '&#124;')}&emsp; |" for cell in cells)
+            for cells in (header, *body)
+        )
+        return "\n".join([self.recommendation, "", top, "|" + " --- |" * len(header), *rest])
 
     def for_computing(self) -> list[dict[str, object]]:
         """Every score, unrounded."""

@@ -30,7 +30,7 @@ def test_seeds_are_pooled_and_labels_have_no_say():
         False,
     )
     assert (better[CRITERION], better[f"{CRITERION}_std"]) == pytest.approx((0.82, 0.02 * 2**0.5))
-    assert "| clusters=20 | 2 | 82.0 ± 2.8 | 18.0 ± 2.8 | 4 |" in summary.markdown()
+    assert "| clusters=20 | 2 | 82.0 ± 2.8 | 18.0 ± 2.8 | 4 |" in summary.markdown().replace("&emsp;", "")
 
 
 def test_a_lead_that_may_be_chance_is_said_to_be():
