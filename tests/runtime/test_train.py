@@ -132,7 +132,9 @@ def test_other_settings_or_data_are_refused_by_name_and_nothing_changes(job, tin
 
 
 def test_another_data_set_is_refused(job, parts_dataset):
-    error = refused(shapecluster("train", parts_dataset.location, *COMMAND[2:], cwd=job.folder))
+    error = refused(
+        shapecluster("train", parts_dataset.location, *COMMAND[2:], "samples=2048", cwd=job.folder)
+    )
     assert "other data" in error and json.loads((job.run / "run.json").read_text())["fingerprint"] in error
 
 
