@@ -26,6 +26,10 @@ REPORT = "report.html"
 ROW_GROUP = 16_384
 
 
+def is_trained(run: Location) -> bool:
+    return (run / METRICS).exists()
+
+
 class Run:
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -38,13 +42,9 @@ class Run:
         if not (location / RECORD).exists():
             raise UserError(f"{location} is not a run. `shapecluster run SOURCE RUN` makes one.")
         run = cls(location)
-        if not run.is_trained:
+        if not is_trained(location):
             raise UserError(f"The run in {location} has not finished. The command that began it resumes it.")
         return run
-
-    @property
-    def is_trained(self) -> bool:
-        return (self.location / METRICS).exists()
 
     @property
     def dataset_location(self) -> Location:

@@ -3,7 +3,7 @@
 import errno
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -14,7 +14,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from pipeline.errors import UserError
 from pipeline.runtime.assignment import Assignment
 from pipeline.runtime.nodes import answering_nodes, live_nodes
-from pipeline.runtime.placement import GPU_OF_WORKER, Placement
+from pipeline.runtime.placement import GPU_OF_WORKER, NoCuda, Placement
 from pipeline.runtime.worker import work
 
 SCRATCH = ".ray-train"
@@ -50,7 +50,20 @@ class _Trainer(DataParallelTrainer):
 
 
 def fit(assignment: Assignment) -> None:
-    """Ray must be up. Restarts are made here, not by Ray Train, which would also retry a user's mistake."""
+    """Ray must be up."""
+    try:
+        _fit_with_restarts(assignment)
+    except NoCuda as error:
+        if assignment.settings.device == "cuda":
+            raise
+        log.warning(f"{error} Training on the CPU.")
+        _fit_with_restarts(
+            replace(assignment, settings=assignment.settings.model_copy(update={"device": "cpu"}))
+        )
+
+
+def _fit_with_restarts(assignment: Assignment) -> None:
+    """Restarts are made here, not by Ray Train, which would also retry a user's mistake."""
     settings = assignment.settings
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     placement, failures = Placement.of(settings, live_nodes()), 0
@@ -79,10 +92,14 @@ def _cause_of(error: Exception) -> str:
     causes = list(getattr(error, "worker_failures", {}).values()) or [error]
     for cause in causes:
         if isinstance(cause, UserError):
-            raise UserError(str(cause)) from None
+            raise (NoCuda if isinstance(cause, NoCuda) else UserError)(str(cause)) from None
+        if "CUDA out of memory" in str(cause):
+            raise UserError(
+                "The GPU ran out of memory: train in a new folder with a lower batch or points."
+            ) from None
         if isinstance(cause, OSError) and cause.errno in NO_ROOM_TO_WRITE:
             raise _given_up(f"There is no room to write: {cause}") from None
-        if isinstance(cause, BUGS):
+        if isinstance(cause, (*BUGS, PermissionError)):
             raise _given_up(f"Training failed: {type(cause).__name__}: {cause}") from None
     # When one worker fails, the others' collectives raise RuntimeError.
     first = min(causes, key=lambda cause: isinstance(cause, RuntimeError))

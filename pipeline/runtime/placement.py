@@ -15,6 +15,10 @@ MEMORY_OF_WORKER = 1.5 * 2**30
 Nodes = list[dict[str, float]]  # each live node's resources
 
 
+class NoCuda(UserError):
+    """A worker was given a GPU that its torch cannot use."""
+
+
 @dataclass(frozen=True)
 class Placement:
     workers: int
@@ -34,7 +38,7 @@ class Placement:
             each = f"{'a GPU and ' * on_gpu}{settings.threads or 1} CPU"
             raise UserError(
                 f"workers={workers} cannot be placed: each needs {each}, and {most} fit. "
-                "Lower workers or threads, or add nodes."
+                f"Lower workers or threads, {'use device=cpu, ' * on_gpu}or add nodes."
             )
         workers = min(workers, most)
         together = workers * min(runs, cls(workers, settings.threads or 1, on_gpu).at_once(nodes))

@@ -1,6 +1,7 @@
 """`run.json`: what a run was begun with, so that it is never resumed with anything else."""
 
 import hashlib
+import os
 from typing import Any
 
 from pipeline.config import MethodSettings, Settings
@@ -10,7 +11,7 @@ from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.progress import NAME as PROGRESS
 from pipeline.storage import Location
 
-OUTPUTS = (layout.DESCRIPTORS, layout.METRICS, layout.MODEL, CHECKPOINT, PROGRESS, "report.html", "index")
+OUTPUTS = (layout.DESCRIPTORS, layout.METRICS, layout.MODEL, CHECKPOINT, PROGRESS, layout.REPORT, "index")
 
 
 def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
@@ -22,7 +23,7 @@ def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
             )
         return None
     stored = layout.Run(run)
-    if not (stored.is_trained or (run / CHECKPOINT).exists()):
+    if not (layout.is_trained(run) or (run / CHECKPOINT).exists()):
         return None
     before, now = MethodSettings.checked(stored.record["settings"]), MethodSettings.within(settings)
     _refuse(run, [f"{key}={old}, not {new}" for (key, old), (_, new) in zip(before, now) if old != new])
@@ -36,6 +37,9 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
         "format": layout.FORMAT,
         "dataset": dataset.uri.removeprefix(f"{run}/"),
         "dataset_inside": inside,
+        "way_to_dataset": os.path.relpath(dataset.path, run.path)
+        if run.is_local and dataset.is_local
+        else None,
         "fingerprint": assignment.dataset.fingerprint,
         "trained_on": hashlib.sha256(assignment.rows.tobytes()).hexdigest()[:16],
         "settings": MethodSettings.within(assignment.settings).model_dump(),

@@ -146,6 +146,9 @@ def _start(home: Path) -> None:
     ray._private.worker._worker_logs_enabled = False  # `log_to_driver` lets the raylet's notices through.
     os.environ["HOME"] = str(home)
     try:
-        ray.init(address="local", include_dashboard=False, _system_config=dict(EMBEDDED), **QUIET)
+        gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which has no CUDA.
+        ray.init(
+            address="local", num_gpus=gpus, include_dashboard=False, _system_config=dict(EMBEDDED), **QUIET
+        )
     finally:
         os.environ["HOME"] = str(real_home)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -33,6 +34,10 @@ class Store:
             raise UserError(
                 f"MLflow's store {file.name} would be in the job's temporary folder, and vanish with it. "
                 "Set tracking_uri= to a server, or to sqlite:////an/absolute/path.db."
+            )
+        if re.search(r"\?|%[0-9a-fA-F]{2}", file.path):  # It would be read as a URI's, and name another file.
+            raise UserError(
+                f"MLflow cannot open {file}, whose path holds ? or %. Set tracking_uri= to another."
             )
         return cls(SQLITE + file.path)
 

@@ -24,7 +24,7 @@ from pipeline.runtime.store import SQLITE, Store
 from pipeline.storage import Location
 
 FAILURES = (MlflowException, SQLAlchemyError, OSError)
-ARTIFACTS = (layout.DESCRIPTORS, layout.METRICS, "report.html")
+ARTIFACTS = (layout.DESCRIPTORS, layout.METRICS, layout.REPORT)
 METRICS_AT_ONCE = 1000
 SECONDS_TO_COME_BACK = 30
 # Without it, the UI opens an experiment in its view for language models.

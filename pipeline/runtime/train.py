@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.config import PrepareSettings, Settings
 from pipeline.descriptors import run as layout
 from pipeline.descriptors.adding import catch_up
+from pipeline.descriptors.run import is_trained
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.runtime import progress
@@ -83,10 +84,6 @@ def _train(
         )
 
 
-def is_trained(run: Location) -> bool:
-    return (run / layout.METRICS).exists()
-
-
 def start_services(store: Store, settings: list[Settings], ray_up: ExitStack | None) -> Experiment:
     """Opens MLflow, and meanwhile starts Ray in `ray_up` and checks that each of the runs can be placed."""
 
@@ -131,7 +128,7 @@ def see_through(
         if not was_trained:
             with _following(assignment, tracker, watch):
                 fit(assignment)
-        if not was_trained or (run / CHECKPOINT).exists() or not (run / "report.html").exists():
+        if not was_trained or (run / CHECKPOINT).exists() or not (run / layout.REPORT).exists():
             finish(run)
         tracker.complete(layout.Run.open(run), is_new=not was_trained)
     except BaseException as error:

@@ -16,9 +16,8 @@ import psutil
 import ray.train
 from ray.train import collective
 
-from pipeline.errors import UserError
 from pipeline.runtime.actor import start_clusterer
-from pipeline.runtime.placement import Placement
+from pipeline.runtime.placement import NoCuda, Placement
 
 if TYPE_CHECKING:
     from pipeline.training.team import Team
@@ -58,9 +57,7 @@ def _join(placement: Placement, patience: int) -> Team:
         from ray.train.torch import get_device
 
         if not torch.cuda.is_available():
-            raise UserError(
-                "There is a GPU, but this torch was built without CUDA: `make gpu`, or device=cpu."
-            )
+            raise NoCuda("Ray sees a GPU, but torch cannot use it: check the driver, and run `make gpu`.")
         torch.cuda.set_device(device := get_device())
     rank = ray.train.get_context().get_world_rank()
     if placement.workers > 1:

@@ -125,6 +125,13 @@ def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
     assert len(list((tmp_path / "new").rglob("*.stl"))) == 12
 
 
+def test_a_run_finds_its_data_set_after_both_have_moved(tmp_path):
+    (tmp_path / "old").mkdir()
+    train_in_process(write_clouds(tmp_path / "old/source", 8, 8), tmp_path / "old/run", Settings(**QUICK))
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    assert Run.open(moved / "run").dataset.location.path == str(moved / "dataset")
+
+
 def test_all_identical_shapes_are_refused(tmp_path):
     with pytest.raises(UserError, match="1 distinct shape"):
         train_in_process(write_clouds(tmp_path / "source", count=9, distinct=1), tmp_path / "run", Settings())

@@ -25,7 +25,7 @@ from tests.runtime.processes import (
 
 pytestmark = pytest.mark.cluster
 EPOCHS = 12
-SETTINGS = (*TINY, f"epochs={EPOCHS}", "checkpoint_seconds=0", "workers=2")
+SETTINGS = (*TINY, f"epochs={EPOCHS}", "checkpoint_seconds=0", "workers=2", "device=cpu")
 
 
 def read_json(file):

@@ -155,7 +155,7 @@ def test_a_run_outlives_a_node_in_the_same_mlflow_run(cluster, s3, mlflow):
     def epochs_done():
         return len(json.loads(s3.read("outlives/progress.json") or "{}").get("epochs", ()))
 
-    settings = *TINY, "epochs=12", "workers=2", "checkpoint_seconds=0", "experiment=outlives"
+    settings = *TINY, "epochs=12", "workers=2", "device=cpu", "checkpoint_seconds=0", "experiment=outlives"
     with cluster.second_node() as node:
         succeeded(cluster.job("prepare", f"{S3}/parts", f"{S3}/sets/parts", *TINY))
         with cluster.job("train", f"{S3}/sets/parts", f"{S3}/outlives", *settings) as job:

@@ -26,7 +26,7 @@ from tests.runtime.processes import (
 )
 
 EPOCHS = 3
-COMMAND = ("run", "parts", "run", *TINY, f"epochs={EPOCHS}", "workers=2")
+COMMAND = ("run", "parts", "run", *TINY, f"epochs={EPOCHS}", "workers=2", "device=cpu")
 PER_EPOCH = ("loss", "entropy", "repaired", "effective_rank", "shapes_per_second", "seconds_cluster")
 
 

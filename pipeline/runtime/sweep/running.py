@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pipeline.descriptors import run as layout
+from pipeline.descriptors.run import is_trained
 from pipeline.errors import UserError, require_format
 from pipeline.locking import sole_writer
 from pipeline.runtime.assignment import Assignment
@@ -19,7 +20,7 @@ from pipeline.runtime.sharing import require_lasting, shared_places
 from pipeline.runtime.store import Store
 from pipeline.runtime.sweep.grid import Trial
 from pipeline.runtime.sweep.summary import Summary
-from pipeline.runtime.train import is_trained, see_through, start_services
+from pipeline.runtime.train import see_through, start_services
 from pipeline.shapes.building import Place
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.spreadsheet import write_csv
