@@ -76,3 +76,5 @@ class Team:
         for buffer in module.buffers():
             if buffer.is_floating_point():
                 self.mean(buffer)
+            elif self.size > 1:  # Counts of batches, which differ as workers describe more or fewer shapes.
+                dist.all_reduce(buffer, dist.ReduceOp.MAX)

@@ -167,5 +167,5 @@ def test_step_cut_short_or_without_its_extra(monkeypatch):
     with pytest.raises(UnreadableShape, match="cut short"):
         read("a.step", step_box()[:-40])
     monkeypatch.setitem(sys.modules, "cascadio", None)
-    with pytest.raises(UnreadableShape, match=r"shapecluster\[step\]"):
+    with pytest.raises(UnreadableShape, match=r"\[step\] extra: pip install cascadio"):
         read("a.step", step_box())
