@@ -6,12 +6,13 @@ from typing import Any
 
 from pipeline.config import MethodSettings, Settings
 from pipeline.descriptors import run as layout
+from pipeline.descriptors.holdings import INDEX
 from pipeline.errors import UserError
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.progress import NAME as PROGRESS
 from pipeline.storage import Location
 
-OUTPUTS = (layout.DESCRIPTORS, layout.METRICS, layout.MODEL, CHECKPOINT, PROGRESS, layout.REPORT, "index")
+OUTPUTS = (layout.DESCRIPTORS, layout.METRICS, layout.MODEL, CHECKPOINT, PROGRESS, layout.REPORT, INDEX)
 
 
 def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:

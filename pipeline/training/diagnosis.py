@@ -1,7 +1,5 @@
 """Says plainly when a run went wrong."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pipeline.clustering.health import effective_rank
@@ -23,12 +21,26 @@ def diverged(settings: MethodSettings) -> UserError:
 
 def collapse(figures: dict[str, float], plan: Plan) -> str | None:
     """How an epoch's clustering collapsed, if it did."""
-    if figures["repaired"] > sum(plan.sizes) / 2:
-        return f"k-means left {figures['repaired']:.0f} of {sum(plan.sizes)} clusters empty"
-    if figures["entropy"] < LEAST_ENTROPY:
-        return f"a few clusters hold nearly every shape (size entropy {figures['entropy']:.2f})"
-    if figures["effective_rank"] < min(LEAST_RANK, plan.shapes / 4):
-        return f"the features are all alike (effective rank {figures['effective_rank']:.1f})"
+    return (
+        _mostly_empty(figures["repaired"], sum(plan.sizes))
+        or _lopsided(figures["entropy"])
+        or _all_alike(figures["effective_rank"], plan)
+    )
+
+
+def _mostly_empty(empty: float, clusters: int) -> str | None:
+    return f"k-means left {empty:.0f} of {clusters} clusters empty" if empty > clusters / 2 else None
+
+
+def _lopsided(entropy: float) -> str | None:
+    if entropy < LEAST_ENTROPY:
+        return f"a few clusters hold nearly every shape (size entropy {entropy:.2f})"
+    return None
+
+
+def _all_alike(rank: float, plan: Plan) -> str | None:
+    if rank < min(LEAST_RANK, plan.shapes / 4):
+        return f"the features are all alike (effective rank {rank:.1f})"
     return None
 
 
@@ -36,13 +48,13 @@ def warnings(
     last_epoch: dict[str, float], descriptors: np.ndarray, groups: np.ndarray, plan: Plan
 ) -> list[str]:
     found = []
-    # The last epoch clustered before it trained, so the descriptors are looked at too.
-    final = {
-        "repaired": plan.sizes[0] - len(np.unique(groups)),
-        "entropy": 1.0,  # A catalogue may well be mostly copies of one washer.
-        "effective_rank": effective_rank(descriptors),
-    }
-    if how := collapse(last_epoch, plan) or collapse(final, replace(plan, sizes=plan.sizes[:1])):
+    # The last epoch clustered before it trained, so the result is looked at too. Its groups may be
+    # lopsided: a catalogue may well be mostly copies of one washer.
+    if how := (
+        collapse(last_epoch, plan)
+        or _mostly_empty(plan.sizes[0] - len(np.unique(groups)), plan.sizes[0])
+        or _all_alike(effective_rank(descriptors), plan)
+    ):
         found.append(
             f"Training collapsed: {how}. Do not rely on these descriptors. Unless the shapes really are "
             "all alike, train again with fewer clusters or a lower learning_rate."
