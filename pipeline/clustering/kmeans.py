@@ -5,7 +5,9 @@ from typing import Any
 
 import faiss
 import numpy as np
+from scipy.sparse import csr_array
 
+from pipeline.clustering.whitening import unit_rows
 from pipeline.errors import UserError
 
 # Centroids settle on a sample this large; only the last assignment needs every row.
@@ -42,9 +44,7 @@ def fit(
     clustering.min_points_per_centroid, clustering.max_points_per_centroid = 1, size
     if start is not None:
         faiss.copy_array_to_vector(start.astype(np.float32).ravel(), clustering.centroids)
-    index: faiss.Index = faiss.IndexFlatIP(features.shape[1])
-    if device == "cuda":
-        index = faiss.index_cpu_to_gpu(_gpu_resources(), 0, index)
+    index = placed(faiss.IndexFlatIP(features.shape[1]), device)
     clustering.train(features[sample].astype(np.float32), index)
     blocks = np.split(features, range(ROWS_AT_ONCE, len(features), ROWS_AT_ONCE))
     labels = np.concatenate([index.search(block.astype(np.float32), 1)[1][:, 0] for block in blocks])
@@ -67,6 +67,15 @@ def repair_empty(features: np.ndarray, labels: np.ndarray, centroids: np.ndarray
             labels[members[half]], sizes[label] = label, len(half)
             centroids[label] = total / max(float(np.linalg.norm(total)), 1e-12)
     return len(empty)
+
+
+def centroids_of(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    members = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
+    return unit_rows(members @ features)
+
+
+def placed(index: faiss.Index, device: str) -> faiss.Index:
+    return faiss.index_cpu_to_gpu(_gpu_resources(), 0, index) if device == "cuda" else index
 
 
 @cache

@@ -17,11 +17,12 @@ class PseudoLabels:
 @dataclass(frozen=True)
 class Request:
     features: np.ndarray  # (rows, width); unit length unless they are to be whitened
-    sizes: tuple[int, ...]  # cluster at each of these k
+    sizes: tuple[int, ...]  # cluster at each of these k; `pic` finds its own, and takes them as limits
     seed: int
     whiten: bool = False
     previous: PseudoLabels | None = None
     tries: int = 1  # random starts, of which the best is kept
+    clusterer: str = "kmeans"
 
 
 ClusterStep = Callable[[Request], PseudoLabels]

@@ -1,25 +1,26 @@
 """The clustering step of an epoch. It keeps no state, so whatever runs it may be restarted."""
 
-from pipeline.clustering import health, kmeans
+from pipeline.clustering import health, kmeans, pic, sinkhorn
 from pipeline.clustering.messages import PseudoLabels, Request
 from pipeline.clustering.whitening import whiten
 
-CLUSTERERS = {"kmeans": kmeans.fit}
+CLUSTERERS = {"kmeans": kmeans.fit, "pic": pic.fit, "sinkhorn": sinkhorn.fit}
 
 
-def pseudo_labels(request: Request, clusterer: str = "kmeans", device: str = "cpu") -> PseudoLabels:
+def pseudo_labels(request: Request, clusterer: str = "", device: str = "cpu") -> PseudoLabels:
     features = whiten(request.features) if request.whiten else request.features
-    previous = request.previous
+    fit, previous = CLUSTERERS[request.clusterer], request.previous
     all_labels, all_centroids, repaired = [], [], 0
     for size, k in enumerate(request.sizes):
         # Whitening picks new axes every epoch, in which the old centroids mean nothing.
         start = previous.centroids[size] if previous and not request.whiten else None
-        labels, centroids = CLUSTERERS[clusterer](features, k, request.seed, start, device, request.tries)
+        labels, centroids = fit(features, k, request.seed, start, device, request.tries)
         repaired += kmeans.repair_empty(features, labels, centroids)
         all_labels.append(labels)
         all_centroids.append(centroids)
     figures = {
-        "entropy": health.size_entropy(all_labels[0], request.sizes[0]),
+        "clusters": len(all_centroids[0]),
+        "entropy": health.size_entropy(all_labels[0], len(all_centroids[0])),
         "repaired": repaired,
         "effective_rank": health.effective_rank(request.features),
     }

@@ -45,14 +45,15 @@ def _all_alike(rank: float, plan: Plan) -> str | None:
 
 
 def warnings(
-    last_epoch: dict[str, float], descriptors: np.ndarray, groups: np.ndarray, plan: Plan
+    last_epoch: dict[str, float], descriptors: np.ndarray, groups: np.ndarray, plan: Plan, centroids: int = 0
 ) -> list[str]:
-    found = []
+    """`centroids` is the number of groups that were found, if it is not the plan's."""
+    found, centroids = [], centroids or plan.sizes[0]
     # The last epoch clustered before it trained, so the result is looked at too. Its groups may be
     # lopsided: a catalogue may well be mostly copies of one washer.
     if how := (
         collapse(last_epoch, plan)
-        or _mostly_empty(plan.sizes[0] - len(np.unique(groups)), plan.sizes[0])
+        or _mostly_empty(centroids - len(np.unique(groups)), centroids)
         or _all_alike(effective_rank(descriptors), plan)
     ):
         found.append(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score
 
-from pipeline.clustering import health, kmeans
+from pipeline.clustering import health, kmeans, pic
 from pipeline.clustering.messages import Request
-from pipeline.clustering.step import pseudo_labels
+from pipeline.clustering.step import CLUSTERERS, pseudo_labels
 from pipeline.clustering.whitening import unit_rows, whiten
 from pipeline.errors import UserError
 
@@ -100,3 +100,42 @@ def test_torch_and_faiss_stay_in_separate_processes(module, absent):
     subprocess.run(
         [sys.executable, "-c", f"import sys, {module}; assert {absent!r} not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize("clusterer", CLUSTERERS)
+@pytest.mark.parametrize("features", [blobs(2)[0], blobs(7)[0], unit_rows(np.ones((300, 16), np.float16))])
+def test_no_clusterer_leaves_one_cluster_or_an_empty_one(clusterer, features):
+    found = pseudo_labels(Request(features, (2,), seed=0, clusterer=clusterer))
+
+    assert set(found.labels[0]) == {0, 1}
+    assert np.isfinite(list(found.health.values())).all()
+
+
+@pytest.mark.parametrize("rows", [300, pic.EXACT_ROWS + 2000])
+def test_pic_finds_its_own_number_of_clusters_and_follows_curved_families(rows):
+    """Two rings side by side, which k-means would cut across."""
+    random = np.random.default_rng(0)
+    truth, angles = np.arange(rows) % 2, random.uniform(0, 2 * np.pi, rows)
+    features = unit_rows(np.column_stack([np.cos(angles), np.sin(angles), 0.3 * truth]).astype(np.float32))
+    found = pseudo_labels(Request(features, (rows,), seed=0, clusterer="pic"))
+    labels = found.labels[0]
+
+    assert 2 <= found.health["clusters"] == len(set(labels)) == len(set(zip(labels, truth))) < rows / 8
+    assert found.health["entropy"] > 0.9
+
+
+def test_pic_keeps_copies_together_and_joins_clusters_beyond_its_limit():
+    features, truth = blobs(groups=6, noise=0)
+    free, limited = pseudo_labels(Request(features, (100, 4), seed=0, clusterer="pic")).labels
+
+    assert len(set(free)) == len(set(zip(free, truth))) == 6
+    assert (len(set(limited)), len(set(zip(limited, truth)))) == (4, 6)
+
+
+def test_sinkhorn_makes_equal_clusters_of_unequal_families_without_mixing_them():
+    features, truth = blobs(603, groups=6)
+    kept = (truth == 0) | (np.arange(603) < 120)  # One family of 101, and five of 20.
+    labels = pseudo_labels(Request(features[kept], (10,), seed=0, clusterer="sinkhorn")).labels[0]
+
+    assert sorted(np.bincount(labels)) == [20] * 9 + [21]
+    assert sum(np.bincount(truth[kept][labels == label]).max() for label in range(10)) >= 198
