@@ -100,6 +100,8 @@ def inspect(
 def _one_line(report: dict[str, Any]) -> str:
     if report["status"] != "ok":
         return f"{report['path']}: {report['status']}: {report['reason']}"
+    if "edges" in report:
+        return f"{report['path']}: a graph of {report['vertices']:,} nodes and {report['edges']:,} edges"
     extents = (
         " x ".join(f"{length:.6g}" for length in report["extents"]) + f" {report['unit'] or ''}".rstrip()
     )

@@ -18,6 +18,7 @@ from pipeline.shapes import intake, ledger, publishing, store
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.labelling import Labeller
 from pipeline.shapes.layouts import Tree
+from pipeline.shapes.mixing import STRAY, stray_tables
 from pipeline.shapes.publishing import Task
 from pipeline.shapes.readers import CLOUD_SETS, READERS, suffix_of
 from pipeline.shapes.sources import Entry, scan
@@ -96,6 +97,10 @@ def build_dataset(
     )
     passed_over = [path for path in listing.outputs if not f"{dataset}/".startswith(f"{source / path}/")]
     notes += [f"{path} is a data set or a run, and was not read." for path in passed_over[:SHOWN]]
+    if strays := int(ledger.among(others["reason"], [STRAY]).sum()):
+        notes.append(
+            f"Ignored {strays:,} table(s) of pairs. If they are graphs, give them a folder of their own."
+        )
     counts = len(shapes), len(rejections), ignored.total(), dict(ignored.most_common()), read, removed
     return Summary(dataset, *counts, rejections[:SHOWN], notes, fingerprint, time.monotonic() - started)
 
@@ -177,7 +182,7 @@ def _nothing_usable(workspace: Workspace, rows: pa.Table) -> UserError:
 def _publish(workspace: Workspace, shapes: pa.Table, others: pa.Table, run: Runner) -> str:
     dataset, settings = workspace.dataset, workspace.settings
     shapes, tasks, fingerprint = publishing.plan_shards(dataset, shapes, settings.samples)
-    if settings.meshes and len(shapes):
+    if shapes["surface_file"].null_count < len(shapes):
         shapes, prunings = publishing.plan_pruning(dataset, shapes)
         tasks += prunings
     if tasks or fingerprint != workspace.manifest.get("fingerprint"):
@@ -193,6 +198,7 @@ def _set_aside(rows: pa.Table, skip: Callable[[str, str], bool] | None) -> tuple
     ids, hashes = shapes["id"].to_pylist(), shapes["hash"].to_pylist()
     twins = find_twins(ids, hashes)
     aside = {id: {"reason": f"the same shape as {twin}", "twin": twin} for id, twin in twins.items()}
+    aside |= {id: {"reason": STRAY, "twin": shape} for id, shape in stray_tables(ids, hashes).items()}
     if skip:
         aside |= {
             id: {"reason": "known already", "limits": ledger.NEVER}

@@ -18,6 +18,8 @@ np.empty(30 << 20, np.uint8)
 
 def clean(geometry: Geometry) -> Geometry:
     """Float64 vertices and int32 triangles, each finite and stored once; or `UnreadableShape`."""
+    if geometry.graph is not None:
+        return geometry
     vertices = np.asarray(geometry.vertices)
     if vertices.size == 0:
         raise UnreadableShape("it holds no vertices")

@@ -1,8 +1,20 @@
-"""A surface or a cloud, as a file gives it."""
+"""A surface, a cloud or a graph, as a file gives it."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Undirected, without loops. In both tables the first column is a label, and any others are attributes."""
+
+    edges: np.ndarray  # (m, 2) int32: each once, the lower node first, in ascending order
+    node_table: np.ndarray  # (n, 1 + attributes) float32
+    edge_table: np.ndarray  # (m, 1 + attributes) float32
+
+    def __len__(self) -> int:
+        return len(self.node_table)
 
 
 @dataclass(frozen=True)
@@ -11,6 +23,7 @@ class Geometry:
     faces: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))  # none: a cloud
     normals: np.ndarray | None = None  # (n, 3), of a cloud that has them
     unit_mm: float | None = None  # millimetres in one unit, where it is known
+    graph: Graph | None = None  # of which the vertices are only a drawing
 
     @property
     def is_cloud(self) -> bool:

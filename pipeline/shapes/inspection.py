@@ -22,6 +22,8 @@ _UNMEASURED = dict.fromkeys(("extents", "area", "vertices", "faces", "unit"))
 
 def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     """In the file's own unit and axes. Vertices that no face uses are counted, but not measured."""
+    if geometry.graph is not None:
+        return {"vertices": len(geometry.graph), "faces": 0, "edges": len(geometry.graph.edges)}
     used = np.full(len(geometry.vertices), geometry.is_cloud)
     used[geometry.faces] = True
     return {
@@ -52,7 +54,8 @@ def inspect_files(places: Sequence[str], settings: PrepareSettings) -> Iterator[
                         "status": outcome.status,
                         "reason": outcome.reason,
                     }
-                    yield report | {key: (outcome.facts or {}).get(key) for key in _UNMEASURED}
+                    facts = _UNMEASURED | (outcome.facts or {})
+                    yield report | {key: facts[key] for key in (*_UNMEASURED, "edges") if key in facts}
     if faults:
         raise UserError("\n".join(faults))
 
@@ -60,7 +63,7 @@ def inspect_files(places: Sequence[str], settings: PrepareSettings) -> Iterator[
 def _path(place: str, entry: Entry, id: str) -> str:
     """As the user gave it, continued."""
     is_named_by_itself = (
-        not entry.path and entry.member is None and (id == entry.id or kind_of(entry.id) is Kind.CLOUD_SET)
+        not entry.path and entry.member is None and (id == entry.id or kind_of(entry.id) is not Kind.ARCHIVE)
     )
     return (
         printable(place) + id.removeprefix(entry.id)

@@ -37,7 +37,9 @@ def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     drawn = sample(geometry, settings)
     facts = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
     facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
-    if settings.meshes:
+    if geometry.graph is not None:
+        facts["graph"] = store.pack_graph(geometry.graph)
+    if settings.meshes or geometry.graph is not None:
         if max(len(geometry.vertices), len(geometry.faces)) > LARGEST_SURFACE:
             raise MissingPiece("its surface is too large to store: prepare with meshes=false")
         unit = unit_mm(geometry, settings)
@@ -91,9 +93,11 @@ class ReadTask:
     def _write(self, rows: list[dict[str, Any]]) -> str:
         if shapes := sorted((row for row in rows if row["status"] == "ok"), key=lambda row: row["id"]):
             self._write_clouds(shapes)
-            if self.settings.meshes:
-                name = _place(shapes, "surface", store.MESHES)
-                store.write_surfaces(self.dataset / name, pa.Table.from_pylist(shapes, store.SURFACE_SCHEMA))
+            if surfaces := [shape for shape in shapes if "vertices" in shape]:
+                name = _place(surfaces, "surface", store.MESHES)
+                store.write_surfaces(
+                    self.dataset / name, pa.Table.from_pylist(surfaces, store.SURFACE_SCHEMA)
+                )
         # The ledger comes last: what it names is whole.
         name = store.file_name(store.STAGING, "ledger")
         store.write_table(self.dataset / name, pa.Table.from_pylist(rows, ledger.SCHEMA))

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 from pipeline.shapes.archives import DECOMPRESSORS, UNPACKERS
-from pipeline.shapes.readers import CLOUD_SETS, READERS, UNSUPPORTED, suffix_of
+from pipeline.shapes.readers import CLOUD_SETS, READERS, UNSUPPORTED, suffix_of, tu
 
 
 class Kind(Enum):
@@ -13,6 +13,7 @@ class Kind(Enum):
     ARCHIVE = auto()
     COMPRESSED = auto()
     SIDECAR = auto()  # Names classes or splits.
+    GRAPH_PART = auto()  # Read with the file that lists its set's edges.
     OTHER = auto()
 
 
@@ -31,12 +32,15 @@ def kind_of(path: str) -> Kind:
         return Kind.OTHER
     if suffix in (".json", ".csv", ".txt") and _SIDECAR.fullmatch(path):
         return Kind.SIDECAR
+    if suffix == ".txt" and tu.PART.fullmatch(path):
+        return Kind.GRAPH_PART
     if suffix in CLOUD_SETS:
         return Kind.CLOUD_SET
     if suffix in READERS or suffix in UNSUPPORTED:
         return Kind.SHAPE
     if suffix in UNPACKERS:
         return Kind.ARCHIVE
-    if suffix in DECOMPRESSORS and kind_of(path[: -len(suffix)]) is Kind.SHAPE:
-        return Kind.COMPRESSED
+    if suffix in DECOMPRESSORS:
+        within = kind_of(path[: -len(suffix)])
+        return {Kind.SHAPE: Kind.COMPRESSED, Kind.GRAPH_PART: within}.get(within, Kind.OTHER)
     return Kind.OTHER

@@ -9,7 +9,7 @@ from functools import cached_property
 from pipeline.errors import UserError
 from pipeline.shapes.annotations import SPLITS, rows_of, taxonomy
 from pipeline.shapes.archives import UNPACKERS
-from pipeline.shapes.readers import CLOUD_SETS, suffix_of
+from pipeline.shapes.readers import CLOUD_SETS, suffix_of, tu
 
 Column = list[str | None]
 _RANKS = {None: 0, "train": 0, "val": 1, "test": 2}
@@ -127,6 +127,17 @@ def cloud_sets(tree: Tree) -> Layout | None:
     )
 
 
+def graph_sets(tree: Tree) -> Layout | None:
+    """TU sets. Each numbers its classes from the start, so among several a class takes its set's name."""
+    if not any(tree.stated_labels):
+        return None
+    sets = [member and member[1] for member in map(tu.MEMBER.fullmatch, tree.ids)]
+    if not (names := set(sets) - {None}):
+        return None
+    named = [label and f"{name} {label}" for name, label in zip(sets, tree.stated_labels)]
+    return Layout("the graph labels", named if len(names) > 1 else tree.stated_labels)
+
+
 def _folders(id: str) -> list[str]:
     """An archive counts as a folder, or as nothing if it holds a folder of its own name."""
     folders: list[str] = []
@@ -172,7 +183,7 @@ def folders(tree: Tree) -> Layout | None:
 
 
 _ABC = re.compile(r"\d{8}|abc_\d{4}_\w+")
-LAYOUTS = (shapenet, faust, cloud_sets, folders)
+LAYOUTS = (shapenet, faust, cloud_sets, graph_sets, folders)
 
 
 def infer(tree: Tree) -> Layout:

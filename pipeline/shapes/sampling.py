@@ -1,18 +1,20 @@
 """From a surface or a cloud to a fixed number of points with normals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import xxhash
 
 from pipeline.config import PrepareSettings
+from pipeline.shapes import graphs
 from pipeline.shapes.cleaning import corner_and_edges, cross, face_areas
 from pipeline.shapes.geometry import Geometry
 
 MILLIMETRES = {"um": 0.001, "mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "ft": 304.8}
 GOLDEN = (5**0.5 - 1) / 2
 NEIGHBOURS = 10
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Sample:
     points: np.ndarray  # (samples, 3) float32, centred, largest radius 1; any prefix is a fair sample
     normals: np.ndarray  # (samples, 3) float32, unit length, of either sign
     centre: np.ndarray  # (3,) float64, mm
-    size: float  # the radius divided out, mm
+    size: float  # the radius divided out, mm; a graph's number of nodes
     area: float  # mm^2; 0 for a cloud
     hash: str  # of the geometry, whatever file it came in
 
@@ -31,6 +33,9 @@ def unit_mm(geometry: Geometry, settings: PrepareSettings) -> float:
 
 def sample(geometry: Geometry, settings: PrepareSettings) -> Sample:
     """Of a cleaned geometry. The same content always gives the same points."""
+    if (graph := geometry.graph) is not None:
+        drawing = graphs.points_along(geometry, settings.samples)
+        return Sample(*drawing, np.zeros(3), float(len(graph)), 0.0, graphs.content_hash(graph))
     vertices = np.ascontiguousarray(geometry.vertices, np.float64)
     digest = xxhash.xxh3_128(vertices.data)
     digest.update(np.ascontiguousarray(geometry.faces, np.int32).ravel().data)
@@ -53,6 +58,14 @@ def sample(geometry: Geometry, settings: PrepareSettings) -> Sample:
         area * unit**2,
         digest.hexdigest(),
     )
+
+
+def in_unit_frame(geometry: Geometry, drawn: Sample, settings: PrepareSettings) -> Geometry:
+    """As a data set stores it: in float32, and in the frame of the points."""
+    unit = unit_mm(geometry, settings)
+    vertices = (geometry.vertices - drawn.centre / unit) * (unit / drawn.size)
+    vertices = np.clip(vertices, -_FLOAT32_MAX, _FLOAT32_MAX, out=vertices).astype("<f4")
+    return replace(geometry, vertices=vertices, normals=None, unit_mm=None)
 
 
 def _rows(vectors: np.ndarray) -> np.ndarray:

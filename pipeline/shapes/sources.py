@@ -16,7 +16,7 @@ from pipeline.errors import UserError
 from pipeline.shapes import store
 from pipeline.shapes.archives import Allowance, MemberNames, printable, zip_members
 from pipeline.shapes.kinds import Kind, kind_of
-from pipeline.shapes.readers import open_file, suffix_of
+from pipeline.shapes.readers import open_file, suffix_of, tu
 from pipeline.storage import Location
 
 UNLISTED, OUTPUT = -1, -2  # The sizes of a folder that cannot be listed, and of a data set or run.
@@ -64,7 +64,12 @@ def scan(source: Location, settings: PrepareSettings, every_file: bool = False) 
             if suffix == ".bin":
                 for folder in PurePosixPath(entry.id).parents:
                     buffers[folder] ^= entry.stamp
+    parts: dict[str | None, int] = defaultdict(int)
+    for entry in listing.entries:
+        parts[tu.edges_of_part(entry.id)] ^= entry.stamp
     for place, entry in enumerate(listing.entries):
+        if entry.id in parts:  # A set of graphs changes with each of its files.
+            listing.entries[place] = entry._replace(stamp=entry.stamp ^ parts[entry.id])
         if buffers and suffix_of(entry.id) == ".gltf":  # It changes with the buffers beside and below it.
             listing.entries[place] = entry._replace(
                 stamp=entry.stamp ^ buffers[PurePosixPath(entry.id).parent]

@@ -10,7 +10,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import safetensors.numpy
 
+from pipeline.shapes.geometry import Geometry, Graph
 from pipeline.storage import PARTIAL_SUFFIX, Location
 
 FORMAT = 1
@@ -28,7 +30,12 @@ GROUP_BYTES = 1 << 19
 
 CENTRE = pa.list_(pa.float64(), 3)
 SURFACE_SCHEMA = pa.schema(
-    {"id": pa.string(), "vertices": pa.large_binary(), "face_steps": pa.large_binary()}
+    {
+        "id": pa.string(),
+        "vertices": pa.large_binary(),
+        "face_steps": pa.large_binary(),
+        "graph": pa.large_binary(),
+    }
 )
 
 
@@ -77,6 +84,18 @@ def unpack_faces(steps: bytes) -> np.ndarray:
     return np.cumsum(np.frombuffer(steps, "<i4"), dtype=np.int32).reshape(-1, 3)
 
 
+def pack_graph(graph: Graph) -> bytes:
+    return safetensors.numpy.save(vars(graph))
+
+
+def surfaces_of(table: pa.Table) -> Iterator[Geometry]:
+    """Earlier versions wrote no column for graphs."""
+    for row in table.to_pylist():
+        vertices = np.frombuffer(row["vertices"], "<f4").reshape(-1, 3).copy()
+        graph = Graph(**safetensors.numpy.load(row["graph"])) if row.get("graph") else None
+        yield Geometry(vertices, unpack_faces(row["face_steps"]), graph=graph)
+
+
 def cloud_array(column: pa.ChunkedArray) -> np.ndarray:
     """A column of points or normals as (rows, samples, 3)."""
     return np.concatenate([np.from_dlpack(chunk.flatten()) for chunk in column.chunks]).reshape(
@@ -100,7 +119,7 @@ def write_table(file: Location, table: pa.Table) -> None:
 
 
 def write_surfaces(file: Location, surfaces: pa.Table) -> None:
-    with writing(file, SURFACE_SCHEMA, "zstd") as writer:
+    with writing(file, surfaces.schema, "zstd") as writer:
         first = 0
         for last in range(1, len(surfaces) + 1):
             group = surfaces.slice(first, last - first)

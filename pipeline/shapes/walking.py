@@ -4,7 +4,7 @@ import io
 import os
 import posixpath
 import zipfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -17,7 +17,7 @@ from pipeline.shapes.cleaning import clean
 from pipeline.shapes.faults import MissingPiece, NotAShape, UnreadableShape, explain, require_file_size
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.kinds import Kind, kind_of
-from pipeline.shapes.readers import CLOUD_SETS, Sibling, open_file, read_bytes, siblings_of, suffix_of
+from pipeline.shapes.readers import CLOUD_SETS, Sibling, open_file, read_bytes, siblings_of, suffix_of, tu
 from pipeline.shapes.sources import UNLISTED, Entry
 from pipeline.storage import Location
 
@@ -115,13 +115,23 @@ class Walker:
         if kind is Kind.SIDECAR:
             content = read() if size <= LARGEST_SIDECAR else None
             return Outcome(id, "ignored", "it names classes or splits", {"sidecar": content})
+        if kind is Kind.GRAPH_PART:
+            raise NotAShape(f"it is a part of a set of graphs, which is read from {tu.edges_of_part(id)}")
         require_file_size(size, self.settings.max_file_mb)
         data = read()
         if kind in (Kind.ARCHIVE, Kind.CLOUD_SET):
             return self._open(id, io.BytesIO(data), allowance, depth)
+
+        def unpacked(content: bytes) -> bytes:
+            return archives.decompress(suffix_of(id), io.BytesIO(content), allowance, self.settings)
+
+        def part(relative: str) -> bytes:
+            return unpacked(sibling(relative + id[len(name) :])) if name != id else sibling(relative)
+
         if kind is Kind.COMPRESSED:
-            name = os.path.splitext(id)[0]
-            data = archives.decompress(suffix_of(id), io.BytesIO(data), allowance, self.settings)
+            name, data = os.path.splitext(id)[0], unpacked(data)
+        if parts := tu.parts_beside(name, part):
+            return self._members(id, tu.read_set(data, parts))
         return self._shape(id, read_bytes(name, data, self.settings, sibling))
 
     def _shape(self, id: str, geometry: Geometry, label: str | None = None) -> Outcome:
@@ -133,17 +143,20 @@ class Walker:
         if depth >= DEEPEST:
             raise UnreadableShape(f"it lies within {DEEPEST} archives: unpack the outer ones first")
         if (suffix := suffix_of(id)) in CLOUD_SETS:
-            for name, label, load in CLOUD_SETS[suffix](stream, allowance, self.settings):
-                self._settle(f"{id}/{name}", partial(self._cloud, f"{id}/{name}", load, label))
-        else:
-            self._unpack("" if is_source else f"{id}/", suffix, stream, allowance, depth + 1)
+            return self._members(id, CLOUD_SETS[suffix](stream, allowance, self.settings))
+        self._unpack("" if is_source else f"{id}/", suffix, stream, allowance, depth + 1)
         return Outcome(id, "opened")
 
-    def _cloud(self, id: str, load: Callable[[], Geometry], label: str | None) -> Outcome:
+    def _members(self, id: str, members: Iterable[tu.Member]) -> Outcome:
+        for name, label, load in members:
+            self._settle(f"{id}/{name}", partial(self._member, f"{id}/{name}", load, label))
+        return Outcome(id, "opened")
+
+    def _member(self, id: str, load: Callable[[], Geometry], label: str | None) -> Outcome:
         return self._shape(id, clean(load()), label)
 
     def _unpack(self, prefix: str, suffix: str, stream: Any, allowance: Allowance, depth: int) -> None:
-        # A glTF file's buffers may come before or after it, so both wait for the archive's end.
+        # Files that are read together, as glTF and its buffers are, come in any order: all wait for the end.
         held, room = dict[str, bytes](), self.settings.max_file_mb << 20
         names, is_empty = MemberNames() if prefix else MemberNames(self.source.name), True
 
@@ -156,7 +169,8 @@ class Walker:
         def receive(name: str, size: int, read: Callable[[], bytes]) -> None:
             nonlocal room, is_empty
             id, is_empty = prefix + names.path(name), False
-            if suffix_of(id) in (".gltf", ".bin") and 0 < size <= room:
+            waits = suffix_of(id) in (".gltf", ".bin") or tu.EDGES in id or kind_of(id) is Kind.GRAPH_PART
+            if waits and 0 < size <= room:
                 held[id], room = read(), room - size
             else:
                 settle(id, size, read)

@@ -6,6 +6,7 @@ from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.shapes import ledger, store
 from pipeline.shapes.dataset import read_manifest
+from pipeline.shapes.graphs import is_graph
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
@@ -70,7 +71,8 @@ class Workspace:
         store.write_table(self.dataset / store.LEDGER, rows)
         self.write_rejected(others)
         self._delete_all_but(shapes)
-        self._write_manifest(complete=True, shapes=len(shapes), fingerprint=fingerprint)
+        graphs = len(shapes) > 0 and is_graph(shapes["hash"][0].as_py())
+        self._write_manifest(complete=True, shapes=len(shapes), fingerprint=fingerprint, graphs=graphs)
 
     def write_rejected(self, rows: pa.Table) -> None:
         write_csv(self.dataset / store.REJECTED, ("id", "reason"), ledger.rejections(rows))

@@ -19,7 +19,7 @@ from pipeline.shapes.faults import (
     require_file_size,
 )
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.readers import arrays, gltf, obj, off, ply, points, step, stl, threemf
+from pipeline.shapes.readers import arrays, edge_list, gltf, obj, off, ply, points, step, stl, threemf, tu
 from pipeline.shapes.readers.gltf import Sibling
 from pipeline.storage import Location
 
@@ -36,7 +36,8 @@ __all__ = [
 
 READERS: dict[str, Callable[..., Geometry]] = {
     ".3mf": threemf.read,
-    ".csv": points.read_if_points,
+    ".csv": edge_list.read_points_or_edges,
+    **dict.fromkeys(edge_list.SUFFIXES, edge_list.read),
     ".glb": gltf.read,
     ".gltf": gltf.read,
     ".npy": arrays.read_npy,
@@ -47,7 +48,8 @@ READERS: dict[str, Callable[..., Geometry]] = {
     ".step": step.read,
     ".stl": stl.read,
     ".stp": step.read,
-    ".txt": points.read_if_points,
+    ".tsv": edge_list.read_if_edges,
+    ".txt": edge_list.read_points_or_edges,
     ".xyz": points.read,
     ".xyzn": points.read,
 }
@@ -92,11 +94,20 @@ def siblings_of(file: Location, settings: PrepareSettings) -> Sibling:
     return lambda relative: _content(file.parent / relative, settings)
 
 
+def is_graph_of_set(file: Location) -> bool:
+    """Whether the path continues that of a file, as in MUTAG_A.txt/17."""
+    return bool(tu.MEMBER.fullmatch(file.path)) and file.parent.info().is_file
+
+
 def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSettings) -> Geometry:
     """Unlike those of `read_bytes`, its errors name the file."""
     file = Location.of(place)
     try:
-        return read_bytes(file.name, _content(file, settings), settings, siblings_of(file, settings))
+        whole = file.parent if is_graph_of_set(file) else file
+        data, sibling = _content(whole, settings), siblings_of(whole, settings)
+        if parts := tu.parts_beside(whole.name, sibling):
+            return tu.read_one(data, parts, file.name if whole is not file else None)
+        return read_bytes(file.name, data, settings, sibling)
     except (UnreadableShape, OSError) as error:
         fault = explain(error, suffix_of(file.name))
         raise type(fault)(f"{file}: {fault}") from None
@@ -111,7 +122,7 @@ def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibli
             raise UnreadableShape(f"{suffix} files are not read: export it as STEP, STL, OBJ or PLY")
         raise NotAShape(f"only these files hold one shape: {' '.join(sorted(READERS))}")
     require_file_size(len(data), settings.max_file_mb)
-    if not data and suffix not in (".txt", ".csv"):
+    if not data and suffix not in edge_list.TABLES:
         raise UnreadableShape("the file is empty")
     for start, cause in _IMPOSTORS.items():
         if re.match(start, data[:256], re.I):

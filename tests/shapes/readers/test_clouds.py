@@ -73,7 +73,7 @@ def test_tables_with_normals(form):
         "id,label\na.stl,bolt\n",
         table("{n},{x},{y},{z}", "part,price,weight,stock\n"),
         table("{x}\t{y}\t{z}", "price\tweight\tstock\n"),
-        "1, 2\n3, 4\n" * 20,
+        "1.5, 2\n3.5, 4\n" * 20,
         "1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n",
     ],
 )
