@@ -1,4 +1,4 @@
-"""Clusters of equal size: k-means whose assignment is an optimal transport, by Sinkhorn and Knopp's scaling."""
+"""Clusters of equal size: k-means whose assignment is an optimal transport, by Sinkhorn's scaling."""
 
 import faiss
 import numpy as np

@@ -7,7 +7,7 @@ from pipeline.clustering.whitening import whiten
 CLUSTERERS = {"kmeans": kmeans.fit, "pic": pic.fit, "sinkhorn": sinkhorn.fit}
 
 
-def pseudo_labels(request: Request, clusterer: str = "", device: str = "cpu") -> PseudoLabels:
+def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
     features = whiten(request.features) if request.whiten else request.features
     fit, previous = CLUSTERERS[request.clusterer], request.previous
     all_labels, all_centroids, repaired = [], [], 0

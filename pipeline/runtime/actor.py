@@ -18,22 +18,20 @@ HALVED_ABOVE_BYTES = 256 << 20
 class Clusterer:
     """Stateless, so that Ray may restart it and repeat a call."""
 
-    def __init__(self, clusterer: str, threads: int, on_gpu: bool) -> None:
+    def __init__(self, threads: int, on_gpu: bool) -> None:
         import faiss
 
         from pipeline.clustering.kmeans import available_device
         from pipeline.clustering.step import pseudo_labels
 
         faiss.omp_set_num_threads(threads)
-        self._step = partial(
-            pseudo_labels, clusterer=clusterer, device=available_device() if on_gpu else "cpu"
-        )
+        self._step = partial(pseudo_labels, device=available_device() if on_gpu else "cpu")
 
     def cluster(self, request: Request) -> PseudoLabels:
         return self._step(request)
 
 
-def start_clusterer(clusterer: str, threads: int, on_gpu: bool) -> ClusterStep:
+def start_clusterer(threads: int, on_gpu: bool) -> ClusterStep:
     """On the caller's node, so that the features reach it through shared memory. It ends with the caller."""
     actor_class = ray.remote(
         num_cpus=0,  # It computes only while the workers, who hold the cores, wait for it.
@@ -42,7 +40,7 @@ def start_clusterer(clusterer: str, threads: int, on_gpu: bool) -> ClusterStep:
         max_task_retries=3,
         scheduling_strategy=on_node(),
     )(Clusterer)
-    return partial(_ask, actor_class.remote(clusterer, threads, on_gpu))
+    return partial(_ask, actor_class.remote(threads, on_gpu))
 
 
 def _ask(actor: Any, request: Request) -> PseudoLabels:

@@ -35,7 +35,7 @@ def work(config: dict[str, Any]) -> None:
     # Only the leader clusters. Its actor starts first, to load faiss while the workers load torch.
     threads = placement.cpus * context.get_local_world_size()
     leads = context.get_world_rank() == 0
-    cluster = start_clusterer(settings.clusterer, threads, placement.on_gpu) if leads else None
+    cluster = start_clusterer(threads, placement.on_gpu) if leads else None
     assignment.carry_out(_join(placement, settings.collective_seconds), cluster)
 
 
