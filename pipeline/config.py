@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pipeline.errors import UserError
 
 Pose = Literal["any", "upright", "aligned"]
+Domain = Literal["cloud", "surface", "graph"]
 Axis = Literal["x", "y", "z"]
 Unit = Literal["um", "mm", "cm", "m", "in", "ft"]
 
@@ -66,9 +67,15 @@ class PrepareSettings(Section):
 class MethodSettings(Section):
     """What is learned. A setting left unset follows the size of the data."""
 
-    encoder: Literal["pointnet"] = Field("pointnet", description="The network that describes a shape")
+    encoder: Literal["pointnet", "monet", "diffusion"] = Field(
+        "pointnet", description="The network that describes a shape"
+    )
+    domain: Domain | None = Field(None, description="What it convolves on; `surface` overlooks bending")
+    pooling: Literal["max", "mean", "bag"] | None = Field(None, description="From local to global features")
     recipe: Literal["prototypes", "deepcluster"] = Field("prototypes", description="How it is trained")
-    clusterer: Literal["kmeans"] = Field("kmeans", description="What makes the pseudo-labels")
+    clusterer: Literal["kmeans", "pic", "sinkhorn"] = Field(
+        "kmeans", description="What makes the pseudo-labels"
+    )
     clusters: int | None = Field(None, ge=2, description="Pseudo-labels in training, and groups after it")
     pose: Pose = Field("any", description="Which turns of a shape leave its descriptor the same")
     up: Axis = Field("z", description="The axis that `pose=upright` turns about")
@@ -89,6 +96,10 @@ class RuntimeSettings(Section):
     workers: int | None = Field(None, ge=1, description="Training workers: one a GPU, else one")
     threads: int | None = Field(None, ge=1, description="CPU cores of each worker: an equal share of all")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where training runs")
+    accelerate: Literal["auto", "always", "never"] = Field(
+        "auto",
+        description="On a GPU: CUDA graphs, and for long runs Triton kernels and overlapped clustering",
+    )
     tracking_uri: str | None = Field(None, description="Else `MLFLOW_TRACKING_URI`, else `./mlflow.db`")
     experiment: str = Field("shapecluster", min_length=1, description="The MLflow experiment")
     checkpoint_seconds: float = Field(60, ge=0, description="The least time between two checkpoints")

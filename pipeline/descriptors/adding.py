@@ -23,6 +23,8 @@ from pipeline.shapes import store
 from pipeline.shapes.archives import printable
 from pipeline.shapes.building import Place, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset, read_manifest
+from pipeline.shapes.operators.sidecars import Sidecars, read_shapes, solvable
+from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
 Describe = Callable[[Run, Dataset], np.ndarray]
@@ -37,10 +39,9 @@ class Addition:
     total: int
 
 
-def describe_here(run: Run, dataset: Dataset, rows: np.ndarray | None = None) -> np.ndarray:
-    return np.concatenate(
-        [run.model.describe(points, normals) for _, points, normals in dataset.batches(rows)]
-    )
+def describe_here(run: Run, dataset: Dataset) -> np.ndarray:
+    parts = read_shapes(dataset, run.model.operator)
+    return np.concatenate([run.model.describe(shapes) for _, shapes in parts])
 
 
 def reading_settings(run: Run, overrides: dict[str, Any]) -> PrepareSettings:
@@ -59,8 +60,9 @@ def add(
     overrides: dict[str, Any] | None = None,
     build: Callable[..., Summary] = build_dataset,
     describe: Describe = describe_here,
+    solve: Callable[[Sidecars], object] = Sidecars.complete,
 ) -> Addition:
-    """`build` and `describe` do the heavy work, by default in this process."""
+    """`build`, `solve` and `describe` do the heavy work, by default in this process."""
     location, source = Run.open(place).location, Location.of(source)
     with sole_writer(location):
         collection = catch_up(location, describe)
@@ -80,13 +82,16 @@ def add(
             return id in skipped
 
         build(source, folder, settings, skip=skip)
-        dataset = Dataset.open(folder)
+        dataset, operator = Dataset.open(folder), collection.run.model.operator
+        if operator:
+            solve(Sidecars(dataset, operator))
+        dataset = solvable(dataset, operator)
         ids, rejected = dataset.catalogue["id"].to_pylist(), dataset.rejected()
         if rejected:
-            (location / ADDED / store.REJECTED).write_bytes((folder / store.REJECTED).read_bytes())
+            write_csv(location / ADDED / store.REJECTED, ["id", "reason"], rejected)
         renamed = _renamed(ids, set(collection.run.table["id"].to_pylist()), printable(source.name))
         if ids:
-            write_batches(location, [*batches, Batch(folder.name, renamed)])
+            write_batches(location, [*batches, Batch(folder.name, renamed, dataset.left_out)])
             collection = catch_up(location, describe)
         else:
             folder.delete_folder()

@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.descriptors.inputs import Shape, as_list, geometry_of
 from pipeline.errors import UserError
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes
 from pipeline.shapes.sampling import Sample, sample, unit_mm
 
 if TYPE_CHECKING:
@@ -41,12 +42,10 @@ class Describer:
             raise UserError("There are no shapes to describe.")
         parts = []
         for start in range(0, len(listed), SHAPES_AT_ONCE):
-            drawn = [self._drawn(shape)[1] for shape in listed[start : start + SHAPES_AT_ONCE]]
-            points, normals = (
-                np.stack([one.points for one in drawn]),
-                np.stack([one.normals for one in drawn]),
-            )
-            parts.append(self.model.describe(points, normals))
+            part = [
+                self.model.shape_of(*self._drawn(shape)) for shape in listed[start : start + SHAPES_AT_ONCE]
+            ]
+            parts.append(self.model.describe(Shapes.joined(part)))
         return np.concatenate(parts)
 
     def assign(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
@@ -54,19 +53,20 @@ class Describer:
         return nearest_cluster(self.model, self.describe(shapes))
 
     def describe_points(self, shape: Shape) -> PointDescriptors:
-        """In a cloud with more points than the model draws, each has the descriptor of the nearest drawn."""
-        geometry, drawn = self._drawn(shape)
-        points, descriptors = self._own_points(geometry, drawn), self.model.local(drawn.points, drawn.normals)
-        if not geometry.is_cloud:
-            return PointDescriptors(points, descriptors)
+        """A point that the encoder does not describe has the descriptor of the nearest that it does."""
         from scipy.spatial import cKDTree
 
+        geometry, drawn = self._drawn(shape)
+        nodes, descriptors = self.model.local(self.model.shape_of(geometry, drawn))
+        points = self._own_points(geometry, drawn)[nodes]
+        if not geometry.is_cloud:
+            return PointDescriptors(points, descriptors)
         return PointDescriptors(geometry.vertices, descriptors[cKDTree(points).query(geometry.vertices)[1]])
 
     def critical_points(self, shape: Shape) -> CriticalPoints:
         """The points that hold the network's maxima."""
         geometry, drawn = self._drawn(shape)
-        indices, frame = self.model.critical_points(drawn.points, drawn.normals)
+        indices, frame = self.model.critical_points(self.model.shape_of(geometry, drawn))
         return CriticalPoints(self._own_points(geometry, drawn)[indices], frame)
 
     def _drawn(self, shape: Shape) -> tuple[Geometry, Sample]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
@@ -18,6 +18,8 @@ from pipeline.errors import UserError, require_format
 from pipeline.shapes import store
 from pipeline.shapes.dataset import Dataset, Rows
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes
+from pipeline.shapes.operators.sidecars import read_shapes
 from pipeline.storage import Location
 
 FORMAT = 1
@@ -39,6 +41,7 @@ FACTS_SCHEMA = pa.schema(
 class Batch:
     folder: str
     renamed: dict[str, str]  # From an id in the batch's data set, if it was taken, to the id in the run.
+    left_out: dict[str, str] = field(default_factory=dict)  # Ids that the encoder cannot read, and why.
 
 
 def read_batches(run: Location) -> list[Batch]:
@@ -63,7 +66,8 @@ class Holdings:
     @cached_property
     def added(self) -> list[tuple[Batch, Dataset]]:
         folder = self.run.location / ADDED
-        return [(batch, Dataset.open(folder / batch.folder)) for batch in read_batches(self.run.location)]
+        batches = read_batches(self.run.location)
+        return [(batch, Dataset.open(folder / batch.folder).without(batch.left_out)) for batch in batches]
 
     @cached_property
     def facts(self) -> pa.Table:
@@ -109,6 +113,11 @@ class Holdings:
                 yield from dataset.surfaces(own)
             else:
                 yield from (Geometry(dataset.clouds([row])[0][0]) for row in own)
+
+    def shape(self, row: int) -> Shapes:
+        """As the run's model reads it."""
+        dataset, own = next(self._stretches([row]))
+        return next(read_shapes(dataset, self.run.model.operator, own))[1]
 
     def _stretches(self, rows: Rows) -> Iterator[tuple[Dataset, np.ndarray]]:
         datasets, owners, places = self._places

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 import numpy as np
 import safetensors.torch
@@ -11,9 +12,13 @@ from torch import Tensor, nn
 
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.readout import WIDTH, Readout
-from pipeline.encoders.batch import Batch, canonical_frames, channels, posed
+from pipeline.encoders.batch import Batch
+from pipeline.encoders.clouds import canonical_frames
 from pipeline.encoders.network import Network
 from pipeline.errors import UserError, require_format
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes, operator_for
+from pipeline.shapes.sampling import Sample
 from pipeline.storage import Location
 
 FORMAT = 1
@@ -23,13 +28,13 @@ POINTS_AT_ONCE = 1 << 17
 
 
 class Model(nn.Module):
-    """Takes clouds as `shapes.sampling` makes them. Always in float32, so that machines agree."""
+    """Always in float32, so that machines agree."""
 
     def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings) -> None:
         super().__init__()
         self.settings, self.preprocessing = settings, preprocessing
-        self.network = Network(settings)
-        self.readout = Readout(self.network.encoder.width, self.network.head_width)
+        self.network, self.operator = Network(settings), operator_for(settings)
+        self.readout = Readout(self.network.pooled_width, self.network.head_width)
         self.centroids = np.empty((0, WIDTH), np.float32)
         self.eval()
 
@@ -66,31 +71,36 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return self.readout.mean.device
 
-    def describe(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """(shapes, 256) unit rows, from (shapes, points, 3) arrays."""
-        return self.readout(*self.features(points, normals)).cpu().numpy()
+    def shape_of(self, geometry: Geometry, drawn: Sample, settings: PrepareSettings | None = None) -> Shapes:
+        """`settings` are those that it was drawn with, if not the model's own."""
+        return Shapes.of(geometry, drawn, settings or self.preprocessing, self.operator)
+
+    def describe(self, shapes: Shapes) -> np.ndarray:
+        """(shapes, 256) unit rows."""
+        return self.readout(*self.features(shapes)).cpu().numpy()
 
     @torch.no_grad()
-    def features(self, points: np.ndarray, normals: np.ndarray) -> tuple[Tensor, Tensor]:
+    def features(self, shapes: Shapes) -> tuple[Tensor, Tensor]:
         """The pooled features and the head's."""
-        step = max(1, POINTS_AT_ONCE // points.shape[1])
-        parts = [
-            self.network(self.posed(points[at : at + step], normals[at : at + step]))
-            for at in range(0, len(points), step)
-        ]
+        parts = [self.network(batch) for batch in self.batches(shapes)]
         return torch.cat([pooled for pooled, _ in parts]), torch.cat([head for _, head in parts])
 
-    def posed(self, points: np.ndarray, normals: np.ndarray, every_point: bool = False) -> Batch:
-        batch = posed(points, normals, self.settings.pose, self.settings.up)
-        return batch.first_points(None if every_point else self.settings.points).to(self.device)
+    def batches(self, shapes: Shapes) -> Iterator[Batch]:
+        step = max(1, POINTS_AT_ONCE // shapes.points.shape[1])
+        for at in range(0, len(shapes), step):
+            yield self.batch(shapes[at : at + step]).first_points(self.settings.points)
 
-    def local(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """(points, 128) for one shape."""
-        inputs = channels(self.posed(points[None], normals[None], every_point=True), self.settings.pose)
-        return self.network.encoder.local(inputs)[0].cpu().numpy()
+    def batch(self, shapes: Shapes) -> Batch:
+        return self.network.encoder.reads.of(shapes, self.settings).to(self.device)
 
-    def critical_points(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @torch.no_grad()
+    def local(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
+        """Which of one shape's points the encoder describes, and their (points, 128) descriptors."""
+        batch, encoder = self.batch(shape), self.network.encoder
+        descriptors, nodes = encoder.local(batch).flatten(0, -2).cpu().numpy(), encoder.nodes(batch)
+        return np.arange(len(descriptors)) if nodes is None else nodes[0].cpu().numpy(), descriptors
+
+    def critical_points(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
         """Which of one shape's points hold a maximum, and its frame."""
-        inputs = channels(self.posed(points[None], normals[None]), self.settings.pose)
-        holders = self.network.encoder.critical_points(inputs).unique().cpu().numpy()
-        return holders, canonical_frames(points[None], normals[None], self.settings.pose, self.settings.up)[0]
+        holders = self.network.encoder.critical_points(next(self.batches(shape))).unique().cpu().numpy()
+        return holders, canonical_frames(shape.points, shape.normals, self.settings.pose, self.settings.up)[0]

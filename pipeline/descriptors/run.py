@@ -64,7 +64,7 @@ class Run:
                 f"The data set in {dataset.location} has changed since {self.location} was trained on it. "
                 "Train a new run on it, or prepare it again from the files it had."
             )
-        return dataset
+        return dataset.without(self.record.get("left_out", {}))
 
     @cached_property
     def model(self) -> Model:

@@ -72,9 +72,9 @@ class Query:
     @classmethod
     def of_geometry(cls, collection: Collection, geometry: Geometry, settings: PrepareSettings) -> Query:
         drawn = sample(geometry, settings)
-        moments = Moments.of(drawn.points)
+        model, moments = collection.run.model, Moments.of(drawn.points)
         return cls(
-            collection.run.model.describe(drawn.points[None], drawn.normals[None])[0],
+            model.describe(model.shape_of(geometry, drawn, settings))[0],
             moments.invariants(drawn.normals).astype(np.float32),
             moments.radius * drawn.size,
             _comparable(geometry, drawn.points, drawn.normals),

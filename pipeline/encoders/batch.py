@@ -1,84 +1,92 @@
-"""Shapes in their canonical frames, and the channels that an encoder reads from them."""
+"""What an encoder reads. Each kind of input is a subclass, which also knows its own random views."""
 
 from __future__ import annotations
 
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.config import Axis, Pose
-from pipeline.shapes.pose import frames
-
-CHANNELS: dict[Pose, int] = {"any": 10, "upright": 10, "aligned": 3}
-# Axes whose lengths differ by less than about this share are blended instead of ranked.
-TIE = 0.1
-# A shape less lopsided than about this along an axis counts as symmetric along it.
-SYMMETRIC = 0.2
-# A spread and a skew that no real axis has: they pin the up axis to the last rank and to its own sign.
-PINNED = 100.0
+from pipeline.config import MethodSettings
+from pipeline.shapes.operators import Shapes
 
 
 @dataclass(frozen=True)
 class Batch:
-    points: Tensor  # (shapes, points, 3)
-    normals: Tensor  # (shapes, points, 3), of either sign
-    spread: Tensor  # (shapes, 3): the whole shape's log standard deviation along each axis
-    skew: Tensor  # (shapes, 3): and how lopsided it is
+    """Every tensor among the fields has a row for each shape."""
+
+    @classmethod
+    def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
+        raise NotImplementedError
+
+    def first_points(self, count: int | None) -> Self:
+        """Points are stored in random order, so the first few are a fair sample."""
+        raise NotImplementedError
+
+    def views(self, points: int, crop: float, stretch: float) -> Self:
+        """A random one of each shape: the changes that a descriptor is taught to overlook."""
+        raise NotImplementedError
+
+    def mean(self, of_points: Tensor) -> Tensor:
+        """Over each shape. Points are drawn evenly by area, so this is weighted by area."""
+        return of_points.mean(1)
+
+    @classmethod
+    def gathered(cls, parts: Iterable[Self], count: int) -> Self:
+        """`count` shapes in all. What grows with the points is halved, and mapped from a temporary file."""
+        whole, start = None, 0
+        for part in parts:
+            whole = part.map(lambda tensor: _room_for(tensor, count)) if whole is None else whole
+            for room, piece in zip(whole.tensors, part.tensors):
+                room[start : start + len(part)] = piece
+            start += len(part)
+        assert whole is not None
+        return whole
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self.tensors[0])
 
-    def __getitem__(self, shapes: Tensor | slice) -> Batch:
-        return Batch(*(tensor[shapes] for tensor in self.tensors))
+    def __getitem__(self, shapes: Tensor | slice) -> Self:
+        return self.map(lambda tensor: tensor[shapes])
+
+    def to(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Self:
+        return self.map(
+            lambda tensor: tensor.to(device).to(dtype if tensor.is_floating_point() else tensor.dtype)
+        )
 
     @property
-    def tensors(self) -> tuple[Tensor, ...]:
-        return self.points, self.normals, self.spread, self.skew
+    def point_count(self) -> int:
+        """Of each shape."""
+        return next(tensor.shape[1] for tensor in self.tensors if tensor.ndim > 2)
 
-    def to(self, device: torch.device, dtype: torch.dtype = torch.float32) -> Batch:
-        return Batch(*(tensor.to(device).to(dtype) for tensor in self.tensors))
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [value for value in vars(self).values() if isinstance(value, Tensor)]
 
-    def first_points(self, count: int | None) -> Batch:
-        """Points are stored in random order, so the first few are a fair sample."""
-        return replace(self, points=self.points[:, :count], normals=self.normals[:, :count])
-
-
-def canonical_frames(points: np.ndarray, normals: np.ndarray, pose: Pose, up: Axis) -> np.ndarray:
-    if pose == "aligned":
-        return np.tile(np.eye(3, dtype=np.float32), (len(points), 1, 1))
-    return frames(points, normals, "xyz".index(up) if pose == "upright" else None)
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(
+            self, **{name: change(value) for name, value in vars(self).items() if isinstance(value, Tensor)}
+        )
 
 
-def posed(points: np.ndarray, normals: np.ndarray, pose: Pose, up: Axis) -> Batch:
-    """Centred clouds, (shapes, points, 3), turned into their frames."""
-    frame = torch.from_numpy(canonical_frames(points, normals, pose, up))
-    turned, turned_normals = (torch.tensor(array, dtype=torch.float32) @ frame for array in (points, normals))
-    deviation = (turned.square().mean(1) + 1e-4).sqrt()
-    spread, standard = deviation.log(), turned / deviation[:, None]
-    if pose == "upright":
-        spread[:, 2] = -PINNED
-    # Summed over tied axes, the third moments form a vector, which is zero for a part of three equal arms.
-    tied = torch.exp(-((spread[:, :, None] - spread[:, None]) / TIE).square())
-    skew = (standard.mT @ standard.square() * tied).sum(2) / turned.shape[1]
-    if pose == "upright":
-        skew[:, 2] = PINNED
-    return Batch(turned, turned_normals, spread, skew)
+def stacked(shapes: Shapes, name: str) -> Tensor:
+    """One of the operator's arrays, for all shapes."""
+    return torch.from_numpy(np.stack([arrays[name] for arrays in shapes.operators]))
 
 
-def channels(batch: Batch, pose: Pose) -> Tensor:
-    """(shapes, points, channels), the same whichever signs and order a frame happened to give its axes.
+def take(table: Tensor, places: Tensor) -> Tensor:
+    """From (shapes, points, ...), each shape's own `places`, (shapes, ...). Quicker than `gather`."""
+    starts = torch.arange(0, len(table) * table.shape[1], table.shape[1], device=table.device)
+    rows = places.flatten(1) + starts[:, None]
+    return table.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, places.shape)
 
-    For the longest, middle and shortest axis: a point's distance along it, its place towards the shape's
-    tail, and how far its normal faces that way; then how far its tangent plane is from the centre. Tied
-    axes are blended as sums of squares, which is why a round part may sit at any angle about its own axis.
-    """
-    if pose == "aligned":
-        return batch.points
-    longest, shortest = (batch.spread / TIE).softmax(1), (-batch.spread / TIE).softmax(1)
-    ranks = torch.stack([longest, (1 - longest - shortest).clamp(min=0), shortest], 2)  # (shapes, axis, rank)
-    sides = torch.tanh(batch.skew / SYMMETRIC)[:, :, None] * ranks
-    distances = (batch.points.square() @ ranks).sqrt()
-    plane = (batch.points * batch.normals).sum(2, keepdim=True).abs()
-    return torch.cat([distances, batch.points @ sides, batch.normals.square() @ ranks, plane], 2)
+
+def _room_for(tensor: Tensor, count: int) -> Tensor:
+    if tensor.ndim < 3:
+        return tensor.new_empty(count, *tensor.shape[1:])
+    with tempfile.TemporaryFile() as file:
+        return torch.from_numpy(np.memmap(file, np.float16, "w+", shape=(count, *tensor.shape[1:])))

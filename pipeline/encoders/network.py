@@ -5,10 +5,22 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.config import MethodSettings
-from pipeline.encoders.batch import CHANNELS, Batch, channels
-from pipeline.encoders.pointnet import NormedLinear, PointNet
+from pipeline.encoders.bag import WORDS, Bag
+from pipeline.encoders.batch import Batch
+from pipeline.encoders.diffusion import CloudDiffusion, Diffusion
+from pipeline.encoders.encoder import Encoder
+from pipeline.encoders.layers import NormedLinear
+from pipeline.encoders.monet_clouds import CloudMoNet
+from pipeline.encoders.monet_surfaces import SurfaceMoNet
+from pipeline.encoders.pointnet import PointNet
 
-ENCODERS = {"pointnet": PointNet}
+ENCODERS: dict[tuple[str, str], type[Encoder]] = {
+    ("pointnet", "cloud"): PointNet,
+    ("monet", "cloud"): CloudMoNet,
+    ("monet", "surface"): SurfaceMoNet,
+    ("diffusion", "cloud"): CloudDiffusion,
+    ("diffusion", "surface"): Diffusion,
+}
 HEAD_WIDTHS = {"prototypes": 128, "deepcluster": 256}
 
 
@@ -17,17 +29,21 @@ class Network(nn.Module):
 
     def __init__(self, settings: MethodSettings) -> None:
         super().__init__()
-        self.pose, self.head_width = settings.pose, HEAD_WIDTHS[settings.recipe]
+        self.head_width = HEAD_WIDTHS[settings.recipe]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            self.encoder = ENCODERS[settings.encoder](CHANNELS[settings.pose])
+            self.encoder = ENCODERS[settings.encoder, settings.domain or "cloud"](settings)
             self.head = _head(settings.recipe, self.encoder.width, self.head_width)
+        self.bag = Bag() if settings.pooling == "bag" else None
+        self.pooled_width = WORDS if self.bag else self.encoder.width
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        with torch.autocast(batch.points.device.type, enabled=False):
-            inputs = channels(batch, self.pose)
-        pooled = self.encoder(inputs)
-        return pooled, self.head(pooled).float()
+        """A bag's words are found after training, so its head learns from the mean."""
+        if self.bag is None or self.training:
+            pooled = self.encoder(batch)
+            return pooled, self.head(pooled).float()
+        local = self.encoder.local(batch)
+        return self.bag(local, batch), self.head(self.encoder.pool(local, batch)).float()
 
 
 class _UnitLength(nn.Module):

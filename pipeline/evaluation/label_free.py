@@ -7,47 +7,57 @@ from scipy.spatial.transform import Rotation
 from pipeline.clustering.health import agreement, effective_rank
 from pipeline.config import MethodSettings
 from pipeline.descriptors.model import Model
-from pipeline.encoders.views import random_views
 from pipeline.evaluation.metrics import fit_groups
+from pipeline.shapes.operators import Shapes
 
 # Fixed, and not taken from the settings, so that runs with different settings can be compared.
 VIEW_POINTS, VIEW_CROP, VIEW_STRETCH = 256, 0.5, 0.1
 GROUPS = 16
+SHAPES_AT_ONCE = 100
 
 
-def label_free_scores(
-    model: Model, points: np.ndarray, normals: np.ndarray, descriptors: np.ndarray
-) -> dict[str, float]:
+def label_free_scores(model: Model, shapes: Shapes, descriptors: np.ndarray) -> dict[str, float]:
+    with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
+        torch.manual_seed(0)
+        views = _described_views(
+            model, shapes, [(VIEW_CROP, VIEW_STRETCH)] * 3 + [(1, 0)] * bool(model.operator)
+        )
+    # Solving again for every copy would take longer than training, so there a copy only has other points.
+    originals, copies = (descriptors, views[3]) if model.operator else _described_halves(model, shapes)
     return {
-        "copy_top1": copy_top1(model, points, normals),
-        "view_agreement": view_agreement(model, points, normals),
+        "copy_top1": float(((copies @ originals.T).argmax(1) == np.arange(len(shapes))).mean()),
+        "view_agreement": _view_agreement(*views[:3]),
         "effective_rank": effective_rank(descriptors),
     }
 
 
-def copy_top1(model: Model, points: np.ndarray, normals: np.ndarray) -> float:
+def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarray]:
     """Half of a shape's points are the original. The other half, turned as `pose` allows, are the copy."""
+    points, normals = whole.points, whole.normals
     half, turns = points.shape[1] // 2, _allowed_turns(model.settings, len(points))
     # A small cloud is stored over and over, and the two halves must still share no point.
     repeats = (points[:, 2:] == points[:, :1]).all(2)
     sizes = np.where(repeats.any(1), repeats.argmax(1) // 2 + 1, half)[:, None]
     shapes, first = np.arange(len(points))[:, None], np.arange(half) % sizes
-    originals = model.describe(points[shapes, first], normals[shapes, first])
-    copies = model.describe(points[shapes, first + sizes] @ turns, normals[shapes, first + sizes] @ turns)
-    return float(((copies @ originals.T).argmax(1) == np.arange(len(points))).mean())
+    copies = Shapes(points[shapes, first + sizes] @ turns, normals[shapes, first + sizes] @ turns)
+    return model.describe(Shapes(points[shapes, first], normals[shapes, first])), model.describe(copies)
 
 
 @torch.no_grad()
-def view_agreement(model: Model, points: np.ndarray, normals: np.ndarray) -> float:
+def _described_views(model: Model, shapes: Shapes, kinds: list[tuple[float, float]]) -> list[np.ndarray]:
+    """For each crop and stretch, the descriptors of one view of every shape."""
+    batch = model.batch(shapes)
+    points = min(VIEW_POINTS, batch.point_count)
+    parts = [batch[at : at + SHAPES_AT_ONCE] for at in range(0, len(shapes), SHAPES_AT_ONCE)]
+    return [
+        torch.cat([model.readout(*model.network(part.views(points, *kind))) for part in parts]).cpu().numpy()
+        for kind in kinds
+    ]
+
+
+def _view_agreement(fitted: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
     """Groups are fitted to one view of each shape; how well do they hold for two others?"""
-    shapes = model.posed(points, normals, every_point=True)
-    with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
-        torch.manual_seed(0)
-        views = [
-            random_views(shapes, VIEW_POINTS, VIEW_CROP, VIEW_STRETCH, model.settings.pose) for _ in range(3)
-        ]
-    fitted, first, second = (model.readout(*model.network(view)).cpu().numpy() for view in views)
-    groups = fit_groups(fitted, max(2, min(GROUPS, len(points) // 4)))
+    groups = fit_groups(fitted, max(2, min(GROUPS, len(fitted) // 4)))
     placed = groups.predict(first), groups.predict(second)
     # A collapsed model would otherwise agree with itself perfectly.
     return agreement(*placed)[1] if all(np.ptp(labels) for labels in placed) else 0.0

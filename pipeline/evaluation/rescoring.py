@@ -20,6 +20,7 @@ def scores_of(run: Run, dataset_place: str | None, overrides: list[str]) -> dict
         for place, (setting, column) in enumerate({"labels": "label", "split": "split"}.items(), 1):
             if setting not in changes:
                 table = table.set_column(place, column, run.table[column][: len(dataset)])
-    from pipeline.evaluation.scores import evaluate  # Imports torch, which takes seconds.
+    from pipeline.descriptors.codebook import cluster_here
+    from pipeline.evaluation.scores import Protocol, evaluate  # Imports torch, which takes seconds.
 
-    return evaluate(run.model, dataset, table)
+    return evaluate(run.model, dataset, Protocol.of(dataset, table), cluster_here, {})

@@ -16,8 +16,9 @@ from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.posing import poses
 from pipeline.explorer.scenes import Stage, encoded
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes
 from pipeline.shapes.readers import read_bytes
-from pipeline.shapes.sampling import sample, unit_mm
+from pipeline.shapes.sampling import in_unit_frame, sample
 
 Json = dict[str, Any]
 
@@ -89,8 +90,7 @@ class Browser:
         return self.shape(row) | stage.scene(surface, self.table["size"][row].as_py())
 
     def critical_points(self, row: int) -> Json:
-        points, normals = self.collection.cloud(row)
-        return self._marks(points, normals, self._staged(row)[1])
+        return self._marks(self.collection.holdings.shape(row), self._staged(row)[1])
 
     def similar(self, query: int | Geometry, same_size: bool) -> Json:
         (result,) = self.collection.search([query], MATCHES, same_size=same_size)
@@ -108,12 +108,11 @@ class Browser:
         except UserError as fault:
             raise UserError(f"{name}: {fault}") from None
         drawn = sample(geometry, settings)
-        in_mm = geometry.vertices * unit_mm(geometry, settings)
-        surface = Geometry((in_mm - drawn.centre) / drawn.size, geometry.faces)
+        surface = in_unit_frame(geometry, drawn, settings)
         stage = Stage.of(surface, self._pose(drawn.points, drawn.normals))
         return self.similar(geometry, same_size) | {
             "scene": {"name": name} | stage.scene(surface, drawn.size),
-            "critical": self._marks(drawn.points, drawn.normals, stage),
+            "critical": self._marks(self.collection.run.model.shape_of(geometry, drawn), stage),
         }
 
     def duplicates(self, start: int) -> Json:
@@ -153,6 +152,6 @@ class Browser:
     def _pose(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
         return poses(points[None], normals[None], self.collection.run.metrics["settings"])[0]
 
-    def _marks(self, points: np.ndarray, normals: np.ndarray, stage: Stage) -> Json:
-        indices, _ = self.collection.run.model.critical_points(points, normals)
-        return {"points": encoded(stage.place(points[indices]), "<f4"), "count": len(indices)}
+    def _marks(self, shape: Shapes, stage: Stage) -> Json:
+        indices, _ = self.collection.run.model.critical_points(shape)
+        return {"points": encoded(stage.place(shape.points[0, indices]), "<f4"), "count": len(indices)}

@@ -14,10 +14,12 @@ from pipeline.runtime.prepare import on_ray_data, prepare
 from pipeline.runtime.sharing import require_lasting, shared_places
 from pipeline.shapes.building import Place, Progress, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.operators.sidecars import Sidecars, in_turn
 from pipeline.shapes.sources import scan
 from pipeline.storage import Location
 
 MANY_SHAPES, MANY_BYTES = 5000, 500 << 20
+MANY_SOLVES = 300
 SHAPES_PER_TASK = 1024
 
 
@@ -38,6 +40,11 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
         start_ray()
         return _describe_on_ray(run, dataset, progress)
 
+    def solve(sidecars: Sidecars) -> None:
+        if many := len(sidecars.dataset) >= MANY_SOLVES:
+            start_ray()
+        sidecars.complete(on_ray_data if many else in_turn, progress)
+
     def start_ray() -> None:
         from pipeline.runtime.session import ray_session
 
@@ -46,19 +53,19 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
 
     require_lasting(Location.of(run))
     with ExitStack() as stack:
-        return adding.add(run, source, overrides, build, describe)
+        return adding.add(run, source, overrides, build, describe, solve)
 
 
 def _describe_on_ray(run: Run, dataset: Dataset, progress: Progress) -> np.ndarray:
     shares = np.array_split(np.arange(len(dataset)), len(dataset) // SHAPES_PER_TASK + 1)
     parts: dict[int, np.ndarray] = {}
     for place, part in on_ray_data(
-        [partial(_describe, run.location, dataset.location, rows) for rows in shares]
+        [partial(_describe, run.location, dataset.subset(rows)) for rows in shares]
     ):
         parts[place] = part
         progress("Describing", sum(map(len, parts.values())), len(dataset))
     return np.concatenate([parts[place] for place in range(len(shares))])
 
 
-def _describe(run: Location, dataset: Location, rows: np.ndarray) -> np.ndarray:
-    return adding.describe_here(Run(run), Dataset.open(dataset), rows)
+def _describe(run: Location, dataset: Dataset) -> np.ndarray:
+    return adding.describe_here(Run(run), dataset)

@@ -13,8 +13,14 @@ from pipeline.config import MethodSettings, Settings
 from pipeline.descriptors import run as layout
 from pipeline.errors import UserError
 from pipeline.runtime.progress import ProgressFile
+from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.domains import with_domain
+from pipeline.shapes.operators import operator_for
+from pipeline.shapes.operators.sidecars import Execute, Sidecars, solvable
 from pipeline.shapes.splits import Parts, annotated
+from pipeline.shapes.spreadsheet import write_csv
+from pipeline.shapes.store import REJECTED
 from pipeline.storage import Location
 from pipeline.training.diagnosis import warnings
 from pipeline.training.plan import Plan
@@ -30,6 +36,7 @@ class Assignment:
     run: Location
     dataset: Dataset
     settings: Settings
+    method: MethodSettings  # with what the data decides filled in
     plan: Plan
     rows: np.ndarray  # to train on
     table: pa.Table  # id, label and split; only written out and scored against
@@ -41,27 +48,42 @@ class Assignment:
                 raise UserError(
                     f"{dataset.location} was prepared with {key}={fixed}, which only `prepare` can set."
                 )
+        method = with_domain(settings, dataset, Parts.of(dataset, annotated(dataset, settings)).trained_on)
+        # A run that has begun keeps its shapes, even if the stored operators have been deleted since.
+        begun = layout.is_trained(run) or (run / CHECKPOINT).exists()
+        if begun and (run / layout.RECORD).exists():
+            dataset = dataset.without(layout.Run(run).record.get("left_out", {}))
+        else:
+            dataset = solvable(dataset, operator_for(method))
         table = annotated(dataset, settings)
         rows = Parts.of(dataset, table).trained_on
         # Workers have no use for the tracking URI, which may hold a password.
         settings = settings.model_copy(update={"tracking_uri": None})
-        return cls(run, dataset, settings, Plan.of(settings, len(rows)), rows, table)
+        return cls(run, dataset, settings, method, Plan.of(method, len(rows)), rows, table)
+
+    def with_operators(self, execute: Execute, progress: Progress) -> Assignment:
+        """Stores what the encoder needs and the data set lacks. A shape for which that fails is left out."""
+        if (operator := operator_for(self.method)) is None:
+            return self
+        Sidecars(self.dataset, operator).complete(execute, progress)
+        return self.of(self.run, self.dataset, self.settings)
 
     def carry_out(self, team: Team, cluster: ClusterStep) -> None:
         """Train, describe, group and score. `metrics.json` is written last, and marks the run as trained."""
         # Imported here, so that the driver can make an assignment without paying for torch.
         from pipeline.descriptors.model import Model
+        from pipeline.evaluation.scores import Protocol, evaluate
         from pipeline.training import describing
         from pipeline.training.loop import Trainer
         from pipeline.training.recipes import RECIPES
         from pipeline.training.resident import load_shapes
 
-        settings, plan, dataset = MethodSettings.within(self.settings), self.plan, self.dataset
+        settings, plan, dataset = self.method, self.plan, self.dataset
         progress = ProgressFile(self.run if team.leads else None)
         model = Model(settings, dataset.settings).to(team.device)
 
         progress.begin("load")
-        shapes = load_shapes(dataset, self.rows[team.share(plan.shapes)], settings, plan.points, team.device)
+        shapes = load_shapes(model, dataset, self.rows[team.share(plan.shapes)], plan.points)
         progress.begin("train", plan.epochs * plan.steps)
         recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
         state = Trainer(
@@ -75,8 +97,10 @@ class Assignment:
         assert state.pseudo is not None
 
         progress.begin("describe", len(team.share(len(dataset))))
-        describing.fit_readout(model.eval(), dataset, self.rows, recipe.head_weight, team)
-        descriptors = describing.describe_all(model, dataset, team, progress.update)
+        describing.fit_bag(model.eval(), dataset, self.rows, cluster, team)
+        describing.fit_readout(model, dataset, self.rows, recipe.head_weight, team)
+        protocol = Protocol.of(dataset, self.table)
+        descriptors, scored = describing.describe_all(model, dataset, team, progress.update, protocol.rows)
         if not team.leads:
             return
         groups = describing.group(model, descriptors, plan.sizes[0], cluster)
@@ -84,9 +108,7 @@ class Assignment:
         layout.write_descriptors(self.run, self.table.add_column(1, "cluster", pa.array(groups)), descriptors)
 
         progress.begin("evaluate")
-        from pipeline.evaluation.scores import evaluate
-
-        scores = evaluate(model, dataset, self.table)
+        scores = evaluate(model, dataset, protocol, cluster, scored)
         progress.begin("finish")
         (self.run / layout.METRICS).write_json(
             {
@@ -96,20 +118,27 @@ class Assignment:
                 "trained_on": plan.shapes,
                 "settings": self.settings_in_effect() | {"workers": team.size, "device": team.device.type},
                 "kmeans_device": state.pseudo.device,
-                "warnings": warnings(state.history[-1], descriptors, groups, plan),
+                "warnings": warnings(state.history[-1], descriptors, groups, plan, len(model.centroids))
+                + self._report_left_out(),
                 "seconds": progress.seconds,
                 "scores": scores,
                 "epochs": state.history,
             }
         )
 
+    def _report_left_out(self) -> list[str]:
+        if not (reasons := self.dataset.left_out):
+            return []
+        write_csv(self.run / REJECTED, ["id", "reason"], reasons.items())
+        return [f"The encoder cannot read {len(reasons):,} of the shapes: {REJECTED} in the run says why."]
+
     def settings_in_effect(self) -> dict[str, object]:
         plan = self.plan
         chosen = {
-            "clusters": plan.sizes[0],
+            "clusters": self.method.clusters if self.method.clusterer == "pic" else plan.sizes[0],
             "epochs": plan.epochs,
             "batch": plan.batch,
             "view_points": plan.points,
             "crop": plan.crop,
         }
-        return MethodSettings.within(self.settings).model_dump() | chosen
+        return self.method.model_dump() | chosen

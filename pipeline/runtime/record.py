@@ -42,6 +42,7 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
         if run.is_local and dataset.is_local
         else None,
         "fingerprint": assignment.dataset.fingerprint,
+        "left_out": assignment.dataset.left_out,
         "trained_on": hashlib.sha256(assignment.rows.tobytes()).hexdigest()[:16],
         "settings": MethodSettings.within(assignment.settings).model_dump(),
     }

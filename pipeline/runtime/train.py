@@ -18,10 +18,11 @@ from pipeline.locking import sole_writer
 from pipeline.runtime import progress
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.placement import Placement
+from pipeline.runtime.prepare import on_ray_data
 from pipeline.runtime.record import begun_with, record_of
 from pipeline.runtime.sharing import require_lasting, shared_places
 from pipeline.runtime.store import Store
-from pipeline.shapes.building import Place, require_unchanged
+from pipeline.shapes.building import Place, Progress, require_unchanged
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import PARTIAL_SUFFIX, Location
 from pipeline.training.plan import Plan
@@ -41,7 +42,18 @@ class Outcome:
     was_trained: bool  # before this call
 
 
-def run_all(source: Place, run: Place, settings: Settings, prepare: Prepare, watch: Watch) -> Outcome:
+def _quietly(phase: str, done: int, total: int) -> None:
+    pass
+
+
+def run_all(
+    source: Place,
+    run: Place,
+    settings: Settings,
+    prepare: Prepare,
+    watch: Watch,
+    solving: Progress = _quietly,
+) -> Outcome:
     """`prepare` into the run's folder, then train."""
     source, location = Location.of(source), Location.of(run)
     if not source.exists():
@@ -51,18 +63,27 @@ def run_all(source: Place, run: Place, settings: Settings, prepare: Prepare, wat
         (require_unchanged if begun else prepare)(source, location / "dataset", settings)
         return Assignment.of(location, Dataset.open(location / "dataset"), settings)
 
-    return _train(source, location, settings, assign, watch)
+    return _train(source, location, settings, assign, watch, solving)
 
 
-def train(dataset: Place, run: Place, settings: Settings, watch: Watch) -> Outcome:
+def train(
+    dataset: Place, run: Place, settings: Settings, watch: Watch, solving: Progress = _quietly
+) -> Outcome:
     """Begins a run, resumes it, or finishes whatever is left of it."""
     assignment = Assignment.of(Location.of(run), Dataset.open(dataset), settings)
     require_lasting(assignment.dataset.location)  # The run will need it for search.
-    return _train(assignment.dataset.location, assignment.run, settings, lambda begun: assignment, watch)
+    return _train(
+        assignment.dataset.location, assignment.run, settings, lambda begun: assignment, watch, solving
+    )
 
 
 def _train(
-    source: Location, run: Location, settings: Settings, assign: Callable[[bool], Assignment], watch: Watch
+    source: Location,
+    run: Location,
+    settings: Settings,
+    assign: Callable[[bool], Assignment],
+    watch: Watch,
+    solving: Progress,
 ) -> Outcome:
     require_lasting(run)
     store = Store.of(settings, run)
@@ -79,9 +100,10 @@ def _train(
             fit(assignment)
             ray_up.close()
 
-        return see_through(
-            assignment if before else assign(False), before, experiment, fit_and_stop_ray, watch
-        )
+        assignment = assignment if before else assign(False)
+        if not is_trained(run):
+            assignment = assignment.with_operators(on_ray_data, solving)
+        return see_through(assignment, before, experiment, fit_and_stop_ray, watch)
 
 
 def start_services(store: Store, settings: list[Settings], ray_up: ExitStack | None) -> Experiment:

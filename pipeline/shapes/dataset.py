@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -37,7 +38,9 @@ class Dataset:
         self.location = location
         self.fingerprint: str = manifest["fingerprint"]
         self.settings = PrepareSettings.checked(manifest["settings"])
+        self.holds_graphs: bool = manifest.get("graphs", False)
         self._length: int = manifest["shapes"]
+        self.left_out: dict[str, str] = {}  # Ids that this view of it hides, and why.
 
     @classmethod
     def open(cls, place: str | os.PathLike[str] | Location) -> Dataset:
@@ -53,15 +56,32 @@ class Dataset:
 
     @property
     def has_surfaces(self) -> bool:
-        return self.settings.meshes
+        return self.settings.meshes or self.holds_graphs
 
     @cached_property
     def catalogue(self) -> pa.Table:
         return self._shapes.select(CATALOGUE_COLUMNS)
 
+    def subset(self, rows: Rows) -> Dataset:
+        """A view of these rows alone, which is small enough to send to a task."""
+        view = copy.copy(self)
+        for cached in ("catalogue", "_places"):
+            vars(view).pop(cached, None)
+        view._shapes, view._length = self._shapes.take(np.asarray(rows, np.int64)), len(rows)
+        return view
+
+    def without(self, reasons: dict[str, str]) -> Dataset:
+        """A view that rejects these ids too."""
+        if not reasons:
+            return self
+        hidden = pc.is_in(self.catalogue["id"], pa.array(list(reasons)))
+        view = self.subset(np.flatnonzero(pc.invert(hidden)))
+        view.left_out = self.left_out | reasons
+        return view
+
     def rejected(self) -> list[tuple[str, str]]:
         table = self._with_status("rejected", ["id", "reason"])
-        return list(zip(table["id"].to_pylist(), table["reason"].to_pylist()))
+        return list(zip(table["id"].to_pylist(), table["reason"].to_pylist())) + list(self.left_out.items())
 
     def batches(self, rows: Rows | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Ascending rows, with their points and normals as (n, samples, 3), a few at a time."""
@@ -82,10 +102,8 @@ class Dataset:
         """Vertices in file order and in the frame of the points: mm = vertices * size + centre."""
         if not self.has_surfaces:
             raise UserError(f"{self.location} was prepared with meshes=false, so it holds no surfaces.")
-        for _, table in self._read("surface", np.asarray(rows, np.int64), ["vertices", "face_steps"], 16):
-            for vertices, steps in zip(table["vertices"], table["face_steps"]):
-                points = np.frombuffer(vertices.as_buffer(), "<f4").reshape(-1, 3).copy()
-                yield Geometry(points, store.unpack_faces(steps.as_py()))
+        for _, table in self._read("surface", np.asarray(rows, np.int64), store.SURFACE_SCHEMA.names, 16):
+            yield from store.surfaces_of(table)
 
     @cached_property
     def _shapes(self) -> pa.Table:

@@ -6,48 +6,61 @@ import numpy as np
 import torch
 
 from pipeline.clustering.messages import ClusterStep, Request
+from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.describer import nearest_cluster
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.readout import WIDTH
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.operators.sidecars import read_shapes
 from pipeline.training.diagnosis import diverged
 from pipeline.training.team import Team
 
 READOUT_SHAPES = 1024
 
 
+def fit_bag(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, team: Team) -> None:
+    if bag := model.network.bag:
+        bag.load_state_dict(team.from_leader(lambda: find_words(model, dataset, rows, cluster)))
+
+
 def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> None:
     """Fit it to an even sample of the training `rows`; every worker ends with the same one."""
     sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), max(READOUT_SHAPES, team.size))).astype(int)]
     mine = sample[team.share(len(sample))]
-    parts = [torch.cat(model.features(points, normals), 1) for _, points, normals in dataset.batches(mine)]
+    parts = [torch.cat(model.features(shapes), 1) for _, shapes in read_shapes(dataset, model.operator, mine)]
     features = torch.from_numpy(team.gather(torch.cat(parts), len(sample))).to(model.device)
 
     def fit() -> dict[str, torch.Tensor]:
         if not features.isfinite().all():
             raise diverged(model.settings)
-        width = model.network.encoder.width
+        width = model.network.pooled_width
         model.readout.fit(features[:, :width], features[:, width:], head_weight)
         return {name: value.cpu() for name, value in model.readout.state_dict().items()}
 
     model.readout.load_state_dict(team.from_leader(fit))
 
 
-def describe_all(model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None]) -> np.ndarray:
-    """On the leader, a descriptor for each row of the data set."""
-    mine = team.share(len(dataset))
+def describe_all(
+    model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None], wanted: np.ndarray
+) -> tuple[np.ndarray, dict[int, torch.Tensor]]:
+    """On the leader, a descriptor for each row; and the joined features of the `wanted` rows in its share."""
+    mine, kept = team.share(len(dataset)), {}
     descriptors = np.empty((len(mine), WIDTH), np.float32)
-    for rows, points, normals in dataset.batches(mine):
-        places = np.searchsorted(mine, rows)
-        descriptors[places] = model.describe(points, normals)
+    for rows, shapes in read_shapes(dataset, model.operator, mine):
+        places, features = np.searchsorted(mine, rows), model.features(shapes)
+        descriptors[places] = model.readout(*features).cpu().numpy()
+        keep = np.isin(rows, wanted)
+        kept |= dict(zip(rows[keep].tolist(), torch.cat(features, 1)[torch.from_numpy(keep)]))
         watch(int(places[-1]) + 1)
-    return team.gather(torch.from_numpy(descriptors), len(dataset))
+    return team.gather(torch.from_numpy(descriptors), len(dataset)), kept
 
 
 def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
     """Each shape's group, the largest being 0. The model keeps the centroids, to place new shapes alike."""
     # With few groups, one poor start merges two families and splits a third. With many, it hardly shows.
     tries = int(np.clip(600 // count, 1, 30))
-    found = cluster(Request(descriptors, (count,), model.settings.seed, tries=tries))
+    # Families are not of equal size, and a number of groups that was asked for is kept.
+    clusterer = "pic" if model.settings.clusterer == "pic" and not model.settings.clusters else "kmeans"
+    found = cluster(Request(descriptors, (count,), model.settings.seed, tries=tries, clusterer=clusterer))
     model.centroids = found.centroids[0][np.argsort(-np.bincount(found.labels[0]), kind="stable")]
     return nearest_cluster(model, descriptors).astype(np.int32)

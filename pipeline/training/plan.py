@@ -9,7 +9,13 @@ from pipeline.config import MethodSettings
 from pipeline.errors import UserError
 
 FEWEST_SHAPES = 2
-POINTS = 160
+VIEW_POINTS = {
+    ("pointnet", "cloud"): 160,
+    ("monet", "cloud"): 256,
+    ("monet", "surface"): 32,
+    ("diffusion", "cloud"): 96,
+    ("diffusion", "surface"): 96,
+}
 BATCH = 64
 # An epoch is one pass over the shapes, or several where one would be fewer steps than this.
 FEWEST_STEPS = 10
@@ -43,7 +49,8 @@ class Plan:
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
         epochs = settings.epochs or max(round(_step_budget(shapes) / steps), FEWEST_EPOCHS)
         crop = settings.crop or (0.3 if settings.pose == "aligned" else 0.5)
-        return cls(shapes, epochs, steps, batch, settings.points or POINTS, crop, _sizes(settings, shapes))
+        points = settings.points or VIEW_POINTS[settings.encoder, settings.domain or "cloud"]
+        return cls(shapes, epochs, steps, batch, points, crop, _sizes(settings, shapes))
 
     def batch_of_worker(self, workers: int) -> int:
         return max(math.ceil(self.batch / workers), 4)  # Batch norm needs a few.
@@ -60,6 +67,8 @@ def _step_budget(shapes: int) -> float:
 
 
 def _sizes(settings: MethodSettings, shapes: int) -> tuple[int, ...]:
+    if settings.clusterer == "pic":  # It finds its own number: this is only a limit.
+        return (settings.clusters or max(2, min(shapes // 4, 4096)),)
     usual = max(2, round(math.sqrt(shapes) / 2), min(8, shapes // 6))
     if settings.recipe == "deepcluster":
         return (settings.clusters or max(2, min(3 * usual, shapes // 4)),)

@@ -11,7 +11,6 @@ from pipeline.config import MethodSettings
 from pipeline.encoders.batch import Batch
 from pipeline.encoders.network import Network
 from pipeline.encoders.precision import mixed_precision
-from pipeline.encoders.views import random_views
 from pipeline.training.optimizer import Optimizer
 from pipeline.training.plan import Plan
 
@@ -38,15 +37,16 @@ class Recipe(nn.Module):
         self.targets = [torch.tensor(labels)[mine].to(self.device) for labels in pseudo.labels]
 
     def _fetch(self, positions: Tensor) -> Batch:
-        return self.shapes[positions.to(self.shapes.points.device)].to(self.device)
+        return self.shapes[positions.to(self.shapes.tensors[0].device)].to(self.device)
 
     def _head(self, batch: Batch) -> Tensor:
         with mixed_precision(self.device):
             return self.network(batch)[1]
 
     def _head_of_views(self, positions: Tensor) -> Tensor:
-        shapes, plan, settings = self._fetch(positions), self.plan, self.settings
-        return self._head(random_views(shapes, plan.points, plan.crop, settings.stretch, settings.pose))
+        return self._head(
+            self._fetch(positions).views(self.plan.points, self.plan.crop, self.settings.stretch)
+        )
 
 
 class DeepCluster(Recipe):
@@ -74,10 +74,11 @@ class DeepCluster(Recipe):
         self.classifier.weight.copy_(0.01 * torch.randn(self.classifier.weight.shape, generator=same))
         self.classifier.bias.zero_()
         optimizer.forget("classifier")
+        self.clusters = len(pseudo.centroids[0])  # Power iteration finds its own number.
 
     def forward(self, positions: Tensor) -> Tensor:
         scores = self.classifier(self._head_of_views(positions).relu())
-        return F.cross_entropy(scores, self.targets[0][positions])
+        return F.cross_entropy(scores[:, : self.clusters], self.targets[0][positions])
 
 
 class Prototypes(Recipe):

@@ -1,37 +1,26 @@
-"""A worker's share of the shapes, posed once and kept at hand."""
-
-import tempfile
+"""A worker's share of the shapes, made ready once and kept at hand."""
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from pipeline.config import MethodSettings
-from pipeline.encoders.batch import Batch, posed
+from pipeline.descriptors.model import Model
+from pipeline.encoders.batch import Batch
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.operators.sidecars import read_shapes
 
 # A view keeps as little as a quarter of a shape, and should seldom have to repeat a point.
 POINTS_PER_VIEW_POINT = 4
 FEWEST_POINTS = 1024
 
 
-def load_shapes(
-    dataset: Dataset, rows: np.ndarray, settings: MethodSettings, view_points: int, device: torch.device
-) -> Batch:
-    """Ascending `rows` in half precision: on the GPU if they fit, else mapped from a temporary file."""
-    count = min(dataset.settings.samples, max(FEWEST_POINTS, POINTS_PER_VIEW_POINT * view_points))
-    shapes = Batch(*(_mapped(len(rows), count, 3) for _ in range(2)), *torch.empty(2, len(rows), 3))
-    start = 0
-    for part, points, normals in dataset.batches(rows):
-        batch = posed(points, normals, settings.pose, settings.up).first_points(count)
-        for whole, piece in zip(shapes.tensors, batch.tensors):
-            whole[start : start + len(part)] = piece
-        start += len(part)
-    if device.type == "cuda" and 2 * shapes.points.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
-        return shapes.to(device, torch.float16)
+def load_shapes(model: Model, dataset: Dataset, rows: np.ndarray, view_points: int) -> Batch:
+    """Ascending `rows` in half precision: on the model's GPU if they fit, else mapped from a temporary file."""
+    points, kind = max(FEWEST_POINTS, POINTS_PER_VIEW_POINT * view_points), model.network.encoder.reads
+    parts = read_shapes(dataset, model.operator, rows)
+    shapes = kind.gathered(
+        (kind.of(part, model.settings).first_points(points) for _, part in parts), len(rows)
+    )
+    size = sum(tensor.nbytes for tensor in shapes.tensors)
+    if model.device.type == "cuda" and size < torch.cuda.mem_get_info(model.device)[0] / 2:
+        return shapes.map(lambda tensor: tensor.to(model.device))
     return shapes
-
-
-def _mapped(*shape: int) -> Tensor:
-    with tempfile.TemporaryFile() as file:
-        return torch.from_numpy(np.memmap(file, np.float16, "w+", shape=shape))

@@ -17,6 +17,7 @@ from pipeline.evaluation.rescoring import scores_of
 from pipeline.runtime.demo import generate_parts
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes
 from pipeline.shapes.sampling import sample
 from tests.in_process import train_in_process
 
@@ -40,7 +41,7 @@ def test_training_beats_the_untrained_encoder(parts_dataset, tmp_path):
 
 def test_the_saved_model_gives_the_stored_descriptors_and_groups(trained_run):
     run, table = Run.open(trained_run), pq.read_table(trained_run / "descriptors.parquet")
-    again = Model.load(trained_run / "model").describe(*run.dataset.clouds(np.arange(96)))
+    again = Model.load(trained_run / "model").describe(Shapes(*run.dataset.clouds(np.arange(96))))
 
     assert table.column_names == ["id", "descriptor", "cluster", "label", "split"]
     np.testing.assert_allclose(np.linalg.norm(run.descriptors, axis=1), 1, atol=1e-5)
@@ -56,7 +57,7 @@ def test_a_turned_and_resampled_part_gets_nearly_the_same_descriptor(trained_run
         for surface, turn in zip(run.dataset.surfaces(rows), turns)
     ]
     described = run.model.describe(
-        np.stack([c.points for c in copies]), np.stack([c.normals for c in copies])
+        Shapes(np.stack([c.points for c in copies]), np.stack([c.normals for c in copies]))
     )
     likeness = (described * run.descriptors[rows]).sum(1)
 

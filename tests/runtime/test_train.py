@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from pipeline.descriptors.run import Run
+from pipeline.shapes.operators import Shapes
 from tests.runtime.processes import (
     ACTOR,
     TINY,
@@ -66,7 +67,7 @@ def test_it_writes_descriptors_groups_a_model_and_a_report(job):
     np.testing.assert_allclose(np.linalg.norm(run.descriptors, axis=1), 1, atol=1e-4)
     assert len(set(run.table["cluster"].to_pylist())) > 1
     np.testing.assert_allclose(
-        run.model.describe(*run.dataset.clouds(np.arange(36))), run.descriptors, atol=0.02
+        run.model.describe(Shapes(*run.dataset.clouds(np.arange(36)))), run.descriptors, atol=0.02
     )
     assert "broken.stl" in (job.run / "report.html").read_text()
     left = {file.name for file in job.run.iterdir()} - {".lock", "dataset", "index"}

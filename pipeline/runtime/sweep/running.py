@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from pipeline.errors import UserError, require_format
 from pipeline.locking import sole_writer
 from pipeline.runtime.assignment import Assignment
 from pipeline.runtime.placement import Placement
+from pipeline.runtime.prepare import on_ray_data
 from pipeline.runtime.record import begun_with, record_of
 from pipeline.runtime.sharing import require_lasting, shared_places
 from pipeline.runtime.store import Store
@@ -58,6 +59,8 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         settings = [trial.settings for trial in untrained or trials]
         experiment = start_services(store, settings, ray_up if untrained else None)
 
+        _add_operators(location, opened, untrained, say)
+
         from pipeline.runtime.tracking import Entry
 
         tags = {"sweep": location.uri, "dataset": opened.location.uri}
@@ -74,6 +77,22 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         summary = Summary.of([(trial, layout.Run(location / trial.name).metrics) for trial in finished])
         _publish(summary, runner.failures, location, parent)
     return Outcome(summary, runner.failures, location, str(store))
+
+
+def _add_operators(
+    location: Location, dataset: Dataset, trials: list[Trial], say: Callable[[str], None]
+) -> None:
+    """Before the runs fan out, so that no two solve for the same thing."""
+
+    def announce(phase: str, done: int, total: int) -> None:
+        if done == 0:
+            say(f"{phase} of {total:,} shapes.")
+
+    for trial in trials:
+        with suppress(UserError):  # The run itself fails with it, and the others go on.
+            Assignment.of(location / trial.name, dataset, trial.settings).with_operators(
+                on_ray_data, announce
+            )
 
 
 def _checked_record(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[str, Any]:

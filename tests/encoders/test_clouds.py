@@ -5,8 +5,9 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from pipeline.config import Settings
-from pipeline.encoders.batch import channels, posed
+from pipeline.encoders.clouds import Clouds
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes
 from pipeline.shapes.parts import FAMILIES, make_part
 from pipeline.shapes.pose import frames
 from pipeline.shapes.sampling import sample
@@ -18,7 +19,7 @@ def cloud_of(geometry):
 
 
 def inputs(points, normals, pose, up="z"):
-    return channels(posed(points[None], normals[None], pose, up), pose)[0]
+    return Clouds.of(Shapes(points[None], normals[None]), Settings(pose=pose, up=up)).channels()[0]
 
 
 def turns(count, seed=0):

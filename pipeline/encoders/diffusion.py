@@ -1,0 +1,123 @@
+"""DiffusionNet (Sharp et al. 2022): features spread over the surface for a learned time each.
+
+A diffused feature is a sum of eigenvectors, so its gradient is the same sum of their gradients. That makes
+the network dense, and lets it run on any few points of a shape.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.config import MethodSettings
+from pipeline.encoders.clouds import CHANNELS
+from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
+from pipeline.encoders.layers import MLP
+from pipeline.encoders.spectra import CloudSpectra, Spectra
+
+WIDTH, BLOCKS = 64, 2
+DIFFUSED = 32
+SIGNATURES = 16
+SHORTEST_TIME, LONGEST_TIME = 0.004, 0.5  # On a surface of unit area.
+RIDGE = 0.1
+WAVES = 0
+
+
+class Basis:
+    """Diffuses features that are known at a batch's points."""
+
+    def __init__(self, spectra: Spectra) -> None:
+        vectors, pairs = spectra.vectors, spectra.values.shape[1]
+        self.values, self.vectors, self.gradients = spectra.values, vectors, spectra.gradients.flatten(1, 2)
+        with torch.autocast(vectors.device.type, enabled=False):
+            # By least squares, as on a few points or a part the eigenvectors are not orthogonal.
+            ridge = RIDGE * vectors.shape[1] * torch.eye(pairs, dtype=vectors.dtype, device=vectors.device)
+            self.analysis = torch.linalg.inv_ex(vectors.mT @ vectors + ridge)[0] @ vectors.mT
+
+    def diffused(self, features: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
+        """(shapes, points, channels) after each channel's time, and the gradients, (shapes, points, 2, channels)."""
+        values = self.values[..., None]
+        coefficients = self.analysis @ features * _decay(values * times)
+        # In units of the distance that the heat has spread, which makes them as large as the features.
+        gradients = self.gradients @ (coefficients * ((1 + values) * times).sqrt())
+        return self.vectors @ coefficients, gradients.unflatten(1, (-1, 2))
+
+
+class DiffusionBlock(nn.Module):
+    """With `oriented`, it tells a shape from its mirror image, and needs tangents that turn about outward normals."""
+
+    def __init__(self, width: int, diffused: int, oriented: bool = False) -> None:
+        super().__init__()
+        self.narrowing = nn.Linear(width, diffused, bias=False)
+        self.log_times = nn.Parameter(
+            torch.linspace(math.log(SHORTEST_TIME), math.log(LONGEST_TIME / 5), diffused)
+        )
+        self.along = nn.Linear(diffused, diffused, bias=False)
+        self.across = nn.Linear(diffused, diffused, bias=False) if oriented else None
+        self.mixing = MLP(width + 2 * diffused, width)
+        self.out = nn.Linear(width, width, bias=False)
+
+    def forward(self, features: Tensor, basis: Basis) -> Tensor:
+        diffused, gradients = basis.diffused(self.narrowing(features), self.log_times.exp())
+        products = (gradients * self.along(gradients)).sum(2)
+        if self.across:
+            (x, y), (other_x, other_y) = gradients.unbind(2), self.across(gradients).unbind(2)
+            products = products + x * other_y - y * other_x
+        return features + self.out(self.mixing(torch.cat([features, diffused, (8 * products).tanh()], 2)))
+
+
+def heat_signatures(spectra: Spectra, count: int = SIGNATURES) -> Tensor:
+    """(shapes, points, times): the logarithm of the heat that stays at a point."""
+    times = torch.logspace(math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME), count).to(spectra.values)
+    with torch.autocast(times.device.type, enabled=False):
+        return (spectra.vectors.square() @ _decay(spectra.values[..., None] * times) + 1e-3).log()
+
+
+def wave_signatures(spectra: Spectra, count: int = SIGNATURES) -> Tensor:
+    energies = torch.linspace(math.log(3), math.log(450), count).to(spectra.values)
+    bands = _decay((((spectra.values[..., None] + 1e-3).log() - energies) / 0.35).square() / 2)
+    return (spectra.vectors.square() @ bands + 1e-2).sqrt()
+
+
+def _decay(exponents: Tensor) -> Tensor:
+    return (-exponents.clamp(max=25)).exp()  # Denormal numbers are slow.
+
+
+class Diffusion(Encoder):
+    """Reads heat kernel signatures, which bending does not change."""
+
+    reads = Spectra
+    usual_pooling = "mean"
+
+    def __init__(self, settings: MethodSettings, channels: int = 0) -> None:
+        super().__init__(settings)
+        self.first = MLP(SIGNATURES + WAVES + channels, WIDTH)
+        self.blocks = nn.ModuleList(DiffusionBlock(WIDTH, DIFFUSED) for _ in range(BLOCKS))
+        self.widening = MLP(WIDTH, LOCAL_WIDTH)
+
+    def inputs(self, batch: Spectra) -> Tensor:
+        if WAVES:
+            return torch.cat([heat_signatures(batch), wave_signatures(batch, WAVES)], 2)
+        return heat_signatures(batch)
+
+    def local(self, batch: Spectra) -> Tensor:
+        features, basis = self.first(self.inputs(batch)), Basis(batch)
+        for block in self.blocks:
+            features = block(features, basis)
+        return self.widening(features)
+
+
+HKS = 1.0
+
+
+class CloudDiffusion(Diffusion):
+    """Also reads where each point lies, as a soup's pieces say little by their own geometry."""
+
+    reads = CloudSpectra
+    usual_pooling = "max"
+
+    def __init__(self, settings: MethodSettings) -> None:
+        super().__init__(settings, CHANNELS[settings.pose])
+
+    def inputs(self, batch: CloudSpectra) -> Tensor:  # type: ignore[override]
+        return torch.cat([HKS * super().inputs(batch), batch.channels()], 2)

@@ -1,0 +1,104 @@
+"""What an encoder needs of a shape beside its cloud: arrays that are solved for once, and stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.sampling import Sample, in_unit_frame
+
+Arrays = dict[str, np.ndarray]
+SUPPORT_VERTICES = 800
+EIGENPAIRS, SPECTRUM_POINTS = 48, 512
+GEODESIC_POINTS = 128
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str  # With a version, which a change to its arrays raises.
+    solver: Callable[[Geometry, Geometry], Arrays]  # From the surface and the sampled cloud, in one frame.
+    needs_surface: bool = True
+
+    @property
+    def title(self) -> str:
+        return self.name.partition("-")[0].replace("_", " ")
+
+    def solve(self, surface: Geometry, cloud: Geometry) -> Arrays:
+        try:
+            with np.errstate(all="ignore"):
+                arrays = self.solver(surface, cloud)
+        except (ArithmeticError, RuntimeError, ValueError, IndexError) as error:
+            raise UnreadableShape(f"its {self.title} cannot be solved for: {error}") from None
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise UnreadableShape(f"its {self.title} cannot be solved for: it is too thin or degenerate")
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """What a model describes."""
+
+    points: np.ndarray  # (shapes, samples, 3), as `sampling` draws them
+    normals: np.ndarray
+    operators: Sequence[Arrays] = ()  # for each shape, if the encoder needs any
+
+    @classmethod
+    def of(
+        cls, geometry: Geometry, drawn: Sample, settings: PrepareSettings, operator: Operator | None
+    ) -> Shapes:
+        """One shape, just as a data set would give it."""
+        if operator is None:
+            return cls(drawn.points[None], drawn.normals[None])
+        surface = cloud = Geometry(drawn.points, normals=drawn.normals)
+        if operator.needs_surface and settings.meshes:
+            surface = in_unit_frame(geometry, drawn, settings)
+        return cls(drawn.points[None], drawn.normals[None], [operator.solve(surface, cloud)])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Shapes]) -> Shapes:
+        return cls(
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.normals for part in parts]),
+            [arrays for part in parts for arrays in part.operators],
+        )
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, shapes: slice) -> Shapes:
+        return Shapes(self.points[shapes], self.normals[shapes], self.operators[shapes])
+
+
+# The solvers import SciPy only when called, as a search with PointNet should not wait for it.
+def _spectrum(surface: Geometry, cloud: Geometry) -> Arrays:
+    from pipeline.shapes.operators.spectrum import spectrum_of
+    from pipeline.shapes.operators.support import support_of
+
+    support = support_of(surface, cloud, SUPPORT_VERTICES)
+    return spectrum_of(support, EIGENPAIRS).at(cloud.vertices[:SPECTRUM_POINTS])
+
+
+def _geodesics(surface: Geometry, cloud: Geometry) -> Arrays:
+    from pipeline.shapes.operators.geodesics import polar_coordinates
+    from pipeline.shapes.operators.support import support_of
+
+    return polar_coordinates(support_of(surface, cloud, SUPPORT_VERTICES), cloud.vertices[:GEODESIC_POINTS])
+
+
+SPECTRUM = Operator("spectrum-1", _spectrum)
+CLOUD_SPECTRUM = Operator("cloud_spectrum-1", _spectrum, needs_surface=False)
+GEODESICS = Operator("geodesics-1", _geodesics)
+OPERATORS = {
+    ("diffusion", "surface"): SPECTRUM,
+    ("diffusion", "cloud"): CLOUD_SPECTRUM,
+    ("monet", "surface"): GEODESICS,
+}
+
+
+def operator_for(settings: MethodSettings) -> Operator | None:
+    return OPERATORS.get((settings.encoder, settings.domain or "cloud"))

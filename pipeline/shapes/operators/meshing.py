@@ -1,0 +1,76 @@
+"""From a file's triangles to a mesh that equations can be solved on: in one piece, and evenly fine."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pipeline.shapes.cleaning import face_areas, position_keys
+from pipeline.shapes.geometry import Geometry
+
+# A scan's specks and an animal's loose eyes do not make a soup of it.
+MAIN_PIECE_SHARE = 0.9
+# Splitting stops at this many times the wanted faces, which only wires and slivers reach.
+MOST_GROWTH = 6
+
+
+def main_piece(geometry: Geometry) -> Geometry | None:
+    """Welded, and without unused vertices. None for a cloud, or a soup of several large pieces."""
+    if geometry.is_cloud:
+        return None
+    vertices = geometry.vertices.astype(np.float64)
+    _, firsts, welded = np.unique(position_keys(vertices), return_index=True, return_inverse=True)
+    faces = firsts[welded][geometry.faces]
+    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    if len(faces) == 0:
+        return None
+    pieces = connected_components(adjacency(faces, len(vertices)), directed=False)[1][faces[:, 0]]
+    areas = np.bincount(pieces, face_areas(vertices, faces))
+    if areas.max() <= MAIN_PIECE_SHARE * areas.sum():
+        return None
+    return _compact(vertices, faces[pieces == areas.argmax()])
+
+
+def adjacency(faces: np.ndarray, count: int) -> sparse.csr_array:
+    starts, ends = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
+    return sparse.csr_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
+
+
+def evened(mesh: Geometry, faces: int) -> Geometry:
+    """Reduced if it has over twice that many faces, then split wherever it is coarser than they would be."""
+    if len(mesh.faces) > 2 * faces:
+        import fast_simplification
+
+        mesh = _compact(*fast_simplification.simplify(mesh.vertices, mesh.faces, target_count=2 * faces))
+    longest = 2.5 * np.sqrt(face_areas(mesh.vertices, mesh.faces).sum() / faces)
+    while len(mesh.faces) < MOST_GROWTH * faces and (finer := _bisected(mesh, longest)):
+        mesh = finer
+    return mesh
+
+
+def _bisected(mesh: Geometry, longest: float) -> Geometry | None:
+    """Halves the edges that are too long, in every face that has them. The surface stays where it is."""
+    vertices, faces, count = mesh.vertices, mesh.faces.astype(np.int64), len(mesh.vertices)
+    ends = np.roll(faces, -1, axis=1)
+    keys, edges = np.unique(np.minimum(faces, ends) * count + np.maximum(faces, ends), return_inverse=True)
+    first, second = vertices[keys // count], vertices[keys % count]
+    lengths = np.linalg.norm(first - second, axis=1)
+    if not (long := lengths > longest).any():
+        return None
+    middles = np.where(long, count + np.cumsum(long) - 1, -1)[edges]
+    spans = (lengths * long)[edges]
+    for _ in range(3):  # A face's longest edge goes first; its halves inherit the other two.
+        split = spans.max(1) > 0
+        turned = (spans[split].argmax(1)[:, None] + np.arange(3)) % 3
+        (a, b, c), (m, bc, ca), (_, bc_span, ca_span) = (
+            np.take_along_axis(table[split], turned, 1).T for table in (faces, middles, spans)
+        )
+        none = np.zeros_like(m)
+        faces = np.concatenate([faces[~split], np.c_[a, m, c], np.c_[m, b, c]])
+        middles = np.concatenate([middles[~split], np.c_[none, none, ca], np.c_[none, bc, none]])
+        spans = np.concatenate([spans[~split], np.c_[none, none, ca_span], np.c_[none, bc_span, none]])
+    return Geometry(np.concatenate([vertices, (first + second)[long] / 2]), faces)
+
+
+def _compact(vertices: np.ndarray, faces: np.ndarray) -> Geometry:
+    used, numbers = np.unique(faces, return_inverse=True)
+    return Geometry(np.ascontiguousarray(vertices[used], np.float64), numbers.reshape(-1, 3))

@@ -1,0 +1,163 @@
+"""An operator's arrays for a data set's shapes, in DATASET/operators. They are outside its fingerprint.
+
+Rows are keyed by content, so a data set that gains files keeps what it has. Files are written whole and
+never changed, so several runs may add to them at once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import safetensors.numpy
+
+from pipeline.errors import UserError
+from pipeline.shapes import store
+from pipeline.shapes.dataset import Dataset, Rows
+from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Arrays, Operator, Shapes
+from pipeline.shapes.operators.solving import solve_apart
+from pipeline.storage import Location
+
+FOLDER = "operators"
+SCHEMA = pa.schema({"hash": pa.string(), "reason": pa.string(), "arrays": pa.large_binary()})
+TASKS, LARGEST_TASK = 16, 256
+Execute = Callable[[Sequence[Callable[[], Any]]], Iterable[tuple[int, Any]]]
+
+
+def in_turn(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
+    return enumerate(task() for task in tasks)
+
+
+class Sidecars:
+    """As they were when first looked at."""
+
+    def __init__(self, dataset: Dataset, operator: Operator) -> None:
+        self.dataset, self.operator = dataset, operator
+        source = "meshes" if operator.needs_surface and dataset.has_surfaces else "clouds"
+        self.folder = dataset.location / FOLDER / f"{operator.name}-{source}-{dataset.settings.samples}"
+
+    def lacking(self, rows: Rows | None = None) -> np.ndarray:
+        """A row for each content that has not been tried."""
+        wanted = np.arange(len(self.dataset)) if rows is None else np.sort(np.asarray(rows, np.int64))
+        wanted = wanted[self._places[wanted] < 0]
+        contents = self.dataset.catalogue["hash"].take(wanted).to_numpy()
+        return np.sort(wanted[np.unique(contents, return_index=True)[1]])
+
+    def complete(
+        self,
+        execute: Execute = in_turn,
+        progress: Callable[[str, int, int], None] = lambda phase, done, total: None,
+        rows: Rows | None = None,
+    ) -> Sidecars:
+        """Solves for what is lacking, and looks again."""
+        if len(lacking := self.lacking(rows)) == 0:
+            return self
+        size, done = min(-(-len(lacking) // TASKS), LARGEST_TASK), 0
+        hashes = self.dataset.catalogue["hash"]
+        tasks = [
+            _Task(self.dataset.subset(part), self.operator, hashes.take(part).to_pylist(), self.folder)
+            for part in np.split(lacking, range(size, len(lacking), size))
+        ]
+        progress(phase := f"Solving for the {self.operator.title}", 0, len(lacking))
+        for _, count in execute(tasks):
+            progress(phase, done := done + count, len(lacking))
+        return Sidecars(self.dataset, self.operator)
+
+    def failures(self) -> dict[str, str]:
+        """Why, by id."""
+        reasons = self._index["reason"].take(pa.array(self._places, mask=self._places < 0))
+        failed = reasons.is_valid()
+        return dict(
+            zip(self.dataset.catalogue["id"].filter(failed).to_pylist(), reasons.drop_null().to_pylist())
+        )
+
+    def read(self, rows: np.ndarray) -> list[Arrays]:
+        """What was never stored, or has been deleted since, is solved for here."""
+        found: dict[int, Arrays] = {}
+        stored = rows[self._places[rows] >= 0]
+        places = self._index.select(["file", "row"]).take(self._places[stored])
+        files, inside = places["file"].to_numpy(), places["row"].to_numpy()
+        for run in store.runs(files, len(rows)):
+            column = store.read_rows(self.folder / files[run.start], inside[run], ["arrays"])["arrays"]
+            found |= {
+                row: safetensors.numpy.load(value.as_py())
+                for row, value in zip(stored[run], column)
+                if value.is_valid
+            }
+        if others := [row for row in rows if row not in found]:
+            for row, geometries in zip(others, _geometries(self.dataset.subset(others), self.operator)):
+                found[row] = self.operator.solve(*geometries)
+        return [found[row] for row in rows]
+
+    @cached_property
+    def _index(self) -> pa.Table:
+        tables = [
+            pa.table([[]] * 4, pa.schema([*list(SCHEMA)[:2], ("file", pa.string()), ("row", pa.int64())]))
+        ]
+        for name in self.folder.names():
+            if not name.startswith(".") and store.is_whole(self.folder / name):
+                table = store.read_table(self.folder / name, ["hash", "reason"])
+                table = table.append_column("file", pa.repeat(name, len(table)))
+                tables.append(table.append_column("row", pa.array(np.arange(len(table)))))
+        return pa.concat_tables(tables).combine_chunks()
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Each row's place in the index, or -1."""
+        return pc.index_in(self.dataset.catalogue["hash"], self._index["hash"]).fill_null(-1).to_numpy()
+
+
+def read_shapes(
+    dataset: Dataset, operator: Operator | None, rows: Rows | None = None
+) -> Iterator[tuple[np.ndarray, Shapes]]:
+    """Ascending rows, a few at a time."""
+    sidecars = operator and Sidecars(dataset, operator)
+    for part, points, normals in dataset.batches(rows):
+        yield part, Shapes(points, normals, sidecars.read(part) if sidecars else ())
+
+
+def solvable(dataset: Dataset, operator: Operator | None) -> Dataset:
+    """Without the shapes whose solve is known to fail."""
+    return dataset.without(Sidecars(dataset, operator).failures()) if operator else dataset
+
+
+@dataclass(frozen=True)
+class _Task:
+    dataset: Dataset
+    operator: Operator
+    hashes: list[str]
+    folder: Location
+
+    def __call__(self) -> int:
+        rows = []
+        for content, geometries in zip(self.hashes, _geometries(self.dataset, self.operator)):
+            try:
+                arrays = solve_apart(self.operator, *geometries, self.dataset.settings.read_seconds)
+                rows.append({"hash": content, "arrays": safetensors.numpy.save(arrays)})
+            except UnreadableShape as error:
+                rows.append({"hash": content, "reason": str(error)})
+        file = self.folder / f"{hashlib.sha256(''.join(self.hashes).encode()).hexdigest()[:24]}.parquet"
+        try:
+            with store.writing(file, SCHEMA) as writer:
+                writer.write_table(pa.Table.from_pylist(rows, SCHEMA), store.GROUP_ROWS)
+        except OSError as error:
+            raise UserError(
+                f"Cannot store the {self.operator.title} in {self.folder}: {error}. "
+                "This encoder needs a data set that can be written to."
+            ) from None
+        return len(rows)
+
+
+def _geometries(dataset: Dataset, operator: Operator) -> Iterator[tuple[Geometry, Geometry]]:
+    """Each shape's surface and cloud."""
+    rows = np.arange(len(dataset))
+    clouds = [Geometry(points, normals=normals) for points, normals in zip(*dataset.clouds(rows))]
+    return zip(dataset.surfaces(rows) if operator.needs_surface and dataset.has_surfaces else clouds, clouds)
