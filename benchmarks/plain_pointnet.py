@@ -5,7 +5,14 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from pipeline.encoders.pointnet import WIDTHS
+from pipeline.encoders.clouds import Clouds
+
+WIDTHS = (64, 64, 64, 128, 1024)
+
+
+def as_batch(points):
+    """The same input for the fast one, which with `pose=aligned` reads nothing but the points."""
+    return Clouds(points, points, points[:, 0], points[:, 0], "aligned")
 
 
 class PlainPointNet(nn.Module):

@@ -5,6 +5,10 @@ class UserError(Exception):
     """A fault that the user can put right. The message names the cause and what to change."""
 
 
+class ShortcutFailed(UserError):
+    """A GPU did not take a faster path. It may be unusable in that process now, but not in a new one."""
+
+
 def require_format(found: object, supported: int, what: str) -> None:
     """Refuse something that a later release stored."""
     if not isinstance(found, int):

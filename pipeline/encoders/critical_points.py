@@ -5,6 +5,7 @@ The maximum passes gradient only to each feature's critical point; the rest flow
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import torch
@@ -15,10 +16,13 @@ from torch import Tensor
 TILE_POINTS = {"cpu": 1024, "cuda": 1 << 17}
 
 
+def _tile_points(clouds: Tensor) -> int:
+    return TILE_POINTS[clouds.device.type] * (torch.get_num_threads() if clouds.is_cpu else 1)
+
+
 def tile_clouds(clouds: Tensor) -> int:
     """How many of these (clouds, points, channels) make one tile."""
-    threads = torch.get_num_threads() if clouds.is_cpu else 1
-    return max(1, TILE_POINTS[clouds.device.type] * threads // clouds.shape[1])
+    return max(1, _tile_points(clouds) // clouds.shape[1])
 
 
 def _products(local: Tensor, weight: Tensor) -> Iterator[Tensor]:
@@ -33,18 +37,31 @@ def _products(local: Tensor, weight: Tensor) -> Iterator[Tensor]:
 
 def maxima(local: Tensor, weight: Tensor) -> Tensor:
     """(clouds, features): the maximum over points of `local @ weight.T`."""
-    return torch.cat([products.amax(1) for products in _products(local, weight)])
+    runs = local.split(_tile_points(local) // 2, 1)  # With no holders to find, smaller tiles are quicker.
+    return reduce(
+        torch.maximum, (torch.cat([each.amax(1) for each in _products(run, weight)]) for run in runs)
+    )
 
 
 def maxima_and_holders(local: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     """The maxima, and the point that holds each."""
-    # Pooling a channels-last image is vectorised; `max(dim)` is not, and takes 5 to 15 times as long.
-    pooled = [
-        F.adaptive_max_pool2d_with_indices(products[:, :, None].permute(0, 3, 1, 2), 1)
-        for products in _products(local, weight)
-    ]
-    top, holders = (torch.cat(parts).flatten(1) for parts in zip(*pooled))
+    top, holders = (torch.cat(parts) for parts in zip(*map(_max_over_points, _products(local, weight))))
     return top, holders
+
+
+def _max_over_points(products: Tensor) -> tuple[Tensor, Tensor]:
+    if not products.is_cpu:
+        return products.max(1)
+    # Pooling a channels-last image is vectorised; `max(dim)` is not, and takes 5 to 15 times as long.
+    top, holders = F.adaptive_max_pool2d_with_indices(products[:, :, None].permute(0, 3, 1, 2), 1)
+    return top.flatten(1), holders.flatten(1)
+
+
+def _gram(rows: Tensor) -> Tensor:
+    """`rows.T @ rows`, of which one quarter is the mirror image of another."""
+    half = rows.shape[1] // 2
+    upper, corner = rows[:, :half].T @ rows, rows[:, half:].T @ rows[:, half:]
+    return torch.cat([upper, torch.cat([upper[:, half:].T, corner], 1)])
 
 
 class MaximaAndMoments(torch.autograd.Function):
@@ -61,7 +78,7 @@ class MaximaAndMoments(torch.autograd.Function):
         mean = flat.mean(0, dtype=exact)
         centred = flat - mean.to(flat.dtype)
         ctx.save_for_backward(flat, centred, weight, holders)
-        return top.to(exact), mean, (centred.T @ centred).to(exact) / len(flat)
+        return top.to(exact), mean, _gram(centred).to(exact) / len(flat)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,10 +89,13 @@ class MaximaAndMoments(torch.autograd.Function):
         d_top = d_top.to(dtype)
         # An embedding bag is a weighted sum of chosen rows, which is all that either product needs.
         d_weight = F.embedding_bag(rows.T, flat, per_sample_weights=d_top.T, mode="sum")
-        sorted_rows, order = rows.flatten().sort(stable=True)
-        starts = torch.searchsorted(sorted_rows, torch.arange(count, device=flat.device))
+        rows = rows.flatten()
+        order = rows.int().argsort(stable=True)
+        # Not `bincount`, which on a GPU waits for the host.
+        held = rows.new_zeros(count).scatter_add_(0, rows, torch.ones_like(rows))
+        starts, d_top = held.cumsum(0) - held, d_top.flatten().index_select(0, order)
         d_flat = F.embedding_bag(
-            order % features, weight.to(dtype), starts, per_sample_weights=d_top.flatten()[order], mode="sum"
+            order % features, weight.to(dtype), starts, per_sample_weights=d_top, mode="sum"
         )
         d_flat.addmm_(centred, ((d_covariance + d_covariance.T) / count).to(dtype))
         d_flat += (d_mean / count).to(dtype)

@@ -7,6 +7,9 @@ from torch import Tensor, nn
 
 from pipeline.encoders.critical_points import MaximaAndMoments
 
+# With fewer, a CPU finds the weight's gradient several times sooner if the weight is stored transposed.
+FEW_INPUTS = 32
+
 
 class NormedLinear(nn.Module):
     """A linear map followed by batch norm."""
@@ -17,7 +20,9 @@ class NormedLinear(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.norm(self.linear(rows))
+        if self.linear.in_features >= FEW_INPUTS:
+            return self.norm(self.linear(rows))
+        return self.norm(rows @ self.linear.weight.T.contiguous())
 
     def folded(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """The one weight and bias that the two amount to outside training."""
@@ -35,9 +40,16 @@ class NormedLinear(nn.Module):
         sign = torch.where(norm.weight < 0, -1, 1)
         with torch.autocast(clouds.device.type, enabled=False):
             top, input_mean, covariance = MaximaAndMoments.apply(clouds, weight * sign[:, None])
-            mean, variance = weight @ input_mean, ((weight @ covariance) * weight).sum(1).clamp(min=0)
-        self._track(mean, variance, count=clouds.shape[0] * clouds.shape[1])
-        return (top * sign - mean) * (norm.weight * torch.rsqrt(variance + norm.eps)) + norm.bias
+            scale, shift = self.normalising(input_mean, covariance, count=clouds.shape[0] * clouds.shape[1])
+        return top * (sign * scale) + shift
+
+    def normalising(self, input_mean: Tensor, covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The scale and shift that the norm applies in training, from the moments of `count` input rows."""
+        weight, norm = self.linear.weight, self.norm
+        mean, variance = weight @ input_mean, ((weight @ covariance) * weight).sum(1).clamp(min=0)
+        self._track(mean, variance, count)
+        scale = norm.weight * torch.rsqrt(variance + norm.eps)
+        return scale, norm.bias - mean * scale
 
     @torch.no_grad()
     def _track(self, mean: Tensor, variance: Tensor, count: int) -> None:

@@ -74,6 +74,7 @@ class Assignment:
         from pipeline.descriptors.model import Model
         from pipeline.evaluation.scores import Protocol, evaluate
         from pipeline.training import describing
+        from pipeline.training.acceleration import Acceleration
         from pipeline.training.loop import Trainer
         from pipeline.training.recipes import RECIPES
         from pipeline.training.resident import load_shapes
@@ -86,6 +87,7 @@ class Assignment:
         shapes = load_shapes(model, dataset, self.rows[team.share(plan.shapes)], plan.points)
         progress.begin("train", plan.epochs * plan.steps)
         recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
+        acceleration = Acceleration.of(recipe, team.device, self.settings.accelerate)
         state = Trainer(
             recipe,
             team,
@@ -93,6 +95,7 @@ class Assignment:
             self.run / CHECKPOINT,
             self.settings.checkpoint_seconds,
             lambda state, steps_done: progress.update(steps_done, state.history),
+            acceleration,
         ).train()
         assert state.pseudo is not None
 
@@ -118,7 +121,9 @@ class Assignment:
                 "trained_on": plan.shapes,
                 "settings": self.settings_in_effect() | {"workers": team.size, "device": team.device.type},
                 "kmeans_device": state.pseudo.device,
-                "warnings": warnings(state.history[-1], descriptors, groups, plan, len(model.centroids))
+                "acceleration": acceleration.in_effect,
+                "warnings": acceleration.warnings
+                + warnings(state.history[-1], descriptors, groups, plan, len(model.centroids))
                 + self._report_left_out(),
                 "seconds": progress.seconds,
                 "scores": scores,

@@ -11,7 +11,7 @@ import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from pipeline.errors import UserError
+from pipeline.errors import ShortcutFailed, UserError
 from pipeline.runtime.assignment import Assignment
 from pipeline.runtime.nodes import answering_nodes, live_nodes
 from pipeline.runtime.placement import GPU_OF_WORKER, NoCuda, Placement
@@ -57,9 +57,14 @@ def fit(assignment: Assignment) -> None:
         if assignment.settings.device == "cuda":
             raise
         log.warning(f"{error} Training on the CPU.")
-        _fit_with_restarts(
-            replace(assignment, settings=assignment.settings.model_copy(update={"device": "cpu"}))
-        )
+        fit(_with(assignment, device="cpu"))
+    except ShortcutFailed as error:
+        log.warning(f"{error} Going on with accelerate=never, which is slower.")
+        fit(_with(assignment, accelerate="never"))
+
+
+def _with(assignment: Assignment, **changes: str) -> Assignment:
+    return replace(assignment, settings=assignment.settings.model_copy(update=changes))
 
 
 def _fit_with_restarts(assignment: Assignment) -> None:
@@ -91,8 +96,9 @@ def _cause_of(error: Exception) -> str:
     """Raises what no restart would mend."""
     causes = list(getattr(error, "worker_failures", {}).values()) or [error]
     for cause in causes:
-        if isinstance(cause, UserError):
-            raise (NoCuda if isinstance(cause, NoCuda) else UserError)(str(cause)) from None
+        for kind in (NoCuda, ShortcutFailed, UserError):
+            if isinstance(cause, kind):
+                raise kind(str(cause)) from None
         if "CUDA out of memory" in str(cause):
             raise UserError(
                 "The GPU ran out of memory: train in a new folder with a lower batch or points."

@@ -141,6 +141,7 @@ def _start(home: Path) -> None:
     for name in SHARED_WITH_WORKERS:
         if (real_home / name).exists():
             (home / name).symlink_to(real_home / name)
+    os.environ.setdefault("TRITON_HOME", str(real_home))  # So that compiled kernels outlast the run.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
     ray._private.worker._worker_logs_enabled = False  # `log_to_driver` lets the raylet's notices through.

@@ -6,6 +6,7 @@ seeded afresh from the epoch's number, so a resumed run repeats an unbroken one 
 
 import json
 from collections import defaultdict
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import safetensors.torch
@@ -18,6 +19,7 @@ from pipeline.storage import Location
 from pipeline.training.optimizer import Optimizer
 
 FORMAT = 1
+AHEAD = "ahead/"
 Figures = dict[str, float]
 
 
@@ -26,8 +28,9 @@ class State:
     module: nn.Module
     optimizer: Optimizer
     history: list[Figures] = field(default_factory=list)  # of the finished epochs
-    pseudo: PseudoLabels | None = None  # the newest
+    pseudo: PseudoLabels | None = None  # the newest that training has taken up
     pending: Figures | None = None  # of the epoch whose pseudo-labels are not yet trained on
+    ahead: Future[PseudoLabels] | None = None  # on the leader, the next epoch's, if clustering overlaps
 
     @property
     def epoch(self) -> int:
@@ -37,14 +40,16 @@ class State:
         assert self.pseudo is not None
         tensors = {f"weights/{name}": value for name, value in self.module.state_dict().items()}
         tensors |= {f"optimizer/{name}": value for name, value in self.optimizer.state.items()}
-        for size, (labels, centroids) in enumerate(zip(self.pseudo.labels, self.pseudo.centroids)):
-            tensors |= {f"labels/{size}": torch.tensor(labels), f"centroids/{size}": torch.tensor(centroids)}
+        tensors |= _tensors_of(self.pseudo, "")
         facts = {
             "format": FORMAT,
             "history": self.history,
             "pending": self.pending,
             "device": self.pseudo.device,
         }
+        if self.ahead:
+            tensors |= _tensors_of(self.ahead.result(), AHEAD)
+            facts["ahead"] = self.ahead.result().health
         tensors["facts/json"] = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
         try:
             file.write_bytes(safetensors.torch.save(tensors))
@@ -67,8 +72,23 @@ class State:
         self.module.load_state_dict(groups["weights"])
         for name, value in self.optimizer.state.items():
             value.copy_(groups["optimizer"][name])
-        labels, centroids = (
-            [groups[kind][size].numpy() for size in sorted(groups[kind])] for kind in ("labels", "centroids")
-        )
-        self.pseudo = PseudoLabels(labels, centroids, {}, facts["device"])
+
+        def pseudo_labels(prefix: str, health: Figures) -> PseudoLabels:
+            kinds = groups[f"{prefix}labels"], groups[f"{prefix}centroids"]
+            labels, centroids = ([kind[size].numpy() for size in sorted(kind)] for kind in kinds)
+            return PseudoLabels(labels, centroids, health, facts["device"])
+
+        self.pseudo = pseudo_labels("", {})
         self.history, self.pending = facts["history"], facts["pending"]
+        if "ahead" in facts:
+            self.ahead = Future()
+            self.ahead.set_result(pseudo_labels(AHEAD, facts["ahead"]))
+
+
+def _tensors_of(pseudo: PseudoLabels, prefix: str) -> dict[str, Tensor]:
+    kinds = {"labels": pseudo.labels, "centroids": pseudo.centroids}
+    return {
+        f"{prefix}{kind}/{size}": torch.tensor(array)
+        for kind, arrays in kinds.items()
+        for size, array in enumerate(arrays)
+    }

@@ -3,20 +3,23 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
 from pipeline.storage import Location
+from pipeline.training.acceleration import Acceleration
 from pipeline.training.checkpoint import Figures, State
 from pipeline.training.diagnosis import diverged
 from pipeline.training.optimizer import Optimizer
 from pipeline.training.recipes import Recipe
 from pipeline.training.sampling import uniform_over_labels
+from pipeline.training.step import Step
 from pipeline.training.team import Team
 
 STEPS_BETWEEN_LOOKS = 25
@@ -31,11 +34,11 @@ class Trainer:
     checkpoint: Location | None = None
     checkpoint_seconds: float = 0
     watch: Callable[[State, int], None] = lambda state, steps_done: None
+    acceleration: Acceleration = field(default_factory=Acceleration)
 
     def train(self) -> State:
         recipe, team, plan = self.recipe, self.team, self.recipe.plan
         state = self._start()
-        parallel = team.parallel(recipe)
         while state.epoch < plan.epochs:
             if state.pending is None:
                 self._seed(state.epoch, DESCRIBING)
@@ -49,7 +52,7 @@ class Trainer:
                     "seconds_cluster": time.perf_counter() - described,
                 }
                 self._save(state)
-            state.history.append(self._train_epoch(parallel, state))
+            state.history.append(self._train_epoch(state))
             state.pending = None
             self.watch(state, state.epoch * plan.steps)
         self._save(state, final=True)
@@ -58,11 +61,19 @@ class Trainer:
     def _cluster(self, features: np.ndarray, state: State) -> PseudoLabels:
         if not np.isfinite(features).all():
             raise diverged(self.recipe.settings)
-        recipe = self.recipe
-        seed = recipe.settings.seed + state.epoch
-        return self.cluster(Request(features, recipe.plan.sizes, seed, recipe.whiten, state.pseudo))
+        recipe, earlier = self.recipe, state.ahead.result() if state.ahead else None
+        seed, previous = recipe.settings.seed + state.epoch, earlier or state.pseudo
+        request = Request(
+            features, recipe.plan.sizes, seed, recipe.whiten, previous, clusterer=recipe.clusterer
+        )
+        if not self.acceleration.overlap:
+            state.ahead = None
+            return self.cluster(request)
+        # The features are copied, because training goes on writing to its bank.
+        state.ahead = self._aside.submit(self.cluster, replace(request, features=features.copy()))
+        return earlier or state.ahead.result()
 
-    def _train_epoch(self, parallel: nn.Module, state: State) -> Figures:
+    def _train_epoch(self, state: State) -> Figures:
         assert state.pseudo is not None and state.pending is not None
         recipe, team, plan, optimizer = self.recipe, self.team, self.recipe.plan, state.optimizer
         started, random = time.perf_counter(), self._seed(state.epoch, TRAINING)
@@ -71,15 +82,14 @@ class Trainer:
         drawn = uniform_over_labels(
             state.pseudo.labels[0], mine, plan.steps * batch, recipe.most_repeats, random
         )
-        total = torch.zeros((), device=team.device)
-        batches = torch.from_numpy(drawn).to(team.device).split(batch)
+        batches, total = torch.from_numpy(drawn).to(team.device).split(batch), self._step.total_loss.zero_()
+        if state.epoch == self._first_epoch:
+            self.acceleration.record(self._step, batches)
         for step, positions in enumerate(batches, state.epoch * plan.steps):
-            loss = parallel(positions)
-            loss.backward()
-            optimizer.step(recipe.settings.learning_rate * plan.learning_rate_share(step))
-            total += loss.detach()
+            self._step(positions, recipe.settings.learning_rate * plan.learning_rate_share(step))
             if step % STEPS_BETWEEN_LOOKS == 0:
-                self._finite(total)
+                if total.is_cpu:  # A GPU is not waited for before the epoch's end.
+                    self._finite(total)
                 self.watch(state, step + 1)
         team.average_buffers(recipe)
         figures = {"epoch": state.epoch + 1, "loss": self._finite(team.mean(total)) / plan.steps}
@@ -91,7 +101,10 @@ class Trainer:
         state = State(self.recipe.train(), Optimizer(self.recipe, self.recipe.network.encoder))
         if self.checkpoint and self.checkpoint.exists():
             state.restore(self.checkpoint)
-        self._saved_at = -math.inf
+        self.team.follow_leader(self.recipe)
+        self.acceleration.prove_kernels(self.recipe)
+        self._step, self._aside = Step(self.recipe, state.optimizer, self.team), ThreadPoolExecutor(1)
+        self._saved_at, self._first_epoch = -math.inf, state.epoch
         return state
 
     def _save(self, state: State, final: bool = False) -> None:

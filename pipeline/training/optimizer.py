@@ -18,7 +18,10 @@ class Optimizer:
     def __init__(self, module: nn.Module, encoder: nn.Module) -> None:
         hidden = {id(p) for p in encoder.parameters() if p.ndim == 2 and min(p.shape) >= NARROWEST_MATRIX}
         self._module = module
-        self._matrices = {name: p for name, p in module.named_parameters() if id(p) in hidden}
+        self._matrices: dict[torch.Size, dict[str, Tensor]] = {}  # Equal shapes are multiplied as one stack.
+        for name, parameter in module.named_parameters():
+            if id(parameter) in hidden:
+                self._matrices.setdefault(parameter.shape, {})[name] = parameter
         self._others = {name: p for name, p in module.named_parameters() if id(p) not in hidden}
         self.state = {f"{name}:mean": torch.zeros_like(p) for name, p in module.named_parameters()}
         for name, parameter in self._others.items():
@@ -34,7 +37,7 @@ class Optimizer:
                 value.zero_()
 
     @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
+    def step(self, learning_rate: float | Tensor) -> None:
         """Apply the gradients, and clear them."""
         means, squares, steps = (
             [self.state[f"{name}:{kind}"] for name in self._others] for kind in ("mean", "square", "steps")
@@ -52,25 +55,29 @@ class Optimizer:
             amsgrad=False,
             maximize=False,
         )
-        for name, matrix in self._matrices.items():
-            mean = self.state[f"{name}:mean"].lerp_(_gradient(matrix), 1 - MOMENTUM)
-            direction = orthogonalised(_gradient(matrix).lerp(mean, MOMENTUM))
+        decay = 1 - learning_rate * WEIGHT_DECAY
+        for alike in self._matrices.values():
+            gradients = [_gradient(matrix) for matrix in alike.values()]
+            means = [self.state[f"{name}:mean"] for name in alike]
+            torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
+            directions = orthogonalised(torch.stack(torch._foreach_lerp(gradients, means, MOMENTUM)))
             # Scaled to the size of a usual AdamW step, so that one learning rate serves both.
-            matrix.mul_(1 - learning_rate * WEIGHT_DECAY)
-            matrix.sub_(direction * (0.2 * learning_rate * max(matrix.shape) ** 0.5))
+            changes = directions * (learning_rate * (0.2 * max(directions.shape[1:]) ** 0.5))
+            for matrix, change in zip(alike.values(), changes):
+                matrix.mul_(decay).sub_(change)
         self._module.zero_grad()
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with singular values near one."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Each of a stack, with the same singular vectors, and singular values near one."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
     a, b, c = NEWTON_SCHULZ
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
-    return matrix
+        gram = matrices @ matrices.mT
+        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)
+    return matrices
 
 
 def _gradient(parameter: Tensor) -> Tensor:

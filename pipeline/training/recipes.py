@@ -26,6 +26,7 @@ class Recipe(nn.Module):
         super().__init__()
         self.network, self.shapes, self.settings, self.plan = network, shapes, settings, plan
         self.device = next(network.parameters()).device
+        self.clusterer: str = settings.clusterer
         self.targets: list[Tensor] = []
 
     def describe(self) -> Tensor:
@@ -34,7 +35,13 @@ class Recipe(nn.Module):
 
     def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
         """Start an epoch on new pseudo-labels, of which the rows `mine` are this worker's."""
-        self.targets = [torch.tensor(labels)[mine].to(self.device) for labels in pseudo.labels]
+        self.targets = self._refilled(self.targets, [torch.tensor(labels)[mine] for labels in pseudo.labels])
+
+    def _refilled(self, held: list[Tensor], new: list[Tensor]) -> list[Tensor]:
+        """In the same memory if they fit, because that is where a CUDA graph reads them."""
+        if [tensor.shape for tensor in held] != [tensor.shape for tensor in new]:
+            return [tensor.to(self.device) for tensor in new]
+        return [room.copy_(tensor) for room, tensor in zip(held, new)]
 
     def _fetch(self, positions: Tensor) -> Batch:
         return self.shapes[positions.to(self.shapes.tensors[0].device)].to(self.device)
@@ -108,7 +115,7 @@ class Prototypes(Recipe):
 
     def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
         super().adopt(pseudo, mine, optimizer)
-        self.centroids = [torch.tensor(centroids, device=self.device) for centroids in pseudo.centroids]
+        self.centroids = self._refilled(self.centroids, [torch.tensor(each) for each in pseudo.centroids])
         self.stale.fill_(True)
 
     def forward(self, positions: Tensor) -> Tensor:
@@ -126,7 +133,7 @@ class Prototypes(Recipe):
         # A shape can be in a batch twice. Giving both places the mean makes the order of writes irrelevant.
         same_shape = (positions[:, None] == positions).to(features.dtype)
         self.bank[positions] = F.normalize(same_shape @ features, dim=1)
-        self.stale[positions] = False
+        self.stale.index_fill_(0, positions, False)
 
 
 RECIPES: dict[str, type[Recipe]] = {"prototypes": Prototypes, "deepcluster": DeepCluster}

@@ -63,13 +63,11 @@ class Team:
             value /= self.size
         return value
 
-    def parallel(self, module: nn.Module) -> nn.Module:
-        """`module`, with its gradients averaged over the workers."""
-        if self.size == 1:
-            return module
-        return nn.parallel.DistributedDataParallel(
-            module, broadcast_buffers=False, gradient_as_bucket_view=True
-        )
+    def follow_leader(self, module: nn.Module) -> None:
+        """Start from the leader's weights."""
+        if self.size > 1:
+            for parameter in module.parameters():
+                dist.broadcast(parameter.detach(), src=0)
 
     def average_buffers(self, module: nn.Module) -> None:
         """Each worker's norms track its own shapes; this makes the whole model the same everywhere."""

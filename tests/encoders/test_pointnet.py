@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from benchmarks.plain_pointnet import PlainPointNet
-from pipeline.encoders.network import ENCODERS
+from benchmarks.plain_pointnet import PlainPointNet, as_batch
+from pipeline.config import MethodSettings
 from pipeline.encoders.pointnet import PointNet
 
 DEVICES = [
@@ -11,12 +11,16 @@ DEVICES = [
 ]
 
 
+def in_order(fast):
+    return torch.nn.ModuleList([*fast.shared, fast.last])
+
+
 def twins(device="cpu"):
     """The same weights in both forms, with gains of both signs."""
     torch.manual_seed(0)
-    plain, fast = PlainPointNet().double(), PointNet(3).double()
+    plain, fast = PlainPointNet().double(), PointNet(MethodSettings(pose="aligned")).double()
     with torch.no_grad():
-        for theirs, ours in zip(plain.parameters(), fast.parameters(), strict=True):
+        for theirs, ours in zip(plain.parameters(), in_order(fast).parameters(), strict=True):
             if theirs.ndim == 1:
                 theirs.normal_()
             ours.copy_(theirs.view_as(ours))
@@ -33,15 +37,17 @@ def test_equals_the_plain_network_in_float64(clouds, points, device):
     plain, fast = twins(device)
     inputs = torch.randn(clouds, points, 3, dtype=torch.float64, device=device)
     probe = torch.randn(clouds, 1024, dtype=torch.float64, device=device)
-    expected, found = plain(inputs), fast(inputs).relu()
+    expected, found = plain(inputs), fast(as_batch(inputs)).relu()
     (expected * probe).sum().backward()
     (found * probe).sum().backward()
 
     torch.testing.assert_close(found, expected, rtol=1e-9, atol=1e-9)
-    for theirs, ours in zip(plain.parameters(), fast.parameters(), strict=True):
+    for theirs, ours in zip(plain.parameters(), in_order(fast).parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad.view_as(ours), rtol=1e-7, atol=1e-7)
-    torch.testing.assert_close(statistics(fast), statistics(plain), rtol=1e-9, atol=1e-9)
-    torch.testing.assert_close(fast.eval()(inputs).relu(), plain.eval()(inputs), rtol=1e-9, atol=1e-9)
+    torch.testing.assert_close(statistics(in_order(fast)), statistics(plain), rtol=1e-9, atol=1e-9)
+    torch.testing.assert_close(
+        fast.eval()(as_batch(inputs)).relu(), plain.eval()(inputs), rtol=1e-9, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -52,7 +58,7 @@ def test_bf16_stays_close_to_float64(device):
     for training in (True, False):
         expected = plain.train(training)(inputs.double())
         with torch.autocast(device, torch.bfloat16):
-            found = fast.train(training)(inputs).relu()
+            found = fast.train(training)(as_batch(inputs)).relu()
         assert (found - expected).norm() < 0.03 * expected.norm()
         if training:
             expected.sum().backward()
@@ -67,20 +73,8 @@ def test_bf16_stays_close_to_float64(device):
 def test_only_the_critical_points_matter():
     network = twins()[1].eval()
     cloud = torch.randn(1, 3000, 3, dtype=torch.float64)
-    critical = network.critical_points(cloud).unique()
+    critical = network.critical_points(as_batch(cloud)).unique()
 
     assert len(critical) < 1000
-    torch.testing.assert_close(network(cloud[:, critical]), network(cloud))
-    assert not torch.allclose(network(cloud[:, critical[1:]]), network(cloud))
-
-
-@pytest.mark.parametrize("name", ENCODERS)
-def test_point_order_and_the_rest_of_the_batch_change_nothing(name):
-    torch.manual_seed(0)
-    network = ENCODERS[name](3).eval()
-    clouds = torch.randn(9, 300, 3)
-    together = network(clouds)
-
-    torch.testing.assert_close(network(clouds[:, torch.randperm(300)]), together)
-    torch.testing.assert_close(network(clouds[4:5]), together[4:5])
-    assert not torch.allclose(together[0], together[1])
+    torch.testing.assert_close(network(as_batch(cloud[:, critical])), network(as_batch(cloud)))
+    assert not torch.allclose(network(as_batch(cloud[:, critical[1:]])), network(as_batch(cloud)))

@@ -4,15 +4,17 @@ import torch
 import torch.distributed as dist
 
 from pipeline.clustering.step import pseudo_labels
-from pipeline.config import Settings
-from pipeline.encoders.network import Network
+from pipeline.config import MethodSettings, Settings
+from pipeline.descriptors.model import Model
 from pipeline.errors import UserError
 from pipeline.storage import Location
 from pipeline.training.loop import Trainer
 from pipeline.training.plan import Plan
 from pipeline.training.recipes import RECIPES
 from pipeline.training.resident import load_shapes
+from pipeline.training.step import cuda_graph
 from pipeline.training.team import Team
+from tests.training.tape import taped
 
 ALONE = Team(torch.device("cpu"))
 ROWS = np.arange(95)  # Odd, so that two workers hold unequal shares.
@@ -21,8 +23,9 @@ ROWS = np.arange(95)  # Odd, so that two workers hold unequal shares.
 def trainer(dataset, team=ALONE, cluster=pseudo_labels, checkpoint=None, **changes):
     settings = Settings(**{"epochs": 3, "points": 24, "batch": 16} | changes)
     plan = Plan.of(settings, len(ROWS))
-    shapes = load_shapes(dataset, ROWS[team.share(len(ROWS))], settings, plan.points, team.device)
-    recipe = RECIPES[settings.recipe](Network(settings).to(team.device), shapes, settings, plan)
+    model = Model(MethodSettings.within(settings), dataset.settings).to(team.device)
+    shapes = load_shapes(model, dataset, ROWS[team.share(len(ROWS))], plan.points)
+    recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
     return Trainer(recipe, team, cluster, checkpoint)
 
 
@@ -91,7 +94,10 @@ def _one_of_two(rank, dataset, folder, on_gpu):
     rows = torch.from_numpy(team.share(1001))
     result = {"gathered": torch.from_numpy(team.gather(rows[:, None], 1001))}
     for attempt, recipe in enumerate(("prototypes", "prototypes", "deepcluster")):
-        state = trainer(dataset, team, recipe=recipe, epochs=2).train()
+        job = trainer(dataset, team, recipe=recipe, epochs=2)
+        if attempt == 1:  # The repeat is replayed.
+            job.acceleration.recorder = cuda_graph if on_gpu else taped
+        state = job.train()
         result[attempt] = {"labels": torch.tensor(state.pseudo.labels[0]), **state.module.state_dict()}
     torch.save(result, folder / f"{rank}.pt")
 

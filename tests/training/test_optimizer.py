@@ -10,7 +10,7 @@ def test_orthogonalising_keeps_directions_and_evens_out_their_sizes():
     torch.manual_seed(0)
     matrix = torch.randn(100, 40) * torch.logspace(0, -1, 40)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    in_its_basis = left.T @ orthogonalised(matrix) @ right.T
+    in_its_basis = left.T @ orthogonalised(torch.stack([matrix, 100 * matrix.flip(0)]))[0] @ right.T
 
     torch.testing.assert_close(in_its_basis, torch.eye(40), atol=0.35, rtol=0)
     assert (in_its_basis - in_its_basis.diag().diag()).abs().max() < 1e-3
