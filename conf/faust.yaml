@@ -1,4 +1,2 @@
-# FAUST. Give the training/ folder as SOURCE: its registrations are read, labelled by person.
-units: m
-pose: upright
-up: y
+# Point-to-point maps between poses or scans of like objects: FAUST, or any folder of ten such shapes or more.
+recipe: correspondence

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pipeline.api import load_model, open_run
     from pipeline.descriptors.adding import Addition, add
     from pipeline.descriptors.collection import Collection
+    from pipeline.descriptors.correspondence import Correspondence
     from pipeline.descriptors.describer import CriticalPoints, Describer, PointDescriptors
     from pipeline.descriptors.duplicates import Pair
     from pipeline.descriptors.search import Match, Result
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Addition",
     "Collection",
+    "Correspondence",
     "CriticalPoints",
     "Describer",
     "Geometry",
@@ -36,6 +38,7 @@ _HOMES = {
     "api": ("load_model", "open_run"),
     "descriptors.adding": ("Addition", "add"),
     "descriptors.collection": ("Collection",),
+    "descriptors.correspondence": ("Correspondence",),
     "descriptors.describer": ("CriticalPoints", "Describer", "PointDescriptors"),
     "descriptors.duplicates": ("Pair",),
     "descriptors.search": ("Match", "Result"),

@@ -72,7 +72,9 @@ class MethodSettings(Section):
     )
     domain: Domain | None = Field(None, description="What it convolves on; `surface` overlooks bending")
     pooling: Literal["max", "mean", "bag"] | None = Field(None, description="From local to global features")
-    recipe: Literal["prototypes", "deepcluster"] = Field("prototypes", description="How it is trained")
+    recipe: Literal["prototypes", "deepcluster", "correspondence"] = Field(
+        "prototypes", description="How it is trained"
+    )
     clusterer: Literal["kmeans", "pic", "sinkhorn"] = Field(
         "kmeans", description="What makes the pseudo-labels"
     )

@@ -8,6 +8,10 @@ CLUSTERERS = {"kmeans": kmeans.fit, "pic": pic.fit, "sinkhorn": sinkhorn.fit}
 
 
 def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
+    if request.clusterer == "points":
+        from pipeline.clustering.points.labels import point_labels  # Imports SciPy, which the others spare.
+
+        return point_labels(request)
     features = whiten(request.features) if request.whiten else request.features
     fit, previous = CLUSTERERS[request.clusterer], request.previous
     all_labels, all_centroids, repaired = [], [], 0

@@ -15,6 +15,7 @@ from pipeline.shapes.operators import Shapes
 from pipeline.shapes.sampling import Sample, sample, unit_mm
 
 if TYPE_CHECKING:
+    from pipeline.descriptors.correspondence import Correspondence
     from pipeline.descriptors.model import Model
 
 SHAPES_AT_ONCE = 64
@@ -69,11 +70,20 @@ class Describer:
         indices, frame = self.model.critical_points(self.model.shape_of(geometry, drawn))
         return CriticalPoints(self._own_points(geometry, drawn)[indices], frame)
 
+    def match(self, a: Shape, b: Shape) -> Correspondence:
+        """For each vertex of `a`, that of `b`. Needs a model trained with `recipe=correspondence`."""
+        from pipeline.descriptors.matching import Matchable, match
+
+        geometries = [geometry_of(shape, self.model.preprocessing) for shape in (a, b)]
+        return match(*(Matchable.of(self.model, geometry) for geometry in geometries))
+
     def _drawn(self, shape: Shape) -> tuple[Geometry, Sample]:
         geometry = geometry_of(shape, self.model.preprocessing)
         return geometry, sample(geometry, self.model.preprocessing)
 
     def _own_points(self, geometry: Geometry, drawn: Sample) -> np.ndarray:
+        if geometry.graph is not None:
+            return geometry.vertices
         millimetres = drawn.points * np.float64(drawn.size) + drawn.centre
         return millimetres / unit_mm(geometry, self.model.preprocessing)
 

@@ -9,19 +9,22 @@ from pipeline.encoders.bag import WORDS, Bag
 from pipeline.encoders.batch import Batch
 from pipeline.encoders.diffusion import CloudDiffusion, Diffusion
 from pipeline.encoders.encoder import Encoder
+from pipeline.encoders.graphs import GraphMoNet
 from pipeline.encoders.layers import NormedLinear
 from pipeline.encoders.monet_clouds import CloudMoNet
 from pipeline.encoders.monet_surfaces import SurfaceMoNet
 from pipeline.encoders.pointnet import PointNet
+from pipeline.encoders.sites import SiteDiffusion
 
 ENCODERS: dict[tuple[str, str], type[Encoder]] = {
     ("pointnet", "cloud"): PointNet,
     ("monet", "cloud"): CloudMoNet,
     ("monet", "surface"): SurfaceMoNet,
+    ("monet", "graph"): GraphMoNet,
     ("diffusion", "cloud"): CloudDiffusion,
     ("diffusion", "surface"): Diffusion,
 }
-HEAD_WIDTHS = {"prototypes": 128, "deepcluster": 256}
+HEAD_WIDTHS = {"prototypes": 128, "deepcluster": 256, "correspondence": 128}
 
 
 class Network(nn.Module):
@@ -32,7 +35,8 @@ class Network(nn.Module):
         self.head_width = HEAD_WIDTHS[settings.recipe]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            self.encoder = ENCODERS[settings.encoder, settings.domain or "cloud"](settings)
+            kind = ENCODERS[settings.encoder, settings.domain or "cloud"]
+            self.encoder = (SiteDiffusion if settings.recipe == "correspondence" else kind)(settings)
             self.head = _head(settings.recipe, self.encoder.width, self.head_width)
         self.bag = Bag() if settings.pooling == "bag" else None
         self.pooled_width = WORDS if self.bag else self.encoder.width

@@ -16,16 +16,18 @@ from pipeline.runtime.progress import ProgressFile
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.domains import with_domain
-from pipeline.shapes.operators import operator_for
+from pipeline.shapes.operators import SITES, operator_for
 from pipeline.shapes.operators.sidecars import Execute, Sidecars, solvable
-from pipeline.shapes.splits import Parts, annotated
+from pipeline.shapes.splits import Parts, annotated, evenly
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.shapes.store import REJECTED
 from pipeline.storage import Location
 from pipeline.training.diagnosis import warnings
-from pipeline.training.plan import Plan
+from pipeline.training.plan import MOST_PAIRED, Plan
 
 if TYPE_CHECKING:
+    from pipeline.descriptors.model import Model
+    from pipeline.training.recipes import Recipe
     from pipeline.training.team import Team
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -55,8 +57,9 @@ class Assignment:
             dataset = dataset.without(layout.Run(run).record.get("left_out", {}))
         else:
             dataset = solvable(dataset, operator_for(method))
-        table = annotated(dataset, settings)
+        table = annotated(dataset, settings, for_matching := method.recipe == "correspondence")
         rows = Parts.of(dataset, table).trained_on
+        rows = evenly(rows, MOST_PAIRED) if for_matching else rows
         # Workers have no use for the tracking URI, which may hold a password.
         settings = settings.model_copy(update={"tracking_uri": None})
         return cls(run, dataset, settings, method, Plan.of(method, len(rows)), rows, table)
@@ -76,17 +79,14 @@ class Assignment:
         from pipeline.training import describing
         from pipeline.training.acceleration import Acceleration
         from pipeline.training.loop import Trainer
-        from pipeline.training.recipes import RECIPES
-        from pipeline.training.resident import load_shapes
 
         settings, plan, dataset = self.method, self.plan, self.dataset
         progress = ProgressFile(self.run if team.leads else None)
         model = Model(settings, dataset.settings).to(team.device)
 
         progress.begin("load")
-        shapes = load_shapes(model, dataset, self.rows[team.share(plan.shapes)], plan.points)
+        recipe = self._recipe(model, team.share(plan.shapes))
         progress.begin("train", plan.epochs * plan.steps)
-        recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
         acceleration = Acceleration.of(recipe, team.device, self.settings.accelerate)
         state = Trainer(
             recipe,
@@ -111,7 +111,12 @@ class Assignment:
         layout.write_descriptors(self.run, self.table.add_column(1, "cluster", pa.array(groups)), descriptors)
 
         progress.begin("evaluate")
-        scores = evaluate(model, dataset, protocol, cluster, scored)
+        if settings.recipe == "correspondence":
+            from pipeline.evaluation.correspondence import correspondence_scores
+
+            scores, unscored = correspondence_scores(model, dataset, self.table)
+        else:
+            scores, unscored = evaluate(model, dataset, protocol, cluster, scored), []
         progress.begin("finish")
         (self.run / layout.METRICS).write_json(
             {
@@ -124,12 +129,26 @@ class Assignment:
                 "acceleration": acceleration.in_effect,
                 "warnings": acceleration.warnings
                 + warnings(state.history[-1], descriptors, groups, plan, len(model.centroids))
-                + self._report_left_out(),
+                + self._report_left_out()
+                + unscored,
                 "seconds": progress.seconds,
                 "scores": scores,
                 "epochs": state.history,
             }
         )
+
+    def _recipe(self, model: Model, mine: np.ndarray) -> Recipe:
+        from pipeline.training.correspondence import Correspondence
+        from pipeline.training.recipes import RECIPES
+        from pipeline.training.resident import load_shapes
+
+        settings, plan = self.method, self.plan
+        if settings.recipe == "correspondence":
+            return Correspondence(
+                model.network, load_shapes(model, self.dataset, self.rows, SITES), settings, plan, mine
+            )
+        shapes = load_shapes(model, self.dataset, self.rows[mine], plan.points)
+        return RECIPES[settings.recipe](model.network, shapes, settings, plan)
 
     def _report_left_out(self) -> list[str]:
         if not (reasons := self.dataset.left_out):

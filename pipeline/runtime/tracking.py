@@ -18,6 +18,7 @@ from pyarrow.fs import copy_files
 from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.descriptors import run as layout
+from pipeline.descriptors.score_names import CURVE
 from pipeline.errors import UserError
 from pipeline.runtime.mlflow_model import log_model
 from pipeline.runtime.store import SQLITE, Store
@@ -188,9 +189,10 @@ class Tracker(Entry):
         metrics = run.metrics
         self._log_epochs(metrics["epochs"])
         final = {f"total_seconds_{phase}": seconds for phase, seconds in metrics["seconds"].items()}
-        for name, score in metrics["scores"].items():
-            name = metric_name(name)
-            final |= {name: score["trained"], f"untrained_{name}": score["untrained"]}
+        scores = dict(metrics["scores"])
+        self._log_curves(scores.pop(CURVE, {}))
+        for name, score in scores.items():
+            final |= {_of(scored, metric_name(name)): value for scored, value in score.items()}
         self.log_metrics((name, value, len(metrics["epochs"])) for name, value in final.items())
         tags = {name: metrics["settings"][name] for name in ("workers", "device")}
         tags["kmeans_device"] = metrics["kmeans_device"]
@@ -199,6 +201,14 @@ class Tracker(Entry):
         with self._saving_a_model:
             log_model(self.experiment.store.uri, self.run_id, run.location / layout.MODEL)
         self.client.set_terminated(self.run_id)
+
+    def _log_curves(self, curves: dict[str, list[float]]) -> None:
+        """The share of matches within each geodesic error. The step is that error in thousandths."""
+        self.log_metrics(
+            (_of(scored, CURVE), share, round(1000 * error))
+            for scored in curves.keys() - {"error"}
+            for error, share in zip(curves["error"], curves[scored])
+        )
 
     def _log_epochs(self, epochs: list[dict[str, float]]) -> None:
         if self._logged is None:
@@ -211,6 +221,10 @@ class Tracker(Entry):
             if name != "epoch"
         )
         self._logged = max(self._logged, len(epochs))
+
+
+def _of(scored: str, name: str) -> str:
+    return name if scored == "trained" else f"{scored}_{name}"
 
 
 def metric_name(score: str) -> str:

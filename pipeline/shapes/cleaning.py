@@ -42,7 +42,9 @@ def _clean_cloud(cloud: Geometry) -> Geometry:
         raise UnreadableShape(f"it has no faces and only {len(points)} finite points")
     if np.abs(points - points[0]).max() < 1 / LARGEST:
         raise UnreadableShape("all its points are in one place")
-    return Geometry(points, normals=normals, unit_mm=cloud.unit_mm)
+    return Geometry(
+        points, normals=normals, unit_mm=cloud.unit_mm, kept=cloud.kept if sound is None else sound
+    )
 
 
 def _clean_mesh(mesh: Geometry) -> Geometry:

@@ -83,6 +83,11 @@ class Dataset:
         table = self._with_status("rejected", ["id", "reason"])
         return list(zip(table["id"].to_pylist(), table["reason"].to_pylist())) + list(self.left_out.items())
 
+    def sidecars(self) -> dict[str, bytes]:
+        """The files beside the shapes that say something of them, by id."""
+        table = self._with_status("ignored", ["id", "sidecar"]).select(["id", "sidecar"]).drop_null()
+        return dict(zip(table["id"].to_pylist(), table["sidecar"].to_pylist()))
+
     def batches(self, rows: Rows | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Ascending rows, with their points and normals as (n, samples, 3), a few at a time."""
         wanted = np.arange(len(self)) if rows is None else np.sort(np.asarray(rows, np.int64))

@@ -1,7 +1,5 @@
 """What an encoder convolves on, where the settings leave that to the data."""
 
-from collections import Counter
-
 import numpy as np
 
 from pipeline.config import Domain, MethodSettings
@@ -15,29 +13,59 @@ MOST = 0.75
 
 def with_domain(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> MethodSettings:
     """`rows` are the shapes to train on."""
+    if settings.recipe == "correspondence":
+        return _for_matching(settings, dataset)
+    if dataset.holds_graphs:
+        return on_graphs(settings)
+    if settings.domain == "graph":
+        raise UserError(f"domain=graph needs graphs, and {dataset.location} holds 3D shapes.")
     if settings.encoder == "pointnet" and settings.domain not in (None, "cloud"):
         raise UserError(f"domain={settings.domain} needs encoder=monet or encoder=diffusion.")
     domain = settings.domain or _suited(settings, dataset, rows)
     return MethodSettings.within(settings).model_copy(update={"domain": domain})
 
 
+def on_graphs(settings: MethodSettings) -> MethodSettings:
+    return _fixed(settings, {"encoder": "monet", "domain": "graph"}, "read graphs")
+
+
+def _fixed(settings: MethodSettings, only: dict[str, str], purpose: str) -> MethodSettings:
+    for key in sorted(settings.model_fields_set & only.keys()):
+        if (value := getattr(settings, key)) not in (None, only[key]):
+            raise UserError(f"{key}={value} cannot {purpose}: leave it unset, or give {key}={only[key]}.")
+    return MethodSettings.within(settings).model_copy(update=only)
+
+
+def _for_matching(settings: MethodSettings, dataset: Dataset) -> MethodSettings:
+    if dataset.holds_graphs:
+        raise UserError(f"recipe=correspondence matches 3D shapes, and {dataset.location} holds graphs.")
+    return _fixed(settings, {"encoder": "diffusion", "domain": "surface"}, "match points")
+
+
+def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
+    """Of shapes that a trained model is to describe."""
+    if are_graphs != (settings.domain == "graph"):
+        known, given = ("3D shapes", "a graph") if are_graphs else ("graphs", "a 3D shape")
+        raise UserError(f"The model was trained on {known}, and cannot describe {given}.")
+
+
 def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> Domain:
     # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
     if settings.encoder == "pointnet" or settings.pose != "any":
         return "cloud"
-    sample = rows[:: len(rows) // LOOKED_AT + 1]
-    kinds = _kinds(dataset, sample)
     # A scan has a spectrum, but too few points for geodesics.
-    suitable = kinds["mesh"] + kinds["cloud"] * (settings.encoder == "diffusion")
-    return "surface" if suitable >= MOST * len(sample) else "cloud"
+    kinds = ("mesh", "cloud") if settings.encoder == "diffusion" else ("mesh",)
+    return "surface" if mostly(dataset, rows, *kinds) else "cloud"
 
 
-def _kinds(dataset: Dataset, rows: np.ndarray) -> Counter[str]:
+def mostly(dataset: Dataset, rows: np.ndarray, *kinds: str) -> bool:
+    """Whether these shapes are of those kinds: a `mesh` in one piece, a `soup` of several, or a `cloud`."""
     from pipeline.shapes.operators.meshing import main_piece
 
     if not dataset.has_surfaces:
-        return Counter()
-    return Counter(
-        "cloud" if surface.is_cloud else "mesh" if main_piece(surface) else "soup"
-        for surface in dataset.surfaces(rows)
+        return False
+    sample = rows[:: len(rows) // LOOKED_AT + 1]
+    found = (
+        "cloud" if one.is_cloud else "mesh" if main_piece(one) else "soup" for one in dataset.surfaces(sample)
     )
+    return sum(kind in kinds for kind in found) >= MOST * len(sample)

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Graph:
-    """Undirected, without loops. In both tables the first column is a label, and any others are attributes."""
+    """Undirected, without loops. In both tables the first column is a label, and the rest attributes."""
 
     edges: np.ndarray  # (m, 2) int32: each once, the lower node first, in ascending order
     node_table: np.ndarray  # (n, 1 + attributes) float32
@@ -24,6 +24,7 @@ class Geometry:
     normals: np.ndarray | None = None  # (n, 3), of a cloud that has them
     unit_mm: float | None = None  # millimetres in one unit, where it is known
     graph: Graph | None = None  # of which the vertices are only a drawing
+    kept: np.ndarray | None = None  # a mask of the file's rows, if a cloud lost those that are not numbers
 
     @property
     def is_cloud(self) -> bool:

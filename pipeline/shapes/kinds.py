@@ -12,7 +12,7 @@ class Kind(Enum):
     CLOUD_SET = auto()
     ARCHIVE = auto()
     COMPRESSED = auto()
-    SIDECAR = auto()  # Names classes or splits.
+    SIDECAR = auto()  # Names classes, splits or true correspondences.
     GRAPH_PART = auto()  # Read with the file that lists its set's edges.
     OTHER = auto()
 
@@ -31,6 +31,8 @@ def kind_of(path: str) -> Kind:
     if _HIDDEN.search(path):
         return Kind.OTHER
     if suffix in (".json", ".csv", ".txt") and _SIDECAR.fullmatch(path):
+        return Kind.SIDECAR
+    if suffix == ".vts" and not path.lower().endswith(".sym.vts"):
         return Kind.SIDECAR
     if suffix == ".txt" and tu.PART.fullmatch(path):
         return Kind.GRAPH_PART

@@ -102,12 +102,23 @@ def shapenet(tree: Tree) -> Layout | None:
     )
 
 
+_FAUST_PERSON = re.compile(r"(?:^|/)tr_(?:reg|scan)_0(\d)\d\.\w+$")
+
+
 def faust(tree: Tree) -> Layout | None:
     """Ten poses of each of ten people, in turn."""
-    numbers = [re.search(r"(?:^|/)tr_(?:reg|scan)_0(\d)\d\.\w+$", id) for id in tree.ids]
+    numbers = list(map(_FAUST_PERSON.search, tree.ids))
     if not any(numbers) or not all(number or "test_scan_" in id for number, id in zip(numbers, tree.ids)):
         return None
     return Layout("FAUST's people", [number and f"person_{number[1]}" for number in numbers])
+
+
+def faust_splits(ids: list[str]) -> Column:
+    """Correspondence is scored on FAUST's last two people, if ten other shapes are left to train on."""
+    held_out = [person is not None and person[1] in "89" for person in map(_FAUST_PERSON.search, ids)]
+    if not 2 <= sum(held_out) <= len(ids) - 10:
+        return [None] * len(ids)
+    return ["test" if held else "train" for held in held_out]
 
 
 def cloud_sets(tree: Tree) -> Layout | None:

@@ -11,12 +11,14 @@ import pyarrow.compute as pc
 from pipeline.config import PrepareSettings
 from pipeline.shapes.annotations import Annotations
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.layouts import forced_labels, forced_splits
+from pipeline.shapes.layouts import faust_splits, forced_labels, forced_splits
 
 
-def annotated(dataset: Dataset, settings: PrepareSettings) -> pa.Table:
+def annotated(dataset: Dataset, settings: PrepareSettings, for_matching: bool = False) -> pa.Table:
     """id, label and split: the data set's own, unless `labels=` or `split=` say otherwise."""
     table = dataset.catalogue.select(["id", "label", "split"])
+    if for_matching and table["split"].null_count == len(table):
+        table = table.set_column(2, "split", pa.array(faust_splits(table["id"].to_pylist()), pa.string()))
     for place, setting, from_folders in ((1, "labels", forced_labels), (2, "split", forced_splits)):
         choice = getattr(settings, setting)
         if choice == "auto":
@@ -30,6 +32,11 @@ def annotated(dataset: Dataset, settings: PrepareSettings) -> pa.Table:
             values = Annotations("labels" if setting == "labels" else "split", choice).of(ids)
         table = table.set_column(place, table.column_names[place], pa.array(values, pa.string()))
     return table
+
+
+def evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of them, from the first to the last."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
 
 
 @dataclass(frozen=True)

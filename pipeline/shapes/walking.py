@@ -114,7 +114,9 @@ class Walker:
             raise NotAShape("not a kind of file that holds shapes")
         if kind is Kind.SIDECAR:
             content = read() if size <= LARGEST_SIDECAR else None
-            return Outcome(id, "ignored", "it names classes or splits", {"sidecar": content})
+            return Outcome(
+                id, "ignored", "it names classes, splits or matching vertices", {"sidecar": content}
+            )
         if kind is Kind.GRAPH_PART:
             raise NotAShape(f"it is a part of a set of graphs, which is read from {tu.edges_of_part(id)}")
         require_file_size(size, self.settings.max_file_mb)

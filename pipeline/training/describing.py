@@ -12,6 +12,7 @@ from pipeline.descriptors.model import Model
 from pipeline.descriptors.readout import WIDTH
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators.sidecars import read_shapes
+from pipeline.shapes.splits import evenly
 from pipeline.training.diagnosis import diverged
 from pipeline.training.team import Team
 
@@ -25,7 +26,7 @@ def fit_bag(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterSt
 
 def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> None:
     """Fit it to an even sample of the training `rows`; every worker ends with the same one."""
-    sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), max(READOUT_SHAPES, team.size))).astype(int)]
+    sample = evenly(rows, max(READOUT_SHAPES, team.size))
     mine = sample[team.share(len(sample))]
     parts = [torch.cat(model.features(shapes), 1) for _, shapes in read_shapes(dataset, model.operator, mine)]
     features = torch.from_numpy(team.gather(torch.cat(parts), len(sample))).to(model.device)

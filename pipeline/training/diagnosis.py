@@ -5,9 +5,9 @@ import numpy as np
 from pipeline.clustering.health import effective_rank
 from pipeline.config import MethodSettings
 from pipeline.errors import UserError
-from pipeline.training.plan import Plan
+from pipeline.training.plan import PairPlan, Plan
 
-ENOUGH_SHAPES = 50
+ENOUGH_SHAPES, ENOUGH_TO_MATCH = 50, 10
 LEAST_ENTROPY = 0.5
 LEAST_RANK = 2.0
 
@@ -60,8 +60,6 @@ def warnings(
             f"Training collapsed: {how}. Do not rely on these descriptors. Unless the shapes really are "
             "all alike, train again with fewer clusters or a lower learning_rate."
         )
-    if plan.shapes < ENOUGH_SHAPES:
-        found.append(
-            f"Only {plan.shapes} distinct shapes were trained on; learning needs about {ENOUGH_SHAPES}."
-        )
+    if plan.shapes < (enough := ENOUGH_TO_MATCH if isinstance(plan, PairPlan) else ENOUGH_SHAPES):
+        found.append(f"Only {plan.shapes} distinct shapes were trained on; learning needs about {enough}.")
     return found

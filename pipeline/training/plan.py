@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from pipeline.config import MethodSettings
 from pipeline.errors import UserError
+from pipeline.shapes.operators import SITES
 
 FEWEST_SHAPES = 2
 VIEW_POINTS = {
     ("pointnet", "cloud"): 160,
     ("monet", "cloud"): 256,
     ("monet", "surface"): 32,
+    ("monet", "graph"): 96,
     ("diffusion", "cloud"): 96,
     ("diffusion", "surface"): 96,
 }
@@ -20,6 +22,8 @@ BATCH = 64
 # An epoch is one pass over the shapes, or several where one would be fewer steps than this.
 FEWEST_STEPS = 10
 FEWEST_EPOCHS = 6
+# Of recipe=correspondence. Each shape costs a refined map an epoch, and every worker holds them all.
+PAIR_EPOCHS, PAIRS_IN_EPOCH, PAIR_POINTS, MOST_PAIRED = 8, 300, 512, 200
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class Plan:
                 f"clusters={settings.clusters} is more than the {shapes:,} distinct shapes to train on: "
                 "ask for fewer, or leave it unset."
             )
+        if settings.recipe == "correspondence":
+            batch, points = settings.batch or 2, min(settings.points or PAIR_POINTS, SITES)
+            steps = math.ceil(2 * PAIRS_IN_EPOCH / batch)
+            return PairPlan(
+                shapes, settings.epochs or PAIR_EPOCHS, steps, batch, points, 1, _sizes(settings, shapes)
+            )
         batch = settings.batch or min(BATCH, max(shapes, 8))
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
         epochs = settings.epochs or max(round(_step_budget(shapes) / steps), FEWEST_EPOCHS)
@@ -59,6 +69,12 @@ class Plan:
         """A linear warm-up over the first tenth, into a cosine."""
         done = (step + 1) / (self.epochs * self.steps + 1)
         return min(10 * done, 0.5 + 0.5 * math.cos(math.pi * done))
+
+
+class PairPlan(Plan):
+    def batch_of_worker(self, workers: int) -> int:
+        """In shapes that each bring their partner."""
+        return math.ceil(self.batch / 2 / workers)
 
 
 def _step_budget(shapes: int) -> float:

@@ -12,8 +12,8 @@ from pipeline.descriptors.score_names import SCORE_NAMES, format_score
 from pipeline.runtime.sweep.grid import Trial
 
 # Needs no labels, and is measured on the same views whatever a run was trained with.
-CRITERION = "view_agreement"
-SHOWN = (CRITERION, "copy_top1", "effective_rank", "map", "group_ami")
+CRITERION, MATCHING_CRITERION = "view_agreement", "round_trips"
+SHOWN = (CRITERION, MATCHING_CRITERION, "match_error", "copy_top1", "effective_rank", "map", "group_ami")
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,24 @@ class Summary:
         return [name for name in SHOWN if name in self.scores]
 
     @property
+    def criterion(self) -> str:
+        return CRITERION if CRITERION in self.scores else MATCHING_CRITERION
+
+    @property
     def ranked(self) -> list[Row]:
-        return sorted(self.rows, key=lambda row: -(row.mean(CRITERION) or 0))
+        return sorted(self.rows, key=lambda row: -(row.mean(self.criterion) or 0))
 
     @property
     def recommendation(self) -> str:
         if len(self.rows) < 2:
             return "There is only one setting, so none is recommended."
         best, second = self.ranked[:2]
-        advice = f"Recommended without labels: {best.title}, for the highest {CRITERION}."
-        spreads = [(row.spread(CRITERION), len(row.runs)) for row in (best, second)]
+        advice = f"Recommended without labels: {best.title}, for the highest {self.criterion}."
+        spreads = [(row.spread(self.criterion), len(row.runs)) for row in (best, second)]
         if any(spread is None for spread, _ in spreads):
             return f"{advice} One seed cannot tell its lead from noise: add seed=0,1,2."
         noise = 2 * math.sqrt(sum((spread or 0) ** 2 / runs for spread, runs in spreads))
-        if (best.mean(CRITERION) or 0) - (second.mean(CRITERION) or 0) <= noise:
+        if (best.mean(self.criterion) or 0) - (second.mean(self.criterion) or 0) <= noise:
             return f"{advice} Its lead over {second.title} is within the noise of the seeds."
         return advice
 

@@ -15,6 +15,7 @@ from pipeline.shapes.sampling import Sample, in_unit_frame
 Arrays = dict[str, np.ndarray]
 SUPPORT_VERTICES = 800
 EIGENPAIRS, SPECTRUM_POINTS = 48, 512
+SITES, SITE_PAIRS = 2048, 96
 GEODESIC_POINTS = 128
 
 
@@ -46,12 +47,17 @@ class Shapes:
     points: np.ndarray  # (shapes, samples, 3), as `sampling` draws them
     normals: np.ndarray
     operators: Sequence[Arrays] = ()  # for each shape, if the encoder needs any
+    graphs: Sequence[Geometry] = ()  # for each shape, if they are graphs, in the frame of the points
 
     @classmethod
     def of(
         cls, geometry: Geometry, drawn: Sample, settings: PrepareSettings, operator: Operator | None
     ) -> Shapes:
         """One shape, just as a data set would give it."""
+        if geometry.graph is not None:
+            return cls(
+                drawn.points[None], drawn.normals[None], (), [in_unit_frame(geometry, drawn, settings)]
+            )
         if operator is None:
             return cls(drawn.points[None], drawn.normals[None])
         surface = cloud = Geometry(drawn.points, normals=drawn.normals)
@@ -65,13 +71,19 @@ class Shapes:
             np.concatenate([part.points for part in parts]),
             np.concatenate([part.normals for part in parts]),
             [arrays for part in parts for arrays in part.operators],
+            [graph for part in parts for graph in part.graphs],
         )
 
     def __len__(self) -> int:
         return len(self.points)
 
     def __getitem__(self, shapes: slice) -> Shapes:
-        return Shapes(self.points[shapes], self.normals[shapes], self.operators[shapes])
+        return Shapes(self.points[shapes], self.normals[shapes], self.operators[shapes], self.graphs[shapes])
+
+    @property
+    def sites(self) -> np.ndarray:
+        """Where the first shape's local descriptors are numbered from: its points, or a graph's nodes."""
+        return self.graphs[0].vertices if self.graphs else self.points[0]
 
 
 # The solvers import SciPy only when called, as a search with PointNet should not wait for it.
@@ -87,9 +99,25 @@ def _geodesics(surface: Geometry, cloud: Geometry) -> Arrays:
     from pipeline.shapes.operators.geodesics import polar_coordinates
     from pipeline.shapes.operators.support import support_of
 
-    return polar_coordinates(support_of(surface, cloud, SUPPORT_VERTICES), cloud.vertices[:GEODESIC_POINTS])
+    return polar_coordinates(
+        support_of(surface, cloud, SUPPORT_VERTICES), cloud.vertices[:2048], GEODESIC_POINTS
+    )
 
 
+def _stored_sites(surface: Geometry, cloud: Geometry) -> Arrays:
+    arrays = _every_site(surface, cloud)
+    kept = np.arange(SITES) % len(arrays["positions"])  # A small cloud is stored over and over.
+    return {name: array if name in ("values", "frame") else array[kept] for name, array in arrays.items()}
+
+
+def _every_site(surface: Geometry, cloud: Geometry) -> Arrays:
+    from pipeline.shapes.operators.sites import solve_sites
+
+    return solve_sites(surface, cloud)
+
+
+STORED_SITES = Operator("long_spectrum-1", _stored_sites)
+EVERY_SITE = Operator(STORED_SITES.name, _every_site)  # For matching, and never stored.
 SPECTRUM = Operator("spectrum-1", _spectrum)
 CLOUD_SPECTRUM = Operator("cloud_spectrum-1", _spectrum, needs_surface=False)
 GEODESICS = Operator("geodesics-1", _geodesics)
@@ -101,4 +129,6 @@ OPERATORS = {
 
 
 def operator_for(settings: MethodSettings) -> Operator | None:
+    if settings.recipe == "correspondence":
+        return STORED_SITES
     return OPERATORS.get((settings.encoder, settings.domain or "cloud"))

@@ -25,12 +25,12 @@ def outward_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def outward_normals(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """Of distinct points whose unit `normals` have any sign."""
+    """Of points whose unit `normals` have any sign."""
     count = len(points)
     rows = np.arange(count).repeat(min(NEIGHBOURS, count - 1))
     columns = cKDTree(points).query(points, min(NEIGHBOURS + 1, count))[1][:, 1:].ravel()
     steps = points[columns] - points[rows]
-    steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+    steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300
     # On a sphere through both, a neighbour's normal is this one's mirror image. That holds around a finger
     # and across a thin plate too, where the normals themselves are opposed.
     mirrored = normals[rows] - 2 * steps * (steps * normals[rows]).sum(1, keepdims=True)

@@ -1,0 +1,83 @@
+"""The command that matches two shapes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.common import JsonOption, RunArgument, err, out
+from pipeline.errors import UserError
+
+app = typer.Typer()
+SURE = 0.5
+
+
+@app.command()
+def match(
+    run: RunArgument,
+    first: Annotated[str, typer.Argument(metavar="A", help="The file of a mesh or a cloud.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another.")],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="The map, else to standard output.")
+    ] = None,
+    confidence: Annotated[
+        str | None, typer.Option(metavar="FILE", help="From 0 to 1 for each vertex of A, one a line.")
+    ] = None,
+    ply: Annotated[
+        str | None,
+        typer.Option(metavar="PREFIX", help="Write PREFIX_a.ply and PREFIX_b.ply, coloured alike."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """For each vertex of A, in file order, the 0-based vertex of B: one a line. Needs recipe=correspondence."""
+    from pipeline.api import load_model
+    from pipeline.storage import Location
+
+    coloured = [f"{ply}_a.ply", f"{ply}_b.ply"] if ply else []
+    written = [*filter(None, (output, confidence)), *coloured]
+    _require_free(written, [first, second])
+    found = load_model(run).match(first, second)
+    vertices, confidences = found.vertices.tolist(), found.confidence.round(3).tolist()
+    for place, values in ((output, vertices), (confidence, confidences)):
+        if place:
+            Location.of(place).write_bytes(_lines(values).encode())
+    if coloured:
+        found.write_ply(*coloured)
+    sure = (found.confidence >= SURE).mean()
+    if as_json:
+        print(json.dumps({"a": first, "b": second, "vertices": vertices, "confidence": confidences}))
+    elif output:
+        out.print(
+            f"Matched {len(vertices):,} vertices, {sure:.0%} of them with confidence: {', '.join(written)}"
+        )
+    else:
+        print(_lines(vertices), end="")
+    if sure < SURE:
+        err.print(
+            "Most matches are doubtful. Are both shapes whole, and like those trained on?", style="yellow"
+        )
+
+
+def _lines(values: Iterable[float]) -> str:
+    return "".join(f"{value}\n" for value in values)
+
+
+def _require_free(outputs: list[str], inputs: list[str]) -> None:
+    from pipeline.storage import Location
+
+    def real(location: Location) -> str:
+        return os.path.realpath(location.path) if location.is_local else location.uri
+
+    taken = {real(Location.of(place)) for place in inputs}
+    for location in map(Location.of, outputs):
+        if real(location) in taken:
+            raise UserError(
+                f"{location} is also an input or another output, and would be lost: choose another name."
+            )
+        if location.exists() and not location.info().is_file:
+            raise UserError(f"{location} is not a file: name one to write.")
+        taken.add(real(location))
