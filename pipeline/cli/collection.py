@@ -157,9 +157,14 @@ def duplicates(
     write_pairs(collection.run.location, pairs)
     for pair in pairs[:LINES_SHOWN]:
         kind = pair.kind + (f" x{pair.scale:.4g}" if "scaled" in pair.kind else "")
-        out.print(visible(f"  {pair.a} = {pair.b} ({kind}, within {pair.deviation:.2g} mm)"))
+        how = "" if collection.holds_graphs else f" ({kind}, within {pair.deviation:.2g} mm)"
+        out.print(visible(f"  {pair.a} = {pair.b}{how}"))
     sets, involved = {pair.set for pair in pairs}, {row for pair in pairs for row in (pair.row_a, pair.row_b)}
-    out.print(f"Tolerance: {limit}.")
+    out.print(
+        "Copies differ only in the numbers of their nodes."
+        if collection.holds_graphs
+        else f"Tolerance: {limit}."
+    )
     out.print(
         f"{len(involved) - len(sets):,} of {len(collection):,} shapes repeat another, in {len(sets):,} sets: "
         f"{collection.run.location / FILE}"

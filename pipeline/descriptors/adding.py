@@ -23,6 +23,7 @@ from pipeline.shapes import store
 from pipeline.shapes.archives import printable
 from pipeline.shapes.building import Place, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset, read_manifest
+from pipeline.shapes.domains import require_domain
 from pipeline.shapes.operators.sidecars import Sidecars, read_shapes, solvable
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
@@ -83,6 +84,8 @@ def add(
 
         build(source, folder, settings, skip=skip)
         dataset, operator = Dataset.open(folder), collection.run.model.operator
+        if len(dataset):
+            require_domain(collection.run.model.settings, dataset.holds_graphs)
         if operator:
             solve(Sidecars(dataset, operator))
         dataset = solvable(dataset, operator)

@@ -24,6 +24,7 @@ from pipeline.errors import UserError
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Rows
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers import is_graph_of_set
 from pipeline.storage import Location
 
 
@@ -72,6 +73,8 @@ class Collection:
         progress: Progress = lambda phase, done, total: None,
     ) -> list[duplicates.Pair]:
         """`tolerance` is a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
+        if self.holds_graphs:
+            return duplicates.find_same_graphs(self, progress)
         return duplicates.find_pairs(self, Tolerance.parse(tolerance), mirrored, scaled, progress)
 
     def duplicates(self) -> list[duplicates.Pair] | None:
@@ -95,6 +98,10 @@ class Collection:
     @cached_property
     def descriptors(self) -> np.ndarray:
         return self.run.descriptors[: len(self)]  # Shapes may have been added since the table was read.
+
+    @cached_property
+    def holds_graphs(self) -> bool:
+        return self.run.record["settings"].get("domain") == "graph"
 
     def row_of(self, id: str) -> int | None:
         row = pc.index(self.run.table["id"], id.encode(errors="replace").decode()).as_py()
@@ -146,7 +153,7 @@ class Collection:
         if isinstance(shape, str | os.PathLike) and not os.path.isfile(shape):
             if (row := self.row_of(os.fspath(shape))) is not None:
                 return Query.of_row(self, row)
-            if not Location.of(shape).info().is_file:
+            if not (Location.of(shape).info().is_file or is_graph_of_set(Location.of(shape))):
                 raise UserError(f"{shape} is neither a file nor the id of a shape in {self.run.location}.")
         settings = self.run.model.preprocessing
         settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})

@@ -7,18 +7,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline.descriptors import linking
 from pipeline.descriptors.comparison.alignment import scale_of
+from pipeline.descriptors.comparison.isomorphism import Colouring, is_same
 from pipeline.descriptors.comparison.tolerance import Tolerance
 from pipeline.descriptors.linking import Links, Rows, Rules
 from pipeline.descriptors.sheets import reading_csv
 from pipeline.descriptors.workers import Workers
 from pipeline.shapes.building import Progress
+from pipeline.shapes.geometry import Graph
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
@@ -63,6 +65,34 @@ def find_pairs(
             scale = 1 / scale_of(found.transform) if found.scaled else 1.0
             pairs.append(Pair(ids[a], ids[b], found.deviation, kind, scale, number, a, b, found.transform))
     return pairs
+
+
+def find_same_graphs(collection: Collection, progress: Progress) -> list[Pair]:
+    """Those that differ only in the numbers of their nodes."""
+    rows, holdings = np.flatnonzero(collection.holdings.present), collection.holdings
+    alike: dict[int, list[int]] = defaultdict(list)
+    for done, (row, shape) in enumerate(zip(rows.tolist(), holdings.surfaces(rows))):
+        assert shape.graph is not None
+        alike[Colouring(shape.graph).signature].append(row)
+        progress("Measuring", done, len(rows))
+    sets: list[list[int]] = []
+    for candidates in (some for some in alike.values() if len(some) > 1):
+        found: list[tuple[Graph, list[int]]] = []
+        for row, shape in zip(candidates, holdings.surfaces(candidates)):
+            assert shape.graph is not None
+            if members := next((own for first, own in found if is_same(first, shape.graph)), None):
+                members.append(row)
+            else:
+                found.append((shape.graph, [row]))
+        sets += [members for _, members in found if len(members) > 1]
+    ids = collection.run.table["id"].to_pylist()
+    return [
+        Pair(ids[a], ids[b], 0.0, "copy", 1.0, number, a, b, np.eye(4))
+        for number, members in enumerate(sorted(sets, key=len, reverse=True), 1)
+        for a, b in (
+            combinations(members, 2) if len(members) <= SMALL_SET else product(members[:1], members[1:])
+        )
+    ]
 
 
 class _Finder:

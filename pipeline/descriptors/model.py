@@ -16,6 +16,7 @@ from pipeline.encoders.batch import Batch
 from pipeline.encoders.clouds import canonical_frames
 from pipeline.encoders.network import Network
 from pipeline.errors import UserError, require_format
+from pipeline.shapes.domains import require_domain
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Shapes, operator_for
 from pipeline.shapes.sampling import Sample
@@ -73,6 +74,7 @@ class Model(nn.Module):
 
     def shape_of(self, geometry: Geometry, drawn: Sample, settings: PrepareSettings | None = None) -> Shapes:
         """`settings` are those that it was drawn with, if not the model's own."""
+        require_domain(self.settings, geometry.graph is not None)
         return Shapes.of(geometry, drawn, settings or self.preprocessing, self.operator)
 
     def describe(self, shapes: Shapes) -> np.ndarray:
@@ -86,7 +88,9 @@ class Model(nn.Module):
         return torch.cat([pooled for pooled, _ in parts]), torch.cat([head for _, head in parts])
 
     def batches(self, shapes: Shapes) -> Iterator[Batch]:
-        step = max(1, POINTS_AT_ONCE // shapes.points.shape[1])
+        require_domain(self.settings, bool(shapes.graphs))
+        largest = max([shapes.points.shape[1], *(len(graph.vertices) for graph in shapes.graphs)])
+        step = max(1, POINTS_AT_ONCE // largest)
         for at in range(0, len(shapes), step):
             yield self.batch(shapes[at : at + step]).first_points(self.settings.points)
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.config import PrepareSettings
+from pipeline.descriptors.comparison.isomorphism import is_same
 from pipeline.descriptors.comparison.likeness import CLOSE, FINE, gap
 from pipeline.descriptors.comparison.moments import Moments, lengths
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.index import highest
 from pipeline.descriptors.reranking import reranked
-from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.geometry import Geometry, Graph
 from pipeline.shapes.sampling import sample
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ BY_INVARIANTS, BY_BOTH = 4, 10  # Compared by geometry, beside the best by descr
 MOST_BY_DESCRIPTOR = 50
 DISAGREEMENT = 0.1
 SAME_SIZE = np.log(1.08)  # Thread sizes and preferred numbers are 12% or more apart.
+SAME_GRAPH = 0.9999  # Renumbering the nodes changes a descriptor by rounding alone.
 MOST_FACES = 500_000  # Of a finer query, the sampled points stand in.
 
 
@@ -59,14 +61,21 @@ class Query:
     radius: float  # mm
     surface: Surface | None
     row: int | None = None
+    graph: Graph | None = None
 
     @classmethod
     def of_row(cls, collection: Collection, row: int) -> Query:
-        surface = None
+        surface = graph = None
         if collection.holdings.present[row]:
-            surface = _comparable(collection.surface(row), *collection.cloud(row))
+            geometry = collection.surface(row)
+            surface, graph = _comparable(geometry, *collection.cloud(row)), geometry.graph
         return cls(
-            collection.descriptors[row], collection.invariants[row], collection.radii[row], surface, row
+            collection.descriptors[row],
+            collection.invariants[row],
+            collection.radii[row],
+            surface,
+            row,
+            graph,
         )
 
     @classmethod
@@ -78,12 +87,15 @@ class Query:
             moments.invariants(drawn.normals).astype(np.float32),
             moments.radius * drawn.size,
             _comparable(geometry, drawn.points, drawn.normals),
+            graph=geometry.graph,
         )
 
 
 def find_matches(
     collection: Collection, query: Query, count: int, same_size: bool, rerank: bool
 ) -> list[Match]:
+    if collection.holds_graphs:
+        return _graph_matches(collection, query, count, same_size, rerank)
     rows = _candidates(collection, query, max(POOL, 2 * count), same_size)
     descriptors = collection.descriptors[rows]
     similarity = np.minimum(descriptors @ query.descriptor, 1).astype(np.float64)
@@ -119,7 +131,45 @@ def find_matches(
     ]
 
 
-def _comparable(geometry: Geometry, points: np.ndarray, normals: np.ndarray) -> Surface:
+def _graph_matches(
+    collection: Collection, query: Query, count: int, same_size: bool, rerank: bool
+) -> list[Match]:
+    """A graph's drawing says nothing, so descriptors alone rank. Only the same graph is close."""
+    nodes = collection.holdings.facts["size"].to_numpy()
+    own, pool = len(query.graph) if query.graph else nodes[query.row], max(POOL, 2 * count)
+    if same_size:
+        rows = np.flatnonzero(np.abs(np.log(nodes / own)) < SAME_SIZE)
+        rows = rows[highest(collection.descriptors[rows] @ query.descriptor, pool)[0]]
+    else:
+        rows = collection.index.nearest(query.descriptor[None], pool)[0][0]
+    rows = rows[rows != query.row]
+    similarity = np.minimum(collection.descriptors[rows] @ query.descriptor, 1).astype(np.float64)
+    standing = (
+        reranked(query.descriptor, collection.descriptors[rows]) if rerank and len(rows) else similarity
+    )
+    scores = (1 - CLOSE) * standing
+    suspects = np.flatnonzero((similarity > SAME_GRAPH) & collection.holdings.present[rows])[
+        :MOST_BY_DESCRIPTOR
+    ]
+    for place, shape in zip(suspects, collection.holdings.surfaces(rows[suspects])):
+        if query.graph and shape.graph and is_same(query.graph, shape.graph):
+            scores[place] = 1
+    return [
+        Match(
+            row=int(rows[place]),
+            id=collection.table["id"][rows[place]].as_py(),
+            score=float(scores[place]),
+            similarity=float(similarity[place]),
+            deviation=0.0 if scores[place] == 1 else None,
+            scale=float(nodes[rows[place]] / own),
+        )
+        for place in highest(scores, count)[0]
+    ]
+
+
+def _comparable(geometry: Geometry, points: np.ndarray, normals: np.ndarray) -> Surface | None:
+    if geometry.graph is not None:
+        return None
     return Surface(geometry if 0 < len(geometry.faces) <= MOST_FACES else Geometry(points, normals=normals))
 
 

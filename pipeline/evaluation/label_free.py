@@ -22,13 +22,12 @@ def label_free_scores(model: Model, shapes: Shapes, descriptors: np.ndarray) -> 
         views = _described_views(
             model, shapes, [(VIEW_CROP, VIEW_STRETCH)] * 3 + [(1, 0)] * bool(model.operator)
         )
+    scores = {"view_agreement": _view_agreement(*views[:3]), "effective_rank": effective_rank(descriptors)}
+    if shapes.graphs:  # They are neither sampled nor posed, so a copy could not be missed.
+        return scores
     # Solving again for every copy would take longer than training, so there a copy only has other points.
     originals, copies = (descriptors, views[3]) if model.operator else _described_halves(model, shapes)
-    return {
-        "copy_top1": float(((copies @ originals.T).argmax(1) == np.arange(len(shapes))).mean()),
-        "view_agreement": _view_agreement(*views[:3]),
-        "effective_rank": effective_rank(descriptors),
-    }
+    return {"copy_top1": float(((copies @ originals.T).argmax(1) == np.arange(len(shapes))).mean())} | scores
 
 
 def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.reranking import smoothed
 from pipeline.evaluation import metrics
+from pipeline.evaluation.folds import cross_validated
 from pipeline.evaluation.label_free import label_free_scores
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators import Shapes
@@ -58,7 +59,7 @@ class Protocol:
 
     def labelled_scores(self, descriptors: np.ndarray, pooled: np.ndarray) -> dict[str, float]:
         queries, labels = self.queries, self.labels
-        found = _retrieval_and_grouping(descriptors[queries], labels[queries]) if len(queries) else {}
+        found = retrieval_and_grouping(descriptors[queries], labels[queries]) if len(queries) else {}
         return found | (_classification(pooled, labels, self.examples, queries) if len(self.examples) else {})
 
 
@@ -82,6 +83,8 @@ def evaluate(
             scored.readout.fit(pooled[fitted], head[fitted], head_weight=0)
         descriptors = scored.readout(pooled, head).cpu().numpy()
         found = protocol.labelled_scores(descriptors, pooled.cpu().numpy())
+        if dataset.holds_graphs:
+            found |= cross_validated(descriptors[protocol.queries], protocol.labels[protocol.queries])
         for name, value in (found | label_free_scores(scored, probes, descriptors[protocol.probes])).items():
             scores.setdefault(name, {})[title] = value
     return scores
@@ -94,7 +97,7 @@ def _features(model: Model, dataset: Dataset, rows: np.ndarray, known: Mapping[i
     return torch.stack([found[row] for row in rows])
 
 
-def _retrieval_and_grouping(descriptors: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+def retrieval_and_grouping(descriptors: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     return {
         "map": metrics.retrieval_map(descriptors, labels),
         "map_reranked": metrics.retrieval_map(smoothed(descriptors), labels),

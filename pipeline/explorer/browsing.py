@@ -154,4 +154,4 @@ class Browser:
 
     def _marks(self, shape: Shapes, stage: Stage) -> Json:
         indices, _ = self.collection.run.model.critical_points(shape)
-        return {"points": encoded(stage.place(shape.points[0, indices]), "<f4"), "count": len(indices)}
+        return {"points": encoded(stage.place(shape.sites[indices]), "<f4"), "count": len(indices)}

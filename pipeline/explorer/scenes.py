@@ -39,6 +39,10 @@ class Stage:
     def scene(self, shape: Geometry, millimetres: float) -> dict[str, Any]:
         """`millimetres` are in one of the shape's units."""
         vertices, faces = self.place(shape.vertices), shape.faces
+        if shape.graph is not None:
+            counts = {"elements": len(shape.graph), "links": len(shape.graph.edges)}
+            edges = encoded(shape.graph.edges[:MAX_FACES], "<u4")
+            return {"vertices": encoded(vertices, "<f4"), "faces": "", "edges": edges} | counts
         if shape.is_cloud and len(vertices) > MAX_POINTS:
             vertices = np.random.default_rng(0).choice(vertices, MAX_POINTS, replace=False)
         if len(faces) > MAX_FACES:

@@ -8,11 +8,22 @@ from pipeline.config import MethodSettings, Settings
 from pipeline.descriptors import run as layout
 from pipeline.descriptors.holdings import INDEX
 from pipeline.errors import UserError
+from pipeline.evaluation.rescoring import BASELINES
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.progress import NAME as PROGRESS
+from pipeline.shapes.domains import on_graphs
 from pipeline.storage import Location
 
-OUTPUTS = (layout.DESCRIPTORS, layout.METRICS, layout.MODEL, CHECKPOINT, PROGRESS, layout.REPORT, INDEX)
+OUTPUTS = (
+    layout.DESCRIPTORS,
+    layout.METRICS,
+    layout.MODEL,
+    CHECKPOINT,
+    PROGRESS,
+    layout.REPORT,
+    INDEX,
+    BASELINES,
+)
 
 
 def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
@@ -27,6 +38,7 @@ def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
     if not (layout.is_trained(run) or (run / CHECKPOINT).exists()):
         return None
     before, now = MethodSettings.checked(stored.record["settings"]), MethodSettings.within(settings)
+    now = on_graphs(settings) if before.domain == "graph" else now
     _refuse(run, [f"{key}={old}, not {new}" for (key, old), (_, new) in zip(before, now) if old != new])
     return stored.record
 
@@ -34,6 +46,10 @@ def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
 def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str, Any]:
     run, dataset = assignment.run, assignment.dataset.location
     inside = dataset.uri.startswith(f"{run}/")
+    # Graphs leave no choice of encoder, so naming it or not is the same run.
+    settings = (
+        assignment.method if assignment.dataset.holds_graphs else MethodSettings.within(assignment.settings)
+    )
     record = {
         "format": layout.FORMAT,
         "dataset": dataset.uri.removeprefix(f"{run}/"),
@@ -44,7 +60,7 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
         "fingerprint": assignment.dataset.fingerprint,
         "left_out": assignment.dataset.left_out,
         "trained_on": hashlib.sha256(assignment.rows.tobytes()).hexdigest()[:16],
-        "settings": MethodSettings.within(assignment.settings).model_dump(),
+        "settings": settings.model_dump(),
     }
     if before and before["fingerprint"] != record["fingerprint"]:
         _refuse(run, [f"other data (fingerprint {before['fingerprint']}, not {record['fingerprint']})"])

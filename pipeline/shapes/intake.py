@@ -18,7 +18,7 @@ from pipeline.shapes.faults import MissingPiece
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import Guard
 from pipeline.shapes.readers import suffix_of
-from pipeline.shapes.sampling import sample, unit_mm
+from pipeline.shapes.sampling import in_unit_frame, sample
 from pipeline.shapes.sources import Entry
 from pipeline.storage import Location
 
@@ -28,7 +28,6 @@ PART_ROWS, PART_BYTES, PART_SECONDS = 4096, 64 << 20, 20.0
 FILE_WEIGHT, SLOWNESS = 100_000, {".step": 100, ".stp": 100, ".3mf": 5, ".7z": 10, ".gz": 4, ".h5": 10}
 TASKS, LIGHTEST_TASK, HEAVIEST_TASK = 24, 16 << 20, 256 << 20
 LARGEST_SURFACE = 170_000_000  # Vertices or faces: a Parquet value holds 2 GB.
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _guards = threading.local()
 
 
@@ -42,9 +41,7 @@ def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     if settings.meshes or geometry.graph is not None:
         if max(len(geometry.vertices), len(geometry.faces)) > LARGEST_SURFACE:
             raise MissingPiece("its surface is too large to store: prepare with meshes=false")
-        unit = unit_mm(geometry, settings)
-        vertices = (geometry.vertices - drawn.centre / unit) * (unit / drawn.size)
-        vertices = np.clip(vertices, -_FLOAT32_MAX, _FLOAT32_MAX, out=vertices).astype("<f4")
+        vertices = in_unit_frame(geometry, drawn, settings).vertices
         facts |= {"vertices": vertices.tobytes(), "face_steps": store.pack_faces(geometry.faces)}
     return facts
 

@@ -8,7 +8,7 @@ STRAY = "it is a table of pairs among 3D shapes"
 
 
 def stray_tables(ids: list[str], hashes: list[str]) -> dict[str, str]:
-    """Tables that only read like graphs, as lists of matching vertices do, and a shape that they lie beside."""
+    """Tables that only read like graphs, as lists of matching vertices do, and a shape beside them."""
     graphs = [id for id, hash in zip(ids, hashes) if is_graph(hash)]
     shapes = [id for id, hash in zip(ids, hashes) if not is_graph(hash)]
     if not graphs or not shapes:

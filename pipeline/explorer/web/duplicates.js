@@ -3,7 +3,7 @@
 import { current, link } from "./address.js";
 import { ask, newestOnly } from "./api.js";
 import { byId, counted, element } from "./dom.js";
-import { dimensions, endless, millimetres, shortName, thumbnail } from "./tiles.js";
+import { endless, measures, millimetres, shortName, thumbnail } from "./tiles.js";
 import { Camera, Viewer } from "./viewer.js";
 
 const askNewest = newestOnly();
@@ -52,17 +52,14 @@ export async function showDuplicates() {
   const scale = pair.kind.includes("scaled") ? `, at ${+pair.scale.toPrecision(4)} times the size` : "";
   const gap = millimetres(Math.max(pair.deviation, 0.001));
   byId("pair-title").textContent = (pair.kind.includes("mirrored") ? "A mirror image" : "A copy") + scale;
-  byId("pair-note").textContent =
-    `Once aligned, the surfaces lie within ${gap} mm of each other. Drag either to turn both.`;
+  byId("pair-note").textContent = pair.scenes[0].extents
+    ? `Once aligned, the surfaces lie within ${gap} mm of each other. Drag either to turn both.`
+    : "The same graph, whatever the numbers of its nodes. Its drawing may differ.";
   pair.scenes.forEach((scene, side) => {
     sides[side].viewer.show(scene);
     sides[side].caption.replaceChildren(
       element("a", link({ view: "map", pair: null, shape: scene.row }), element("strong", {}, scene.id)),
-      element(
-        "p",
-        { className: "soft" },
-        `${dimensions(scene)} · ${counted(scene.elements, scene.faces ? "face" : "point")}`,
-      ),
+      element("p", { className: "soft" }, measures(scene).join(" · ")),
     );
   });
 }

@@ -3,7 +3,7 @@
 import { link, onlyView } from "./address.js";
 import { collection, newestOnly } from "./api.js";
 import { byId, counted, element, swatch } from "./dom.js";
-import { dimensions, tile } from "./tiles.js";
+import { measures, tile } from "./tiles.js";
 import { Viewer } from "./viewer.js";
 
 const viewer = new Viewer(byId("view"));
@@ -72,8 +72,7 @@ function describe(scene, path, ...facts) {
   viewer.show(scene);
   byId("title").textContent = scene.name;
   byId("path").textContent = path === scene.name ? "" : path;
-  const size = counted(scene.elements, scene.faces ? "face" : "point");
-  const chips = [...facts, dimensions(scene), size].filter((fact) => fact != null);
+  const chips = [...facts, ...measures(scene)].filter((fact) => fact != null);
   byId("facts").replaceChildren(...chips.map((fact) => element("li", { className: "clipped" }, fact)));
   showCritical();
 }

@@ -2,7 +2,7 @@
 
 import { current, link } from "./address.js";
 import { pictureUrl } from "./api.js";
-import { element } from "./dom.js";
+import { counted, element } from "./dom.js";
 
 const TAIL = 8;
 
@@ -56,4 +56,7 @@ export const millimetres = (value) =>
     maximumSignificantDigits: 9,
   });
 
-export const dimensions = (scene) => `${scene.extents.map(millimetres).join(" × ")} mm`;
+export const measures = ({ extents, elements, faces, links }) =>
+  extents
+    ? [`${extents.map(millimetres).join(" × ")} mm`, counted(elements, faces ? "face" : "point")]
+    : [counted(elements, "node"), counted(links, "edge")];

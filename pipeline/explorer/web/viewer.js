@@ -137,6 +137,7 @@ export class Viewer {
     } else {
       const size = Math.max(0.008, 1.7 / Math.sqrt(Math.max(vertices.numbers / 3, 1000)));
       paint(BALLS, STEEL, 1, vertices, { size: marks.numbers ? size / 2 : size });
+      if (edges.numbers) paint(FLAT, INK, 0.6, vertices, { indices: edges, mode: gl.LINES });
     }
     if (!marks.numbers) return;
     paint(BALLS, ORANGE, 1, marks, { size: 0.04, lift: 0.03 });

@@ -13,7 +13,16 @@ from pipeline.runtime.sweep.grid import Trial
 
 # Needs no labels, and is measured on the same views whatever a run was trained with.
 CRITERION, MATCHING_CRITERION = "view_agreement", "round_trips"
-SHOWN = (CRITERION, MATCHING_CRITERION, "match_error", "copy_top1", "effective_rank", "map", "group_ami")
+SHOWN = (
+    CRITERION,
+    MATCHING_CRITERION,
+    "match_error",
+    "copy_top1",
+    "effective_rank",
+    "map",
+    "svm_folds",
+    "group_ami",
+)
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,8 @@ def read_shapes(
     """Ascending rows, a few at a time."""
     sidecars = operator and Sidecars(dataset, operator)
     for part, points, normals in dataset.batches(rows):
-        yield part, Shapes(points, normals, sidecars.read(part) if sidecars else ())
+        graphs = list(dataset.surfaces(part)) if dataset.holds_graphs else []
+        yield part, Shapes(points, normals, sidecars.read(part) if sidecars else (), graphs)
 
 
 def solvable(dataset: Dataset, operator: Operator | None) -> Dataset:

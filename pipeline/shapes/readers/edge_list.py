@@ -54,7 +54,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_if_edges(data: bytes, settings: PrepareSettings) -> Geometry:
-    """A file that is a graph only if its header says so, or if it holds nothing but pairs of whole numbers."""
+    """A graph only if its header says so, or if it holds nothing but pairs of whole numbers."""
     head = plain(data)[: points.HEAD_BYTES]
     rows = _rows(head)
     if not _header(rows):

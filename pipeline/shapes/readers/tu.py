@@ -1,4 +1,4 @@
-"""A set of graphs in the TU format: NAME_A.txt lists the edges of all, and files beside it tell them apart."""
+"""A set of graphs in the TU format: NAME_A.txt lists the edges of all, and files beside it the rest."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -51,8 +51,8 @@ def read_set(edges: bytes, parts: dict[str, bytes]) -> Iterator[Member]:
     pairs = whole(_table(edges, "A", width=2)) - 1
     if pairs.min() < 0 or pairs.max() >= len(owners):
         raise UnreadableShape(
-            f"its nodes go from {pairs.min() + 1:,} to {pairs.max() + 1:,}, but _graph_indicator.txt has lines "
-            f"for 1 to {len(owners):,}"
+            f"its nodes go from {pairs.min() + 1:,} to {pairs.max() + 1:,}, but _graph_indicator.txt has "
+            f"lines for 1 to {len(owners):,}"
         )
     numbers, owners = np.unique(owners, return_inverse=True)
     if len(across := pairs[owners[pairs[:, 0]] != owners[pairs[:, 1]]] + 1):
