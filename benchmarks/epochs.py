@@ -1,0 +1,57 @@
+"""Whole epochs for `benchmarks.pointnet`: the workers' own loop, with the shortcuts of a long run."""
+
+import time
+
+import numpy as np
+import torch
+
+from pipeline.config import MethodSettings, Settings
+from pipeline.descriptors.model import Model
+from pipeline.runtime.assignment import Assignment
+from pipeline.runtime.prepare import prepare
+from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.store import MANIFEST
+from pipeline.storage import Location
+from pipeline.training.acceleration import Acceleration
+from pipeline.training.loop import Trainer
+from pipeline.training.plan import Plan
+from pipeline.training.recipes import RECIPES
+from pipeline.training.resident import load_shapes
+from pipeline.training.team import Team
+
+WARMING, WATCHED = 3, 5  # epochs
+
+
+def training_shapes(folder, scratch, count):
+    if not (folder / MANIFEST).exists():
+        prepare(folder, folder := scratch / "dataset", Settings(meshes=False))
+    dataset = Dataset.open(folder)
+    rows = Assignment.of(Location.of(scratch), dataset, Settings()).rows
+    return dataset.subset(np.sort(np.random.default_rng(0).permutation(rows)[:count]))
+
+
+def job_of(dataset, device, cluster, **changes):
+    settings = MethodSettings(pose="aligned", **changes)
+    model, plan = Model(settings, dataset.settings).to(device), Plan.of(settings, len(dataset))
+    shapes = load_shapes(model, dataset, np.arange(len(dataset)), plan.points)
+    recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
+    return Trainer(recipe, Team(device), cluster, acceleration=Acceleration.of(recipe, device, "always"))
+
+
+def busy_milliseconds(job_with):
+    """An epoch's, and its kernels'. The profiler slows the host, so the two come from different epochs."""
+    job, ends = job_with(epochs=WARMING + 2 * WATCHED), []
+    profiler = torch.profiler.profile()
+
+    def watch(state, steps_done):
+        if state.pending is None:
+            ends.append(time.perf_counter())
+            if state.epoch == WARMING + WATCHED:
+                profiler.start()
+
+    job.watch = watch
+    job.train()
+    profiler.stop()
+    kernels = (event for event in profiler.events() if event.device_type == torch.profiler.DeviceType.CUDA)
+    busy = sum(event.time_range.elapsed_us() for event in kernels) / 1e6
+    return 1000 * (ends[WARMING + WATCHED - 1] - ends[WARMING - 1]) / WATCHED, 1000 * busy / WATCHED
