@@ -26,5 +26,8 @@ class Bag(nn.Module):
     def directions(self, local: Tensor) -> Tensor:
         return F.normalize(local - self.centre, dim=-1)
 
+    def votes(self, local: Tensor) -> Tensor:
+        return (self.directions(local) @ self.words.T / SOFTNESS).softmax(-1)
+
     def forward(self, local: Tensor, batch: Batch) -> Tensor:
-        return batch.mean((self.directions(local) @ self.words.T / SOFTNESS).softmax(-1)).sqrt()
+        return batch.mean(self.votes(local)).sqrt()

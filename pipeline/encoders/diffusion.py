@@ -20,7 +20,6 @@ DIFFUSED = 32
 SIGNATURES = 16
 SHORTEST_TIME, LONGEST_TIME = 0.004, 0.5  # On a surface of unit area.
 RIDGE = 0.1
-WAVES = 0
 
 
 class Basis:
@@ -35,7 +34,7 @@ class Basis:
             self.analysis = torch.linalg.inv_ex(vectors.mT @ vectors + ridge)[0] @ vectors.mT
 
     def diffused(self, features: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
-        """(shapes, points, channels) after each channel's time, and the gradients, (shapes, points, 2, channels)."""
+        """Each channel after its own time; and the gradients, (shapes, points, 2, channels)."""
         values = self.values[..., None]
         coefficients = self.analysis @ features * _decay(values * times)
         # In units of the distance that the heat has spread, which makes them as large as the features.
@@ -44,7 +43,7 @@ class Basis:
 
 
 class DiffusionBlock(nn.Module):
-    """With `oriented`, it tells a shape from its mirror image, and needs tangents that turn about outward normals."""
+    """`oriented` tells a shape from its mirror image, given tangents that turn about outward normals."""
 
     def __init__(self, width: int, diffused: int, oriented: bool = False) -> None:
         super().__init__()
@@ -66,17 +65,11 @@ class DiffusionBlock(nn.Module):
         return features + self.out(self.mixing(torch.cat([features, diffused, (8 * products).tanh()], 2)))
 
 
-def heat_signatures(spectra: Spectra, count: int = SIGNATURES) -> Tensor:
+def heat_signatures(spectra: Spectra) -> Tensor:
     """(shapes, points, times): the logarithm of the heat that stays at a point."""
-    times = torch.logspace(math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME), count).to(spectra.values)
+    times = torch.logspace(math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME), SIGNATURES).to(spectra.values)
     with torch.autocast(times.device.type, enabled=False):
         return (spectra.vectors.square() @ _decay(spectra.values[..., None] * times) + 1e-3).log()
-
-
-def wave_signatures(spectra: Spectra, count: int = SIGNATURES) -> Tensor:
-    energies = torch.linspace(math.log(3), math.log(450), count).to(spectra.values)
-    bands = _decay((((spectra.values[..., None] + 1e-3).log() - energies) / 0.35).square() / 2)
-    return (spectra.vectors.square() @ bands + 1e-2).sqrt()
 
 
 def _decay(exponents: Tensor) -> Tensor:
@@ -89,15 +82,13 @@ class Diffusion(Encoder):
     reads = Spectra
     usual_pooling = "mean"
 
-    def __init__(self, settings: MethodSettings, channels: int = 0) -> None:
+    def __init__(self, settings: MethodSettings, channels: int = SIGNATURES) -> None:
         super().__init__(settings)
-        self.first = MLP(SIGNATURES + WAVES + channels, WIDTH)
+        self.first = MLP(channels, WIDTH)
         self.blocks = nn.ModuleList(DiffusionBlock(WIDTH, DIFFUSED) for _ in range(BLOCKS))
         self.widening = MLP(WIDTH, LOCAL_WIDTH)
 
     def inputs(self, batch: Spectra) -> Tensor:
-        if WAVES:
-            return torch.cat([heat_signatures(batch), wave_signatures(batch, WAVES)], 2)
         return heat_signatures(batch)
 
     def local(self, batch: Spectra) -> Tensor:
@@ -107,11 +98,8 @@ class Diffusion(Encoder):
         return self.widening(features)
 
 
-HKS = 1.0
-
-
 class CloudDiffusion(Diffusion):
-    """Also reads where each point lies, as a soup's pieces say little by their own geometry."""
+    """Reads where each point lies instead. A soup's signatures would only tell which shape a crop is from."""
 
     reads = CloudSpectra
     usual_pooling = "max"
@@ -120,4 +108,4 @@ class CloudDiffusion(Diffusion):
         super().__init__(settings, CHANNELS[settings.pose])
 
     def inputs(self, batch: CloudSpectra) -> Tensor:  # type: ignore[override]
-        return torch.cat([HKS * super().inputs(batch), batch.channels()], 2)
+        return batch.channels()

@@ -25,7 +25,7 @@ class Neighbourhoods(Protocol):
 
 
 def terms(coordinates: Tensor) -> Tensor:
-    """(..., dimensions, pairs) -> (..., 2 x dimensions + 1, pairs), in which a Gaussian's exponent is linear."""
+    """(..., dimensions, pairs) -> (..., 2 x dimensions + 1, pairs). The exponents are linear in these."""
     return torch.cat([coordinates.square(), coordinates, torch.ones_like(coordinates[..., :1, :])], -2)
 
 

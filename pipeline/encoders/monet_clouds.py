@@ -1,4 +1,6 @@
-"""MoNet on clouds: points are summed into patches about a few nodes, and the nodes convolve with each other."""
+"""MoNet on clouds: points are summed into patches about a few nodes, which then convolve with each other."""
+
+import math
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +17,6 @@ PATCH_SHARE = 1 / 12  # Of a cloud's points, so that a patch is as wide however 
 PATCH_RADIUS = 0.2
 PATCH_KERNELS, PATCH_WIDTH = 16, 64
 KERNELS, BLOCKS = 8, 2
-NORMALS = 0
 
 
 class CloudMoNet(Encoder):
@@ -25,7 +26,7 @@ class CloudMoNet(Encoder):
 
     def __init__(self, settings: MethodSettings) -> None:
         super().__init__(settings)
-        channels = CHANNELS[settings.pose] + 3 * NORMALS
+        channels = CHANNELS[settings.pose] + 3 * (settings.pose == "aligned")
         self.patch = MoNetLayer(channels + 1, PATCH_WIDTH, 0.5 * torch.randn(PATCH_KERNELS, 3), 0.4)
         self.patch_norm = nn.BatchNorm1d(PATCH_WIDTH)
         self.place = MLP(channels, 64)
@@ -37,9 +38,11 @@ class CloudMoNet(Encoder):
 
     def local(self, batch: Clouds) -> Tensor:
         channels, (nodes, distances) = batch.channels(), farthest_points(batch.points, NODES)
-        if NORMALS:
+        if batch.pose == "aligned":  # In a frame, the channels have the normals already.
             channels = torch.cat([channels, batch.normals.square()], 2)
-        nearest = distances.topk(round(PATCH_SHARE * channels.shape[1]), largest=False, sorted=False).indices
+        nearest = distances.topk(
+            math.ceil(PATCH_SHARE * channels.shape[1]), largest=False, sorted=False
+        ).indices
         own, around = take(channels, nodes), take(channels, nearest).flatten(0, 1)
         around[..., :3] = (around[..., :3] - own.flatten(0, 1)[:, None, :3]) / PATCH_RADIUS
         within = AllPairs(around[:, None, :, :3].permute(0, 3, 1, 2))

@@ -15,8 +15,7 @@ from pipeline.encoders.crops import crop_in_space
 from pipeline.shapes.operators import Shapes
 
 CROP_PAIRS = 6
-VALUE_NOISE = 0.1
-VECTOR_NOISE = 0.0
+VALUE_NOISE = 0.1  # For each unit of `stretch`.
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,6 @@ class Spectra(Batch):
         """Stretching a surface moves each of its eigenvalues."""
         values = self.values * (VALUE_NOISE * stretch * torch.randn_like(self.values)).exp()
         vectors, gradients = take(self.vectors, chosen), take(self.gradients, chosen)
-        if VECTOR_NOISE:
-            field = vectors[..., 1:9] @ torch.randn_like(vectors[:, :8, :1]) / 8**0.5
-            vectors = vectors * (1 + VECTOR_NOISE * stretch * field)
         return replace(self, values=values, vectors=vectors, gradients=gradients)
 
 

@@ -58,7 +58,7 @@ class Plan:
         batch = settings.batch or min(BATCH, max(shapes, 8))
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
         epochs = settings.epochs or max(round(_step_budget(shapes) / steps), FEWEST_EPOCHS)
-        crop = settings.crop or (0.3 if settings.pose == "aligned" else 0.5)
+        crop = settings.crop or _usual_crop(settings)
         points = settings.points or VIEW_POINTS[settings.encoder, settings.domain or "cloud"]
         return cls(shapes, epochs, steps, batch, points, crop, _sizes(settings, shapes))
 
@@ -82,12 +82,20 @@ def _step_budget(shapes: int) -> float:
     return min(10 * shapes, max(500, 29 * math.sqrt(shapes)))
 
 
+def _usual_crop(settings: MethodSettings) -> float:
+    if settings.domain == "surface":  # Each point's input depends on the whole shape: a crop hides nothing.
+        return 1
+    return 0.3 if settings.pose == "aligned" else 0.5
+
+
 def _sizes(settings: MethodSettings, shapes: int) -> tuple[int, ...]:
     if settings.clusterer == "pic":  # It finds its own number: this is only a limit.
         return (settings.clusters or max(2, min(shapes // 4, 4096)),)
-    usual = max(2, round(math.sqrt(shapes) / 2), min(8, shapes // 6))
+    # Poses of one object are a small, tight family, and coarse clusters would teach the network to mix them.
+    tight = settings.domain == "surface" and settings.recipe == "prototypes"
+    usual = max(2, round(math.sqrt(shapes) / (1 if tight else 2)), min(8, shapes // 6))
     if settings.recipe == "deepcluster":
         return (settings.clusters or max(2, min(3 * usual, shapes // 4)),)
     k = settings.clusters or usual
     coarse, fine = max(k // 3, min(k, 8)), max(k, min(3 * k, shapes // 2))
-    return tuple(dict.fromkeys((k, coarse, fine)))
+    return tuple(dict.fromkeys((k, fine) if tight else (k, coarse, fine)))

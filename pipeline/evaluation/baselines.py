@@ -1,0 +1,82 @@
+"""Descriptors that need no training, scored as a model is."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.spatial.distance import pdist
+
+from pipeline.clustering.whitening import unit_rows
+from pipeline.config import MethodSettings
+from pipeline.descriptors.codebook import bag_of, cluster_here
+from pipeline.encoders.diffusion import heat_signatures
+from pipeline.encoders.spectra import Spectra
+from pipeline.errors import UserError
+from pipeline.evaluation.scores import Protocol, Scores, retrieval_and_grouping
+from pipeline.shapes.building import Progress
+from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.domains import mostly
+from pipeline.shapes.operators import CLOUD_SPECTRUM, SPECTRUM, Operator
+from pipeline.shapes.operators.sidecars import Sidecars, in_turn, read_shapes
+
+D2_POINTS, D2_BINS, D2_REACH = 512, 64, 3.0
+EIGENVALUES = 30
+
+
+def baseline_scores(dataset: Dataset, table: pa.Table, own: Operator | None, progress: Progress) -> Scores:
+    """Retrieval and grouping among the shapes that a model is scored on. `own` is that model's operator."""
+    protocol = Protocol.of(dataset, table)
+    rows, labels = protocol.rows[protocol.queries], protocol.labels[protocol.queries]
+    if len(rows) == 0 or dataset.holds_graphs:
+        return {}
+    found = {
+        "d2": (np.array([d2(cloud) for _, clouds, _ in dataset.batches(rows) for cloud in clouds]), labels)
+    }
+    spectrum = (
+        own if own in (SPECTRUM, CLOUD_SPECTRUM) else SPECTRUM if mostly(dataset, rows, "mesh") else None
+    )
+    if spectrum and (solved := _solved(Sidecars(dataset, spectrum), rows, progress)).any():
+        values, signatures = [], []
+        for _, shapes in read_shapes(dataset, spectrum, rows[solved]):
+            spectra = Spectra.of(shapes, MethodSettings())
+            values.append(spectra.values.numpy())
+            signatures.append(heat_signatures(spectra))
+        found["shape_dna"] = shape_dna(np.concatenate(values)), labels[solved]
+        found["hks_bag"] = bag_of_signatures(signatures), labels[solved]
+    scores: Scores = {}
+    for title, (features, classes) in found.items():
+        for name, value in retrieval_and_grouping(_by_distance(features), classes).items():
+            scores.setdefault(name, {})[title] = value
+    return scores
+
+
+def _solved(sidecars: Sidecars, rows: np.ndarray, progress: Progress) -> np.ndarray:
+    with suppress(UserError):  # Where nothing can be stored, reading solves.
+        sidecars = sidecars.complete(in_turn, progress, rows)
+    return ~np.isin(sidecars.dataset.catalogue["id"].take(rows).to_numpy(), list(sidecars.failures()))
+
+
+def d2(cloud: np.ndarray) -> np.ndarray:
+    """Osada et al. 2002: the histogram of distances between points, in mean distances."""
+    distances = pdist(cloud[:D2_POINTS])
+    bins = np.minimum(distances * (D2_BINS / D2_REACH / distances.mean()), D2_BINS - 1).astype(int)
+    return np.sqrt(np.bincount(bins, minlength=D2_BINS) / len(bins))
+
+
+def shape_dna(values: np.ndarray) -> np.ndarray:
+    """Reuter et al. 2006. Eigenvalues grow in step with their number, which is divided out."""
+    return values[:, 1 : EIGENVALUES + 1] / np.arange(1, EIGENVALUES + 1)
+
+
+def bag_of_signatures(parts: list[torch.Tensor]) -> np.ndarray:
+    """Bronstein et al. 2011, from (shapes, points, times) heat kernel signatures."""
+    bag = bag_of(((part, len(part)) for part in parts), cluster_here)
+    return torch.cat([bag.votes(part).mean(1).sqrt() for part in parts]).numpy()
+
+
+def _by_distance(features: np.ndarray) -> np.ndarray:
+    """On a small cap of a sphere, where dot products rank as Euclidean distances do."""
+    centred = features - features.mean(0)
+    height = 3 * np.linalg.norm(centred, axis=1).max() + 1e-12
+    return unit_rows(np.pad(centred, ((0, 0), (0, 1)), constant_values=height)).astype(np.float32)
