@@ -189,5 +189,5 @@ def _coded(table: np.ndarray, label_width: int, attribute_width: int) -> np.ndar
     attributes = np.zeros((len(table), attribute_width))
     for start in range(1, table.shape[1], attribute_width):
         some = np.arcsinh(table[:, start : start + attribute_width])
-        attributes[:, : some.shape[1]] += some * np.cos(start * rates[0])
+        attributes[:, : some.shape[1]] += some / 4  # A value of 30 then weighs as much as a label.
     return np.hstack([pattern, attributes])

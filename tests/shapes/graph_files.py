@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pipeline.shapes.graphs import graph_shape
+
 
 def ring(nodes):
     return [(node, (node + 1) % nodes) for node in range(nodes)]
@@ -14,6 +16,16 @@ def star(nodes):
 def tree(nodes, seed):
     random = np.random.default_rng(seed)
     return [(int(random.integers(node)), node) for node in range(1, nodes)]
+
+
+def renumbered(pairs):
+    return np.random.default_rng(0).permutation(np.max(pairs) + 1)[np.array(pairs)][::-1]
+
+
+def shape_of(pairs, labels=0, weights=None):
+    edge_table = np.zeros((len(pairs), 1))
+    edge_table = edge_table if weights is None else np.column_stack([edge_table, weights])
+    return graph_shape(np.array(pairs), np.zeros((np.max(pairs) + 1, 1)) + np.c_[labels], edge_table)
 
 
 def lines(rows, separator=" "):
