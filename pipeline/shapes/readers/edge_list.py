@@ -19,6 +19,7 @@ TABLES = (".txt", ".csv", ".tsv")  # These may hold anything.
 HEAD_ROWS = 20
 _COMMENT = re.compile(rb"^[ \t]*(?:%|//|sep=).*|(?:^|[ \t])#.*", re.M)
 _NETWORKX = re.compile(rb"\{(?:.*'weight': (?:np\.\w+\()?([^,)}]+))?.*\}")
+_SPACED_HEADER = re.compile(rb"^\W*(source|src|from)\w*[ \t]+(target|dst|to)(node|_?id|\b)", re.I | re.M)
 _WHOLE = re.compile(r"\d+(\.0*)?|\d\.\d+e\+\d\d")
 _TITLES = (
     r"(source|src|from|start)(node)?(id)?|(node|id|vertex)[1a]|u",
@@ -67,6 +68,8 @@ def read_if_edges(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_points_or_edges(data: bytes, settings: PrepareSettings) -> Geometry:
+    if _SPACED_HEADER.search(data[:1024]):  # Above three columns, it would pass for a cloud's title.
+        return read(data, settings)
     try:
         return points.read_if_points(data, settings)
     except NotAShape as no_points:
@@ -78,7 +81,7 @@ def read_points_or_edges(data: bytes, settings: PrepareSettings) -> Geometry:
 
 def _rows(text: bytes) -> Rows:
     # Names are only told apart, so any encoding will do.
-    text = _NETWORKX.sub(rb"\1", _COMMENT.sub(b"", text)).decode("latin-1").encode()
+    text = _NETWORKX.sub(rb"\1", _COMMENT.sub(b"", text)).decode(errors="backslashreplace").encode()
     try:
         rows = rows_of(text)
     except UserError as error:
@@ -103,6 +106,8 @@ def _first_numbered(rows: Rows) -> int | None:
     if True not in numbered[:HEAD_ROWS]:
         return None
     first = numbered.index(True)
+    if any(len(row) == len(rows[first]) and any(map(_WHOLE.fullmatch, row[:2])) for row in rows[:first]):
+        return None  # That is an edge between a name and a number, and no title.
     return first if np.mean(numbered[first:]) >= 0.75 and sum(numbered) > first // 2 else None
 
 

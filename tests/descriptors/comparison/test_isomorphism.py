@@ -6,7 +6,7 @@ from tests.shapes.graph_files import renumbered, ring, shape_of, star, tree
 
 
 @pytest.mark.parametrize(
-    "pairs", [ring(40), star(3000), tree(500, 0), ring(3) + [(3, 4), (4, 5), (5, 6), (6, 3)]]
+    "pairs", [ring(40), star(3000), tree(500, 0), [*ring(3), (3, 4), (4, 5), (5, 6), (6, 3)]]
 )
 def test_a_renumbered_graph_is_the_same(pairs):
     graph, copy = shape_of(pairs).graph, shape_of(renumbered(pairs)).graph
@@ -16,7 +16,7 @@ def test_a_renumbered_graph_is_the_same(pairs):
 
 
 def test_graphs_that_colours_cannot_tell_apart_are_still_different():
-    hexagon, triangles = shape_of(ring(6)).graph, shape_of(ring(3) + [(3, 4), (4, 5), (5, 3)]).graph
+    hexagon, triangles = shape_of(ring(6)).graph, shape_of([*ring(3), (3, 4), (4, 5), (5, 3)]).graph
 
     assert Colouring(hexagon).signature == Colouring(triangles).signature
     assert not is_same(hexagon, triangles)

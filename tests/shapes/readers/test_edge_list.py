@@ -29,6 +29,7 @@ KITE = [[0, 1], [0, 2], [1, 2], [2, 3]]
         ("pandas.csv", b",from,to\n0,0,1\n1,0,2\n2,1,2\n3,2,3\n"),
         ("gephi.csv", b'Source,Target,Type\n"Lee, A",B\xe9a,U\n"Lee, A",C d,U\nB\xe9a,C d,U\nC d,E,U\n'),
         ("names.edges", b"% people\nann bob\nann  cy\n bob\tcy\ncy dee # met once\n"),
+        ("mixed.edges", b"hub 1\nhub 2\n1 2\n2 3\n"),
         ("header.edgelist", b"a,b\n0,1\n0,2\n1,2\n2,3\n"),
     ],
 )
@@ -43,6 +44,7 @@ def test_an_edge_list_reads_the_same_however_it_was_saved(name, text):
     [
         ("a.edges", b"2 1 2\n0 1 0.5\n"),
         ("a.edges", b"1 2 {'weight': 2, 'colour': 'red'}\n0 1 {'weight': 0.5}\n"),
+        ("a.txt", b"source target weight\n" + b"0 1 0.5\n1 2 2\n" * 3),
         ("a.csv", b"weight;source;target\n0,5;0;1\n2;1;2\n"),
     ],
 )
