@@ -20,7 +20,8 @@ COPY conf conf
 USER 1000
 
 FROM base AS gpu
-# The wheels bring CUDA with them; the node supplies only the driver.
+# The wheels bring CUDA with them; the node supplies only the driver. Triton builds its launchers with gcc.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 RUN pip install torch
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline

@@ -14,7 +14,7 @@ from pipeline.cli.common import (
     SourceArgument,
     out,
 )
-from pipeline.cli.data import run_prepare
+from pipeline.cli.data import progress_bar, run_prepare
 
 app = typer.Typer()
 
@@ -51,14 +51,14 @@ def run(
     source: SourceArgument, run: RunArgument, overrides: Overrides = None, config: ConfigOption = None
 ) -> None:
     """The main job: files in; descriptors, groups and a report out."""
-    from pipeline.cli.watching import print_outcome, watching
+    from pipeline.cli.watching import print_outcome, solving, watching
     from pipeline.config import Settings
 
     settings = Settings.load(config, overrides or ())
     from pipeline.runtime.train import run_all
 
-    with watching() as watch:
-        outcome = run_all(source, run, settings, run_prepare, watch)
+    with watching() as watch, solving() as solved:
+        outcome = run_all(source, run, settings, run_prepare, watch, solved)
     print_outcome(outcome)
 
 
@@ -67,14 +67,14 @@ def train(
     dataset: DatasetArgument, run: RunArgument, overrides: Overrides = None, config: ConfigOption = None
 ) -> None:
     """Train on a prepared data set; then describe, group, score and report. The same command resumes."""
-    from pipeline.cli.watching import print_outcome, watching
+    from pipeline.cli.watching import print_outcome, solving, watching
     from pipeline.config import Settings
 
     settings = Settings.load(config, overrides or ())
     from pipeline.runtime.train import train
 
-    with watching() as watch:
-        outcome = train(dataset, run, settings, watch)
+    with watching() as watch, solving() as solved:
+        outcome = train(dataset, run, settings, watch, solved)
     print_outcome(outcome)
 
 
@@ -85,12 +85,13 @@ def evaluate(
     overrides: Overrides = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a model's scores beside the untrained encoder's. Takes the settings labels= and split=."""
+    """Show a model's scores beside the untrained encoder's and the baselines'. Takes labels= and split=."""
     from pipeline.cli.watching import print_scores
     from pipeline.descriptors.run import Run
     from pipeline.evaluation.rescoring import scores_of
 
-    scores = scores_of(Run.open(run), *_optional_place(dataset, overrides))
+    with progress_bar("Scoring") as show:
+        scores = scores_of(Run.open(run), *_optional_place(dataset, overrides), show)
     if as_json:
         print(json.dumps(scores))
     else:

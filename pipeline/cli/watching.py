@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import shlex
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
 from pipeline.cli.common import err, out
+from pipeline.cli.data import progress_bar
 from pipeline.descriptors.run import REPORT
-from pipeline.descriptors.score_names import SCORE_NAMES, format_score
+from pipeline.descriptors.score_names import CURVE, SCORE_NAMES, SCORED, format_score
 from pipeline.training.diagnosis import collapse
 from pipeline.training.plan import Plan
 
 if TYPE_CHECKING:
     from pipeline.runtime import progress
+    from pipeline.runtime.assignment import Assignment
     from pipeline.runtime.train import Outcome, Watch
 
 PHASES = {
@@ -30,6 +32,7 @@ PHASES = {
     "evaluate": "Scoring",
     "finish": "Writing the report",
 }
+SHOWN_ERRORS = (1, 2.5, 5, 10)  # Of the cumulative curve, in hundredths.
 SECONDS_BETWEEN_LINES = 15
 
 
@@ -42,9 +45,10 @@ class _Display:
         self._task = self.bar.add_task("", total=None, detail="")
         self._phase, self._since, self._printed, self._collapsed = "", (0.0, 0), 0.0, False
 
-    def show(self, now: progress.Progress, plan: Plan) -> None:
+    def show(self, now: progress.Progress, assignment: Assignment) -> None:
+        plan = assignment.plan
         if not self._phase:
-            out.print(f"Training on {plan.shapes:,} shapes: {plan.sizes[0]} clusters, {plan.epochs} epochs.")
+            out.print(_opening(assignment))
             self.bar.start()
         changed, self._phase = now.phase != self._phase, now.phase
         if changed or not 0 < self._since[1] <= now.done:
@@ -72,6 +76,31 @@ class _Display:
             yield f"{timedelta(seconds=round(left))} left"
 
 
+def _opening(assignment: Assignment) -> str:
+    plan, method = assignment.plan, assignment.method
+    encoder = f" with {method.encoder} (domain={method.domain})" * (method.encoder != "pointnet")
+    clusters = f"{'at most ' * (method.clusterer == 'pic')}{plan.sizes[0]} clusters"
+    return f"Training on {plan.shapes:,} shapes{encoder}: {clusters}, {plan.epochs} epochs."
+
+
+@contextmanager
+def solving() -> Iterator[Callable[[str, int, int], None]]:
+    """Shows the progress of the operators: a bar on a terminal while it lasts, and elsewhere one line."""
+    bar_up, show = ExitStack(), None
+
+    def tell(phase: str, done: int, total: int) -> None:
+        nonlocal show
+        if done == 0 and not err.is_terminal:
+            err.print(f"{phase} of {total:,} shapes.")
+        show = show or bar_up.enter_context(progress_bar(phase))
+        show(phase, done, total)
+        if done >= total:
+            bar_up.close()
+
+    with bar_up:
+        yield tell
+
+
 @contextmanager
 def watching() -> Iterator[Watch]:
     display = _Display()
@@ -82,13 +111,20 @@ def watching() -> Iterator[Watch]:
             display.bar.stop()
 
 
-def print_scores(scores: dict[str, dict[str, float]]) -> None:
+def print_scores(scores: dict[str, dict[str, Any]]) -> None:
     table = Table("", box=None, pad_edge=False)
-    for title in ("Trained", "Untrained"):
-        table.add_column(title, justify="right")
+    columns = [key for key in SCORED if any(key in scores.get(name, ()) for name in SCORE_NAMES)]
+    for key in columns:
+        table.add_column(SCORED[key], justify="right")
     for name, title in SCORE_NAMES.items():
         if name in scores:
-            table.add_row(title, *(format_score(name, scores[name][key]) for key in ("trained", "untrained")))
+            cells = {key: format_score(name, value) for key, value in scores[name].items()}
+            table.add_row(title, *(cells.get(key, "") for key in columns))
+    if curve := scores.get(CURVE):
+        for error in SHOWN_ERRORS:
+            shares = (curve[key][curve["error"].index(error / 100)] for key in columns)
+            table.add_row(f"Within {error:g} of the truth, %", *(f"{100 * share:.1f}" for share in shares))
+        table.add_row("Pairs", *(str(scores["match_pairs"][key]) for key in columns))
     out.print(table)
 
 

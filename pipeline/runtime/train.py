@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pipeline.config import PrepareSettings, Settings
@@ -25,13 +26,12 @@ from pipeline.runtime.store import Store
 from pipeline.shapes.building import Place, Progress, require_unchanged
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import PARTIAL_SUFFIX, Location
-from pipeline.training.plan import Plan
 
 if TYPE_CHECKING:
     from pipeline.runtime.tracking import Experiment, Tracker
 
 SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_LOGS = 0.5, 3.0
-Watch = Callable[[progress.Progress, Plan], None]
+Watch = Callable[[progress.Progress, Assignment], None]
 Prepare = Callable[[Place, Place, PrepareSettings], object]
 
 
@@ -97,7 +97,10 @@ def _train(
         def fit_and_stop_ray(assignment: Assignment) -> None:
             from pipeline.runtime.fitting import fit
 
-            fit(assignment)
+            # A core is idle while the workers start, and the report's map will need this.
+            with ThreadPoolExecutor() as aside:
+                aside.submit(import_module, "sklearn.manifold")
+                fit(assignment)
             ray_up.close()
 
         assignment = assignment if before else assign(False)
@@ -197,7 +200,7 @@ def _following(assignment: Assignment, tracker: Tracker, watch: Watch | None) ->
         thread.start()
         return thread
 
-    watcher = watch and follow(lambda now: watch(now, assignment.plan), SECONDS_BETWEEN_LOOKS)
+    watcher = watch and follow(lambda now: watch(now, assignment), SECONDS_BETWEEN_LOOKS)
     follow(lambda now: tracker.catch_up(now.epochs), SECONDS_BETWEEN_LOGS)
     try:
         yield

@@ -17,7 +17,7 @@ from pipeline.training.step import Recorder, Step, cuda_graph
 # Shapes trained on, times points in a view. A shorter run is over in the time that compiling takes.
 LONG_RUN = 200_000_000
 # With fewer, pseudo-labels that are one epoch old would be old for a large part of the run.
-FEWEST_EPOCHS_TO_LAG = 30
+FEWEST_EPOCHS_TO_LAG = 60
 
 
 @dataclass

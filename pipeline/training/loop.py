@@ -23,6 +23,8 @@ from pipeline.training.step import Step
 from pipeline.training.team import Team
 
 STEPS_BETWEEN_LOOKS = 25
+# Early on, features move so fast that the last epoch's centroids no longer fit them.
+UNLAGGED_SHARE = 0.2
 DESCRIBING, TRAINING = range(2)
 
 
@@ -66,7 +68,7 @@ class Trainer:
         request = Request(
             features, recipe.plan.sizes, seed, recipe.whiten, previous, clusterer=recipe.clusterer
         )
-        if not self.acceleration.overlap:
+        if not self.acceleration.overlap or state.epoch < recipe.plan.epochs * UNLAGGED_SHARE:
             state.ahead = None
             return self.cluster(request)
         # The features are copied, because training goes on writing to its bank.

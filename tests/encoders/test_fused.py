@@ -3,9 +3,11 @@
 import copy
 import os
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from importlib.util import find_spec
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 import torch
 
@@ -29,6 +31,8 @@ def _set_up_interpreter():
 
 @pytest.fixture(scope="module")
 def interpreted():
+    if version("triton").startswith("3.6.") and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        pytest.skip("Triton 3.6's interpreter needs NumPy 2.3 or older")
     with ProcessPoolExecutor(1, get_context("spawn"), _set_up_interpreter) as pool:
         yield lambda work, *arguments: pool.submit(work, *arguments).result()
 

@@ -50,7 +50,7 @@ def test_overlapped_clustering_runs_during_training_and_lags_by_one_epoch(parts_
     found, adopted, trained = [], [], [threading.Event() for _ in range(4)]
 
     def cluster(request):
-        assert request.seed == 0 or trained[request.seed].wait(60)
+        assert request.seed < 2 or trained[request.seed].wait(60)
         found.append(pseudo_labels(request))
         return found[-1]
 
@@ -63,7 +63,7 @@ def test_overlapped_clustering_runs_during_training_and_lags_by_one_epoch(parts_
     job.watch = watch
     job.train()
 
-    assert [id(pseudo) for pseudo in adopted] == [id(found[epoch]) for epoch in (0, 0, 1, 2)]
+    assert [id(pseudo) for pseudo in adopted] == [id(found[epoch]) for epoch in (0, 1, 1, 2)]
 
 
 def test_an_overlapped_run_resumes_exactly(parts_dataset, tmp_path):
