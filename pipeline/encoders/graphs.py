@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from pipeline.config import MethodSettings
 from pipeline.encoders.batch import Batch
-from pipeline.encoders.critical_points import maxima_and_holders
+from pipeline.encoders.critical_points import maxima, maxima_and_holders
 from pipeline.encoders.edges import Edges
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.layers import MLP
@@ -27,7 +27,6 @@ SIZE, DEGREE = 0, 1
 NODE_LABEL, NODE_ATTRIBUTES, EDGE_LABEL, EDGE_ATTRIBUTES = 24, 32, 4, 2
 CHANNELS = 2 + NODE_LABEL + NODE_ATTRIBUTES + EDGE_LABEL + EDGE_ATTRIBUTES
 BLOCKS = 3
-HIDDEN_SHARE = 0.1  # Of a view's nodes, whose labels and attributes are blanked
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Graphs(Batch):
         return cls(*map(torch.cat, zip(*((p.counts, p.features, p.degrees, p.steps) for p in parts))))
 
     def __getitem__(self, shapes: Tensor | slice) -> Self:
-        node_ends, edge_ends = self._ends
+        node_ends, edge_ends = self.ends
         nodes = _ranges(node_ends[:-1][shapes], node_ends[1:][shapes])
         steps = self.steps[_ranges(edge_ends[:-1][shapes], edge_ends[1:][shapes])]
         return type(self)(self.counts[shapes], self.features[nodes], self.degrees[nodes], steps)
@@ -69,18 +68,18 @@ class Graphs(Batch):
         """Of a larger graph, the nodes nearest to its busiest."""
         if count is None or self.point_count <= count:
             return self
-        busiest = self._ordered(-self.degrees)[self._ends[0][:-1]]
+        busiest = self._ordered(-self.degrees)[self.ends[0][:-1]]
         return self._around(busiest, self.counts.clamp(max=count), torch.zeros_like(self.degrees))
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
         """The nodes nearest to a random one, some with their labels hidden, in a graph of another size."""
-        place, share, scale = torch.rand(3, len(self), device=self.counts.device)
-        centres = self._ends[0][:-1] + (place * self.counts).long().minimum(self.counts - 1)
+        place, share, scale, hidden = torch.rand(4, len(self), device=self.counts.device)
+        centres = self.ends[0][:-1] + (place * self.counts).long().minimum(self.counts - 1)
         counts = ((crop + (1 - crop) * share) * self.counts.clamp(max=points)).ceil().long()
         view = self._around(centres, counts, torch.rand_like(self.features[:, 0]))
-        if stretch:
-            view.features[:, SIZE] += (stretch * (2 * scale - 1)).log1p()[view.owners]
-            view.features[:, DEGREE + 1 :] *= torch.rand_like(view.features[:, :1]) >= HIDDEN_SHARE
+        # An exact size, or a rare label, would give away which graph a view is from.
+        view.features[:, SIZE] += (2 * stretch * (2 * scale - 1))[view.owners]
+        view.features[:, DEGREE + 1 :] *= torch.rand_like(view.features[:, :1]) >= hidden[view.owners, None]
         return view
 
     def mean(self, of_points: Tensor) -> Tensor:
@@ -97,7 +96,7 @@ class Graphs(Batch):
         return targets, targets + self.steps
 
     @cached_property
-    def _ends(self) -> tuple[Tensor, Tensor]:
+    def ends(self) -> tuple[Tensor, Tensor]:
         """Where each graph's nodes, and its edges, begin and end."""
         nodes = F.pad(self.counts.cumsum(0), (1, 0))
         return nodes, F.pad(self.degrees.cumsum(0), (1, 0))[nodes]
@@ -115,7 +114,7 @@ class Graphs(Batch):
         adjacency = csr_array((np.ones(len(targets)), (targets.cpu(), sources.cpu())), (nodes, nodes))
         hops = dijkstra(adjacency, indices=centres.cpu().numpy(), unweighted=True, min_only=True)
         order = self._ordered(torch.from_numpy(hops.clip(max=nodes)).to(ties.device) + ties)
-        starts, kept = self._ends[0][:-1], torch.zeros_like(self.degrees, dtype=torch.bool)
+        starts, kept = self.ends[0][:-1], torch.zeros_like(self.degrees, dtype=torch.bool)
         kept[order[_ranges(starts, starts + counts)]] = True
         places, within = kept.cumsum(0) - 1, kept[targets] & kept[sources]
         targets, sources = places[targets[within]], places[sources[within]]
@@ -125,7 +124,6 @@ class Graphs(Batch):
 
 class GraphMoNet(Encoder):
     reads = Graphs
-    usual_pooling = "mean"
 
     def __init__(self, settings: MethodSettings) -> None:
         super().__init__(settings)
@@ -147,15 +145,17 @@ class GraphMoNet(Encoder):
     @torch.no_grad()
     def critical_points(self, batch: Graphs) -> Tensor:  # type: ignore[override]
         """Of one graph."""
-        local = self.local(batch)[None]
-        return maxima_and_holders(local, self.last.folded(local.dtype)[0])[1]
+        return maxima_and_holders(self.local(batch)[None], self.last.linear.weight)[1]
 
     def pool(self, local: Tensor, batch: Graphs) -> Tensor:  # type: ignore[override]
         if not self.by_maximum:
             return super().pool(local, batch)
         if self.training:
-            return torch.segment_reduce(self.last(local), "max", lengths=batch.counts, unsafe=True)
-        return torch.cat([Encoder.pool(self, own[None], batch) for own in local.split(batch.counts.tolist())])
+            nodes, starts = torch.arange(len(local), device=local.device), batch.ends[0][:-1]
+            return self.last.norm(F.embedding_bag(nodes, self.last.linear(local), starts, mode="max"))
+        with torch.no_grad():  # Whole graphs may be vast, and `maxima` builds no table of nodes x features.
+            parts = local.split(batch.counts.tolist())
+            return self.last.norm(torch.cat([maxima(own[None], self.last.linear.weight) for own in parts]))
 
 
 def _ranges(starts: Tensor, ends: Tensor) -> Tensor:

@@ -22,6 +22,7 @@ BATCH = 64
 # An epoch is one pass over the shapes, or several where one would be fewer steps than this.
 FEWEST_STEPS = 10
 FEWEST_EPOCHS = 6
+GRAPH_STEPS = 0.4  # Of the usual number: more did not give graphs better descriptors.
 # Of recipe=correspondence. Each shape costs a refined map an epoch, and every worker holds them all.
 PAIR_EPOCHS, PAIRS_IN_EPOCH, PAIR_POINTS, MOST_PAIRED = 8, 300, 512, 200
 
@@ -57,7 +58,8 @@ class Plan:
             )
         batch = settings.batch or min(BATCH, max(shapes, 8))
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
-        epochs = settings.epochs or max(round(_step_budget(shapes) / steps), FEWEST_EPOCHS)
+        budget = _step_budget(shapes) * (GRAPH_STEPS if settings.domain == "graph" else 1)
+        epochs = settings.epochs or max(round(budget / steps), FEWEST_EPOCHS)
         crop = settings.crop or _usual_crop(settings)
         points = settings.points or VIEW_POINTS[settings.encoder, settings.domain or "cloud"]
         return cls(shapes, epochs, steps, batch, points, crop, _sizes(settings, shapes))
@@ -85,7 +87,7 @@ def _step_budget(shapes: int) -> float:
 def _usual_crop(settings: MethodSettings) -> float:
     if settings.domain == "surface":  # Each point's input depends on the whole shape: a crop hides nothing.
         return 1
-    return 0.3 if settings.pose == "aligned" else 0.5
+    return 0.3 if settings.pose == "aligned" or settings.domain == "graph" else 0.5
 
 
 def _sizes(settings: MethodSettings, shapes: int) -> tuple[int, ...]:
