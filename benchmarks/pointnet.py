@@ -28,7 +28,7 @@ from pipeline.training.step import cuda_graph
 ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if ON_GPU else "cpu")
 BATCH, POINTS = 256 if ON_GPU else 32, 1024
-EMULATED_SIZE = (4, 256)  # A full batch would take minutes.
+EMULATED_SIZE = (2, POINTS)  # A full batch would take minutes.
 FLOP_A_POINT = 2 * sum(a * b for a, b in zip((3, *WIDTHS), WIDTHS))
 
 

@@ -54,7 +54,7 @@ class _NoAutoscaling(FixedScalingPolicy):
 class _Trainer(DataParallelTrainer):
     def _initialize_and_run_controller(self, **options: Any) -> Any:
         if is_embedded():
-            options["scaling_policy"] = _NoAutoscaling(self.scaling_config)
+            options["scaling_policy"] = _NoAutoscaling(options["scaling_policy"].scaling_config)
         return super()._initialize_and_run_controller(**options)
 
     def _create_default_callbacks(self) -> list[Any]:

@@ -151,7 +151,8 @@ def _start(home: Path) -> None:
     os.environ["HOME"] = str(home)
     try:
         gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which has no CUDA.
-        with patch.multiple(ray._private.node.Node, create=True, **dict.fromkeys(UNUSED_STARTERS, _nothing)):
+        idle: dict[str, Any] = dict.fromkeys(UNUSED_STARTERS, lambda *_, **__: None)
+        with patch.multiple(ray._private.node.Node, create=True, **idle):
             ray.init(
                 address="local",
                 num_gpus=gpus,
@@ -161,7 +162,3 @@ def _start(home: Path) -> None:
             )
     finally:
         os.environ["HOME"] = str(real_home)
-
-
-def _nothing(*arguments: object, **options: object) -> None:
-    pass
