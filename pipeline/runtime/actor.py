@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import ray
+from threadpoolctl import threadpool_limits
 
 from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
 from pipeline.errors import UserError
@@ -25,6 +26,8 @@ class Clusterer:
         from pipeline.clustering.step import pseudo_labels
 
         faiss.omp_set_num_threads(threads)
+        if on_gpu:  # There, NumPy's whitening on one core would take as long as the epoch's training.
+            threadpool_limits(threads, "blas")
         self._step = partial(pseudo_labels, device=available_device() if on_gpu else "cpu")
 
     def cluster(self, request: Request) -> PseudoLabels:
