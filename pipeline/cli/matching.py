@@ -9,16 +9,15 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import JsonOption, RunArgument, err, out
+from pipeline.cli.common import JsonOption, err, out
 from pipeline.errors import UserError
 
 app = typer.Typer()
-SURE = 0.5
 
 
 @app.command()
 def match(
-    run: RunArgument,
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run trained with recipe=correspondence.")],
     first: Annotated[str, typer.Argument(metavar="A", help="The file of a mesh or a cloud.")],
     second: Annotated[str, typer.Argument(metavar="B", help="Another.")],
     output: Annotated[
@@ -33,7 +32,7 @@ def match(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """For each vertex of A, in file order, the 0-based vertex of B: one a line. Needs recipe=correspondence."""
+    """For each vertex of A, in file order, the 0-based vertex of B: one a line."""
     from pipeline.api import load_model
     from pipeline.storage import Location
 
@@ -47,7 +46,7 @@ def match(
             Location.of(place).write_bytes(_lines(values).encode())
     if coloured:
         found.write_ply(*coloured)
-    sure = (found.confidence >= SURE).mean()
+    sure = found.sure_share
     if as_json:
         print(json.dumps({"a": first, "b": second, "vertices": vertices, "confidence": confidences}))
     elif output:
@@ -56,7 +55,7 @@ def match(
         )
     else:
         print(_lines(vertices), end="")
-    if sure < SURE:
+    if sure < 0.5:
         err.print(
             "Most matches are doubtful. Are both shapes whole, and like those trained on?", style="yellow"
         )

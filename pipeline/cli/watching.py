@@ -80,6 +80,8 @@ def _opening(assignment: Assignment) -> str:
     plan, method = assignment.plan, assignment.method
     encoder = f" with {method.encoder} (domain={method.domain})" * (method.encoder != "pointnet")
     clusters = f"{'at most ' * (method.clusterer == 'pic')}{plan.sizes[0]} clusters"
+    if method.recipe == "correspondence":
+        clusters = "in pairs, point for point"
     return f"Training on {plan.shapes:,} shapes{encoder}: {clusters}, {plan.epochs} epochs."
 
 

@@ -45,8 +45,13 @@ class Correspondence:
         all_vertices[kept], all_confidence[kept] = rows[vertices], confidence
         return cls(all_vertices, all_confidence, (a, b))
 
+    @property
+    def sure_share(self) -> float:
+        """Of the vertices, those with a confidence of a half or more."""
+        return float((self.confidence >= 0.5).mean())
+
     def colours(self) -> tuple[np.ndarray, np.ndarray]:
-        """RGB bytes for the vertices of `shapes`: the second is coloured by place, and the first by the map."""
+        """RGB bytes for the vertices of `shapes`: the second's by place, and the first's by the map."""
         a, b = self.shapes
         targets = (np.cumsum(_kept(b)) - 1)[self.vertices[_kept(a)]]
         surface = b.vertices if b.is_cloud else b.vertices[np.unique(b.faces)]

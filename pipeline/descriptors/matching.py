@@ -1,4 +1,4 @@
-"""Matches two shapes point for point. The work is done on a few thousand sites of each, whatever their size."""
+"""Matches two shapes point for point. The work is done on a few thousand sites, whatever their size."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from pipeline.config import PrepareSettings
     from pipeline.descriptors.model import Model
 
-ROUNDS, FEATURES_WEIGHT = 3, 0.05
+ROUNDS, FINE_ROUNDS, FEATURES_WEIGHT = 2, 2, 0.05
 CANDIDATES, POINTS_AT_ONCE = 8, 2048
 # The distance between matched sites at which the confidence is a half.
-DOUBTFUL = 0.09
+DOUBTFUL = 0.06
 FARTHEST = 1e3
 
 
@@ -100,12 +100,15 @@ def match(a: Matchable, b: Matchable) -> Correspondence:
     # A vertex far from the surface that was solved on, as on a loose piece, is only carried along.
     gaps = np.linalg.norm(a.solved.points - a.sites.positions[a.solved.sites], axis=1)
     doubt = np.hypot(distances[a.solved.sites], gaps) / DOUBTFUL
-    confidence = a.solved.on_surface / (1 + doubt.astype(np.float64) ** 6)
+    confidence = a.solved.on_surface / (1 + doubt.astype(np.float64) ** 4)
     return Correspondence.of(a.solved.geometry, b.solved.geometry, vertex_map(a, b, on_a, on_b), confidence)
 
 
 def overlaid(a: Matchable, b: Matchable) -> tuple[Overlay, Overlay]:
     links = refined_links(a.even_sites, b.even_sites, ROUNDS, FEATURES_WEIGHT)
+    for _ in range(FINE_ROUNDS):
+        of_a, of_b = map(_Points, overlays(a.sites, b.sites, *links, FEATURES_WEIGHT))
+        links = np.append(of_a.sites, _closest(of_b, of_a)[0]), np.append(_closest(of_a, of_b)[0], of_b.sites)
     return overlays(a.sites, b.sites, *links, FEATURES_WEIGHT)
 
 
@@ -135,7 +138,7 @@ class _Points:
 
 
 def _closest(a: _Points, b: _Points) -> tuple[np.ndarray, np.ndarray]:
-    """For each of `a`, which of `b` and how far. A tree names a few that lie near, so no table of all is needed."""
+    """For each of `a`, which of `b` and how far. A tree names candidates, which spares a table of all."""
     tree, ranks = cKDTree(b.extrinsic[:, :6]), range(1, min(CANDIDATES, len(b.sites)) + 1)
     found, distances = np.empty(len(a.sites), np.int64), np.empty(len(a.sites), np.float32)
     for start in range(0, len(found), POINTS_AT_ONCE):

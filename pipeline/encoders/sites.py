@@ -22,7 +22,7 @@ WIDTH, DIFFUSED, BLOCKS = 64, 64, 4
 SHORTEST_TIME, LONGEST_TIME = 5e-4, 0.1
 WAVES, HEATS, BULGES = 24, 8, 4
 # Signatures are perturbed by this much, everywhere alike and along the first few eigenvectors.
-NOISE, NOISY_PAIRS = 0.1, 19
+NOISE, NOISY_PAIRS = 0.25, 19
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,17 @@ class Sites(Spectra):
     normals: Tensor
     bulges: Tensor  # (shapes, points, 4)
     nodes: Tensor  # (shapes, points): the nearest of each shape's sampled points
+    # For training: the same sites, solved as a sparse cloud.
+    twin_values: Tensor | None = None
+    twin_vectors: Tensor | None = None
+    twin_gradients: Tensor | None = None
+    twin_bulges: Tensor | None = None
 
     @classmethod
     def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
-        return cls(*(stacked(shapes, field.name) for field in fields(cls))).to(torch.device("cpu"))
+        return cls(
+            *(stacked(shapes, field.name) for field in fields(cls) if field.name in shapes.operators[0])
+        )
 
     def first_points(self, count: int | None) -> Self:
         return self._of_points(lambda tensor: tensor[:, :count])
@@ -50,10 +57,21 @@ class Sites(Spectra):
         winners = torch.zeros_like(draws[:, :count]).scatter_reduce(1, cells, draws, "amax")
         return draws.argsort(1).gather(1, winners)
 
-    def _of_points(self, change: Callable[[Tensor], Tensor]) -> Self:
+    def with_twins(self, share: float) -> Self:
+        """A random share of the shapes as their twins, so that descriptors learn to hold on clouds too."""
+        chosen, tensors = torch.rand(len(self), device=self.values.device) < share, vars(self)
         return replace(
-            self, **{name: change(value) for name, value in vars(self).items() if name != "values"}
+            self,
+            **{
+                name: tensors[f"twin_{name}"].movedim(0, -1).where(chosen, own.movedim(0, -1)).movedim(-1, 0)
+                for name, own in tensors.items()
+                if f"twin_{name}" in tensors
+            },
         )
+
+    def _of_points(self, change: Callable[[Tensor], Tensor]) -> Self:
+        changed = self.map(lambda tensor: change(tensor) if tensor.ndim > 2 else tensor)
+        return replace(changed, nodes=change(self.nodes))
 
 
 def _averages(sites: Sites, exponents: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""How well a model matches shapes, each randomly turned: beside the untrained encoder and the wave kernel signature."""
+"""How well a model matches randomly turned shapes, beside the untrained encoder and wave signatures."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, permutations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -89,7 +89,7 @@ def _described(
     for title, scored, rows in (("trained", model, list(solved)), ("untrained", untrained, few)):
         yield title, {row: solved[row].described(scored.local(solved[row].shape)[1]) for row in rows}
     if with_signature:
-        signatures = (wave_signatures(Sites.of(solved[row].shape, model.settings))[0] for row in few)
+        signatures = (wave_signatures(cast(Sites, model.batch(solved[row].shape)))[0].cpu() for row in few)
         yield (
             "wave_kernel",
             {row: solved[row].described(F.normalize(one).numpy()) for row, one in zip(few, signatures)},

@@ -1,6 +1,6 @@
 """True correspondences: FAUST's `.vts` files, or the vertex order of meshes that share a triangulation."""
 
-import os
+import posixpath
 from collections import defaultdict
 from collections.abc import Hashable
 from pathlib import PurePosixPath
@@ -20,7 +20,7 @@ DISTANCES_AT_ONCE = 1 << 23
 
 
 def true_vertices(dataset: Dataset, shapes: dict[int, Geometry]) -> dict[int, np.ndarray]:
-    """For the most of these rows that can be compared, vertices that match one for one. Empty if under two."""
+    """Vertices that match one for one, for as many of these rows as can be compared."""
     files = defaultdict(list)
     for id, content in dataset.sidecars().items():
         if id.lower().endswith(".vts"):
@@ -30,7 +30,7 @@ def true_vertices(dataset: Dataset, shapes: dict[int, Geometry]) -> dict[int, np
     for row, shape in shapes.items():
         id, count = dataset.catalogue["id"][row].as_py(), len(shape.vertices)
         if not shape.is_cloud and (named := files.get(PurePosixPath(id).stem)):
-            name, content = max(named, key=lambda file: len(os.path.commonprefix([file[0], id])))
+            name, content = max(named, key=lambda file: len(posixpath.commonpath([file[0], id])))
             vertices = _read_vts(name, content, count)
             listed[PurePosixPath(name).parent, len(vertices)][row] = vertices
         elif shape.faces.size > count:  # All STL files of one length have the same faces.

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.descriptors.collection import Collection
+from pipeline.descriptors.describer import Describer
 from pipeline.descriptors.duplicates import FILE as DUPLICATES
 from pipeline.descriptors.duplicates import Pair
 from pipeline.errors import UserError
+from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.posing import poses
@@ -138,6 +140,13 @@ class Browser:
         second = Stage.of(surface, pose).scene(surface, self.table["size"][pair.row_b].as_py())
         scenes = [self.scene(pair.row_a), self.shape(pair.row_b) | second]
         return {"scenes": scenes, "deviation": pair.deviation, "kind": pair.kind, "scale": pair.scale}
+
+    def match(self, a: int, b: int) -> Json:
+        surfaces = map(self.collection.surface, (a, b))
+        found = Describer(self.collection.run.model).match(*surfaces)
+        sizes = self.table["size"].take([a, b]).to_pylist()
+        pair = matched_scenes(found, self._pose(*self.collection.cloud(a)), sizes)
+        return pair | {"scenes": [self.shape(row) | scene for row, scene in zip((a, b), pair["scenes"])]}
 
     def _pairs(self) -> list[Pair] | None:
         return self._pairs_of((self.collection.run.location / DUPLICATES).info().mtime_ns)

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.descriptors.score_names import SCORE_NAMES, format_score
+from pipeline.descriptors.score_names import CURVE, ERRORS, SCORE_NAMES, SCORED, format_score
 
 CURVES = {
     "loss": "Loss",
     "nmi": "NMI with the last epoch",
     "ami": "AMI with the last epoch",
+    "round_trips": "Points that return from a partner",
     "entropy": "Entropy of cluster sizes",
     "repaired": "Clusters repaired",
     "effective_rank": "Effective rank, as clustered",
@@ -27,13 +28,35 @@ def score_rows(scores: dict[str, dict[str, float]]) -> list[dict[str, Any]]:
             continue
         trained, untrained = (format_score(name, scores[name][which]) for which in ("trained", "untrained"))
         values = np.array([float(trained), float(untrained)])
-        full = max(values.max(), 1) if name == "effective_rank" else 100
+        full = max(values.max(), 1) if name in ("effective_rank", *ERRORS) else 100
         bars = (100 * values / full).clip(0).round(1)
         change = values[0] - values[1]
-        rows.append(
-            {"title": title, "trained": trained, "untrained": untrained, "change": change, "bars": bars}
-        )
+        row = {"title": title, "trained": trained, "untrained": untrained, "change": change, "bars": bars}
+        rows.append(row | {"gain": -change if name in ERRORS else change})
     return rows
+
+
+def error_curves(scores: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    """The share of matches within each geodesic error, after refinement and before."""
+    if not (shares := scores.get(CURVE)):
+        return []
+    along = (WIDTH * np.array(shares["error"]) / shares["error"][-1]).round(1).tolist()
+
+    def line(name: str) -> list[tuple[float, float]]:
+        return list(zip(along, (HEIGHT * (1 - np.array(shares[name]))).round(1).tolist()))
+
+    return [
+        {
+            "title": title,
+            "last": format_score("match_error", scores["match_error"][name]),
+            "points": line(name),
+            "dashed": line(f"{name}_unrefined"),
+            "ticks": [(HEIGHT * (1 - share), f"{share:.0%}") for share in (0, 0.5, 1)],
+            "end": f"error {100 * shares['error'][-1]:g}",
+        }
+        for name, title in SCORED.items()
+        if name in shares
+    ]
 
 
 def curves(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:

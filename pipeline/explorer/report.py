@@ -42,6 +42,7 @@ def write_report(run: Run) -> None:
         metrics=metrics,
         count=len(table),
         scores=charts.score_rows(metrics["scores"]),
+        error_curves=charts.error_curves(metrics["scores"]),
         curves=charts.curves(metrics["epochs"]),
         map=places | {"names": names},
         group_count=len(groups),

@@ -33,13 +33,15 @@ def build_app(browser: Browser, hosts: Sequence[str], max_upload_mb: int) -> Fas
         collection={
             "edition": uuid.uuid4().hex[:8],
             "groups": browser.group_summaries(),
+            "count": len(browser.table),
+            "matches": browser.collection.run.record["settings"]["recipe"] == "correspondence",
             "regrouped": browser.regrouped,
             "maxUploadMb": max_upload_mb,
             "tooLarge": too_large,
         },
     )
     # One at a time, so that a screenful of pictures does not hold up a search, nor uploads fill memory.
-    drawing, uploading = CapacityLimiter(1), CapacityLimiter(1)
+    drawing, uploading, matching = (CapacityLimiter(1) for _ in range(3))
 
     @app.get("/")
     def home() -> Response:
@@ -95,6 +97,10 @@ def build_app(browser: Browser, hosts: Sequence[str], max_upload_mb: int) -> Fas
     @app.get("/api/duplicates/{number}")
     def pair(number: Annotated[int, Path(ge=0)]) -> Json:
         return browser.pair(number)
+
+    @app.get("/api/match/{row}/{other}")
+    async def match(other: Annotated[int, Path(ge=0, lt=len(browser.table))], row: int = row_in_run) -> Json:
+        return await to_thread.run_sync(browser.match, row, other, limiter=matching)
 
     return app
 

@@ -36,23 +36,23 @@ class Stage:
     def place(self, points: np.ndarray) -> np.ndarray:
         return (points @ self.pose - self.centre) / self.radius
 
-    def scene(self, shape: Geometry, millimetres: float) -> dict[str, Any]:
-        """`millimetres` are in one of the shape's units."""
-        vertices, faces = self.place(shape.vertices), shape.faces
+    def scene(self, shape: Geometry, millimetres: float, colours: np.ndarray | None = None) -> dict[str, Any]:
+        """`millimetres` are in one of the shape's units. `colours` are RGB bytes, for each vertex."""
+        vertices, faces, kept = self.place(shape.vertices), shape.faces, np.arange(len(shape.vertices))
         if shape.graph is not None:
             counts = {"elements": len(shape.graph), "links": len(shape.graph.edges)}
             edges = encoded(shape.graph.edges[:MAX_FACES], "<u4")
             return {"vertices": encoded(vertices, "<f4"), "faces": "", "edges": edges} | counts
         if shape.is_cloud and len(vertices) > MAX_POINTS:
-            vertices = np.random.default_rng(0).choice(vertices, MAX_POINTS, replace=False)
+            kept = np.random.default_rng(0).choice(kept, MAX_POINTS, replace=False)
         if len(faces) > MAX_FACES:
-            vertices, faces = _coarsened(vertices, faces)
+            kept, faces = _coarsened(vertices, faces)
+        vertices, is_outlined = vertices[kept], colours is None and 0 < len(faces) <= MAX_OUTLINED_FACES
         return {
+            "colours": "" if colours is None else encoded(colours[kept], "u1"),
             "vertices": encoded(vertices, "<f4"),
             "faces": encoded(faces, "<u4"),
-            "edges": encoded(_creases(vertices, faces), "<u4")
-            if 0 < len(faces) <= MAX_OUTLINED_FACES
-            else "",
+            "edges": encoded(_creases(vertices, faces), "<u4") if is_outlined else "",
             "extents": (self.extents * millimetres).tolist(),
             "elements": len(shape.faces) or len(shape.vertices),
         }
@@ -68,9 +68,9 @@ def _creases(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def _coarsened(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices in one cell of a grid become one of them."""
+    """The vertices in one cell of a grid become one of them: which are kept, and their faces."""
     cells = np.rint((vertices.clip(-1, 1) + 1) * GRID_STEPS).astype(np.int32)
     keys = np.ravel_multi_index(tuple(cells.T), (2 * GRID_STEPS + 1,) * 3)
     _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
     faces = merged[faces]
-    return vertices[kept], faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    return kept, faces[(faces != np.roll(faces, 1, axis=1)).all(1)]

@@ -1,7 +1,7 @@
 """The recipe that learns local descriptors, from pseudo-labels of points."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -21,13 +21,13 @@ SHAPES_AT_ONCE = 4
 
 
 class Correspondence(Recipe):
-    """In views of a shape and its partner, each point learns to pick out where the map between them takes it.
+    """In views of a shape and its partner, each point learns to pick out where their map takes it.
 
     A partner may be any shape, so `shapes` are all of them, and `mine` this worker's share.
     """
 
     whiten, most_repeats, head_weight = False, 1.0, 0.0
-    temperature = 0.05
+    temperature, twins = 0.05, 0.25
     # On a surface of unit area: how far a label is spread, and how far a trusted point strays on a round trip.
     blur, straying = 0.015, 0.04
 
@@ -66,9 +66,9 @@ class Correspondence(Recipe):
             maps.flatten(0, 1),
         )
         chosen = sites.scattered(self.plan.points)
-        features = self.network.encoder.local(sites.view_of(chosen, 0))
+        features = self.network.encoder.local(sites.view_of(chosen, 0).with_twins(self.twins))
         with torch.no_grad():
-            # Normals and the lowest eigenvectors keep a label off the far side of a limb, and off one beside it.
+            # Normals and the lowest eigenvectors keep a label off the far side of a limb, and off the next.
             places = torch.cat([sites.positions, 0.015 * sites.normals, 0.02 * sites.vectors[..., 1:8]], 2)
             seen, there = take(places, chosen), maps.gather(1, chosen)
             gaps = torch.cdist(take(_swapped(places), there), _swapped(seen))
@@ -80,8 +80,7 @@ class Correspondence(Recipe):
         return (losses * trust.flatten()).mean()
 
     def _sites(self, rows: Tensor) -> Sites:
-        assert isinstance(sites := self._fetch(rows), Sites)
-        return sites
+        return cast(Sites, self._fetch(rows))
 
 
 def _swapped(rows: Tensor) -> Tensor:

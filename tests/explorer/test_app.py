@@ -118,3 +118,16 @@ def test_the_duplicates_tab_names_the_command_that_fills_it(page, serving, train
         page.goto(f"{url}#view=duplicates")
         expect(page.locator("#not-searched")).to_be_visible()
         expect(page.locator("#laying-out")).to_have_count(0)
+
+
+def test_a_pair_is_shown_in_colour_and_chosen_by_name(page, serving, matching_run):
+    with serving(matching_run) as url:
+        page.goto(f"{url}#view=match&a=2")
+        expect(page.locator("#match-note")).to_contain_text("with confidence")
+        for canvas in page.locator("#match canvas").all():
+            assert np.count_nonzero(np.ptp(look(canvas), axis=2) > 80) > 2000
+        second = page.get_by_label("The second shape")
+        second.fill("pose3")
+        second.press("Enter")
+        expect(second).to_have_attribute("placeholder", "train/pose3.off")
+        expect(page.get_by_label("The first shape")).to_have_attribute("placeholder", "test/pose6.off")

@@ -22,7 +22,7 @@ def point_labels(request: Request) -> PseudoLabels:
     def described(row: int) -> Described:
         return Described(*np.split(request.features[row].astype(np.float32), [3, 6, 6 + SITE_PAIRS], axis=1))
 
-    # Untrained descriptors confuse left and right, so at first each shape learns to tell its own points apart.
+    # Untrained descriptors confuse left and right, so each shape first learns to match itself.
     partners, maps = np.arange(count), np.tile(np.arange(sites, dtype=np.int32), (count, 2, 1))
     figures = {"repaired": 0.0, "effective_rank": health.effective_rank(described(0).features)}
     if request.previous:

@@ -1,4 +1,4 @@
-"""From descriptors to a smooth map that agrees with its inverse: ZoomOut, then bending each shape onto the other."""
+"""From descriptors to smooth maps both ways: ZoomOut, then bending each shape onto the other."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from pipeline.clustering.points.described import Described, links
 
 ZOOM_SITES, ZOOM_PAIRS = 768, (16, 24, 36, 50, 70)
 # What counts beside the distance between two points, once their shapes are bent onto each other.
-NORMALS_WEIGHT, SPECTRUM_WEIGHT = 0.04, 0.15
+NORMALS_WEIGHT, SPECTRUM_WEIGHT = 0.04, 0.05
 
 
 @dataclass(frozen=True)
 class Overlay:
-    """Coordinates of one shape of a pair, in which its sites lie near their matches on the other."""
+    """Coordinates for one shape of a pair, in which its sites lie near their matches."""
 
     shape: Described
     bending: Bending
@@ -24,7 +24,7 @@ class Overlay:
     is_first: bool
 
     def extrinsic(self, positions: np.ndarray, sites: np.ndarray | slice) -> np.ndarray:
-        """(points, 12), of points at or near the `sites`: position and normal on the second shape, then the first."""
+        """(points, 12), of points near the `sites`: position and normal on the second shape, then the first."""
         own = positions, NORMALS_WEIGHT * self.shape.normals[sites]
         bent = self.bending.applied(*own, sites)
         return np.hstack(bent + own if self.is_first else own + bent)
@@ -53,13 +53,13 @@ def refined_links(
     a: Described, b: Described, rounds: int, features_weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `links` gives them."""
-    found = _zoomed_out(a, b, features_weight)
+    found = _zoomed_out(a, b)
     for _ in range(rounds):
         found = links(*(overlay.of_sites() for overlay in overlays(a, b, *found, features_weight)))
     return found
 
 
-def _zoomed_out(a: Described, b: Described, features_weight: float) -> tuple[np.ndarray, np.ndarray]:
+def _zoomed_out(a: Described, b: Described) -> tuple[np.ndarray, np.ndarray]:
     """Melzi et al. 2019: fit a functional map to the links, link by it, and again with more eigenvectors."""
     few_a, few_b = a.first(ZOOM_SITES), b.first(ZOOM_SITES)
     of_a, of_b = links(few_a.features, few_b.features)

@@ -14,7 +14,7 @@ export function go(changes) {
   location.hash = linkTo(changes);
 }
 
-export const onlyView = (view) => ({ view, group: null, name: null, pair: null });
+export const onlyView = (view) => ({ view, group: null, name: null, pair: null, a: null, b: null });
 
 // Properties for a link that keeps whatever else is shown when it is followed.
 export function link(changes) {

@@ -6,10 +6,12 @@ import { byId } from "./dom.js";
 import { showDuplicates } from "./duplicates.js";
 import { showGroup, showGroups, showNamed } from "./galleries.js";
 import { ShapeMap } from "./map.js";
+import { showMatch } from "./match.js";
 import { showFile, showNothing, showShape, whenMatched } from "./panel.js";
 import { markIfChosen } from "./tiles.js";
 
 const TYPING_MS = 150;
+const WITHOUT_PANEL = ["duplicates", "match"];
 let shown = {};
 let map = null;
 let marks = [-1, []];
@@ -23,11 +25,12 @@ function route() {
   for (const tab of document.querySelectorAll("nav a")) {
     Object.assign(tab, link(onlyView(tab.dataset.view)), { ariaCurrent: tab.dataset.view === now.view });
   }
-  byId("panel").hidden = section === "duplicates";
+  byId("panel").hidden = WITHOUT_PANEL.includes(section);
   if (document.activeElement !== byId("find")) byId("find").value = now.name ?? "";
 
   if (section === "groups") showGroups();
   if (section === "duplicates") showDuplicates();
+  if (section === "match") showMatch();
   if (section === "shapes" && (now.name !== before.name || now.group !== before.group)) {
     if (now.name != null) showNamed(now.name);
     else showGroup(+now.group);
@@ -40,7 +43,8 @@ function route() {
 
 function searchByFile(file) {
   if (!file) return;
-  history.pushState(null, "", linkTo({ shape: null, ...(shown.view === "duplicates" && onlyView("map")) }));
+  const view = WITHOUT_PANEL.includes(shown.view) && onlyView("map");
+  history.pushState(null, "", linkTo({ shape: null, ...view }));
   route();
   showFile(file);
 }

@@ -38,7 +38,8 @@ export async function showShape(row) {
       swatch(scene.group),
       `Group ${scene.group}`,
     );
-    describe(scene, scene.id, group, scene.label);
+    const match = element("a", link({ ...onlyView("match"), a: row }), "Match its points");
+    describe(scene, scene.id, group, collection.matches ? match : null, scene.label);
   } catch (error) {
     if (shown === subject) showBlank("No shape to show", error.message);
   }

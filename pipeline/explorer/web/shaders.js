@@ -6,11 +6,13 @@ export const BALLS = 2;
 
 const VERTEX = `#version 300 es
 layout(location = 0) in vec3 position;
+layout(location = 1) in vec3 paint;
 uniform mat3 turn;
 uniform vec2 scale;
 uniform float pointSize, lift;
-out vec3 seen;
+out vec3 seen, tint;
 void main() {
+  tint = paint;
   seen = turn * position;
   gl_Position = vec4(seen.xy * scale, -0.25 * (seen.z + lift), 1);
   gl_PointSize = pointSize;
@@ -19,8 +21,8 @@ void main() {
 const FRAGMENT = `#version 300 es
 precision highp float;
 uniform int style;
-uniform vec4 colour;
-in vec3 seen;
+uniform float opacity;
+in vec3 seen, tint;
 out vec4 pixel;
 void main() {
   vec3 normal = normalize(cross(dFdx(seen), dFdy(seen)));
@@ -32,8 +34,8 @@ void main() {
     depth = 0.12 * seen.z;
   }
   float light = 0.27 + 0.58 * max(dot(normal, vec3(-0.42, 0.72, 0.55)), 0.0) + 0.17 * normal.z + depth;
-  vec3 lit = pow(colour.rgb, vec3(max(3.7 - 4.0 * light, 1.0 - 2.2 * (light - 0.67))));
-  pixel = vec4(style == ${FLAT} ? colour.rgb : lit, 1) * colour.a;
+  vec3 lit = pow(tint, vec3(max(3.7 - 4.0 * light, 1.0 - 2.2 * (light - 0.67))));
+  pixel = vec4(style == ${FLAT} ? tint : lit, 1) * opacity;
 }`;
 
 // Makes the program current, and returns its uniforms by name.
@@ -50,6 +52,6 @@ export function useProgram(gl) {
   }
   gl.linkProgram(program);
   gl.useProgram(program);
-  const names = ["turn", "scale", "pointSize", "lift", "style", "colour"];
+  const names = ["turn", "scale", "pointSize", "lift", "style", "opacity"];
   return Object.fromEntries(names.map((name) => [name, gl.getUniformLocation(program, name)]));
 }

@@ -84,8 +84,15 @@ export class Viewer {
     this.load("vertices", "ARRAY_BUFFER", scene?.vertices);
     this.load("faces", "ELEMENT_ARRAY_BUFFER", scene?.faces);
     this.load("edges", "ELEMENT_ARRAY_BUFFER", scene?.edges);
+    this.showColours(scene?.colours);
     this.showPoints(points);
     this.camera.set(HOME);
+  }
+
+  // Three bytes for each vertex.
+  showColours(colours) {
+    this.load("colours", "ARRAY_BUFFER", colours);
+    this.redraw();
   }
 
   // Marks points on the shape; those behind it show faintly.
@@ -107,7 +114,7 @@ export class Viewer {
 
   draw() {
     const { gl, uniforms, canvas, camera } = this;
-    const { vertices, faces, edges, marks } = this.buffers;
+    const { vertices, faces, edges, marks, colours } = this.buffers;
     if (!vertices) return;
     const radius = 0.47 * Math.min(canvas.width, canvas.height) * camera.zoom;
     gl.viewport(0, 0, canvas.width, canvas.height);
@@ -121,7 +128,15 @@ export class Viewer {
 
     const paint = (style, colour, opacity, positions, { indices, mode, size = 0, lift = 0 }) => {
       gl.uniform1i(uniforms.style, style);
-      gl.uniform4f(uniforms.colour, ...colour, opacity);
+      gl.uniform1f(uniforms.opacity, opacity);
+      if (colour === STEEL && colours.numbers) {
+        gl.bindBuffer(gl.ARRAY_BUFFER, colours.buffer);
+        gl.enableVertexAttribArray(1);
+        gl.vertexAttribPointer(1, 3, gl.UNSIGNED_BYTE, true, 0, 0);
+      } else {
+        gl.disableVertexAttribArray(1);
+        gl.vertexAttrib3fv(1, colour);
+      }
       gl.uniform1f(uniforms.pointSize, size * radius);
       gl.uniform1f(uniforms.lift, lift);
       gl.bindBuffer(gl.ARRAY_BUFFER, positions.buffer);

@@ -96,18 +96,20 @@ def _spectrum(surface: Geometry, cloud: Geometry) -> Arrays:
 
 
 def _geodesics(surface: Geometry, cloud: Geometry) -> Arrays:
-    from pipeline.shapes.operators.geodesics import polar_coordinates
+    from pipeline.shapes.operators.geodesics import polar_coordinates, stratified
+    from pipeline.shapes.operators.spectrum import spectrum_of
     from pipeline.shapes.operators.support import support_of
 
-    return polar_coordinates(
-        support_of(surface, cloud, SUPPORT_VERTICES), cloud.vertices[:2048], GEODESIC_POINTS
-    )
+    support, nodes = support_of(surface, cloud, SUPPORT_VERTICES), stratified(cloud.vertices, GEODESIC_POINTS)
+    spectrum = spectrum_of(support, EIGENPAIRS).at(cloud.vertices[nodes])
+    del spectrum["gradients"]
+    return polar_coordinates(support, cloud.vertices[nodes]) | spectrum | {"nodes": nodes}
 
 
 def _stored_sites(surface: Geometry, cloud: Geometry) -> Arrays:
-    arrays = _every_site(surface, cloud)
-    kept = np.arange(SITES) % len(arrays["positions"])  # A small cloud is stored over and over.
-    return {name: array if name in ("values", "frame") else array[kept] for name, array in arrays.items()}
+    from pipeline.shapes.operators.sites import sites_with_twin
+
+    return sites_with_twin(surface, cloud)
 
 
 def _every_site(surface: Geometry, cloud: Geometry) -> Arrays:

@@ -12,9 +12,23 @@ from pipeline.shapes.operators.spectrum import spectrum_of
 from pipeline.shapes.operators.support import CloudSupport, MeshSupport, Support, cloud_support
 from pipeline.shapes.sampling import sample
 
-FACES, CLOUD_POINTS = 8000, 5000
+FACES, CLOUD_POINTS, TWIN_POINTS = 8000, 5000, 3500
+NEIGHBOURS = 12  # More would join fingers, and an arm to the side.
 DRAWN = PrepareSettings(samples=16384)
 SMOOTHING_TIMES = np.array([0, 0.001, 0.003, 0.01])
+
+
+def sites_with_twin(surface: Geometry, cloud: Geometry) -> Arrays:
+    """Exactly `SITES`; and as `twin_...`, what a sparse cloud gives there, in which touching limbs merge."""
+    arrays = solve_sites(surface, cloud)
+    positions = arrays["positions"]
+    others = np.random.default_rng(0).permutation(positions[SITES:])[: TWIN_POINTS - SITES]
+    twin = solve_sites(Geometry(np.concatenate([positions[:SITES], others])), cloud)
+    kept = np.arange(SITES) % len(positions)  # A small cloud is stored over and over.
+    same = cKDTree(twin["positions"] * twin["frame"][3] + twin["frame"][:3]).query(positions[kept])[1]
+    stored = {name: array if name in ("values", "frame") else array[kept] for name, array in arrays.items()}
+    stored |= {f"twin_{name}": twin[name][same] for name in ("vectors", "gradients", "bulges")}
+    return stored | {"twin_values": twin["values"]}
 
 
 def solve_sites(surface: Geometry, cloud: Geometry) -> Arrays:
@@ -50,7 +64,7 @@ def _oriented_support(surface: Geometry) -> tuple[Support, np.ndarray]:
     dense = cloud_support(Geometry(drawn.points, normals=drawn.normals), DRAWN.samples)
     even = _spread(dense.vertices, CLOUD_POINTS)
     normals = outward_normals(dense.vertices, dense.normals)[even]
-    return CloudSupport(dense.vertices[even] * drawn.size + drawn.centre, normals), normals
+    return CloudSupport(dense.vertices[even] * drawn.size + drawn.centre, normals, NEIGHBOURS), normals
 
 
 def _spread(points: np.ndarray, count: int) -> np.ndarray:

@@ -73,11 +73,12 @@ class MeshSupport:
 class CloudSupport:
     vertices: np.ndarray
     normals: np.ndarray
+    neighbours: int = 2 * NEIGHBOURS  # that the Laplacian looks among
 
     def laplacian(self) -> tuple[sparse.csc_matrix, sparse.csc_matrix]:
         import robust_laplacian
 
-        neighbours = min(2 * NEIGHBOURS, len(self.vertices) - 1)
+        neighbours = min(self.neighbours, len(self.vertices) - 1)
         return robust_laplacian.point_cloud_laplacian(self.vertices, n_neighbors=neighbours)
 
     def area(self) -> float:
