@@ -74,8 +74,9 @@ class Batch:
 
 
 def stacked(shapes: Shapes, name: str) -> Tensor:
-    """One of the operator's arrays, for all shapes."""
-    return torch.from_numpy(np.stack([arrays[name] for arrays in shapes.operators]))
+    """One of the operator's arrays, for all shapes. Half precision is only for storing."""
+    tensor = torch.from_numpy(np.stack([arrays[name] for arrays in shapes.operators]))
+    return tensor.float() if tensor.dtype == torch.float16 else tensor
 
 
 def take(table: Tensor, places: Tensor) -> Tensor:

@@ -12,13 +12,12 @@ from torch import Tensor, nn
 from pipeline.config import MethodSettings
 from pipeline.encoders.clouds import CHANNELS
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
+from pipeline.encoders.heat import LONGEST_TIME, SHORTEST_TIME, SIGNATURES, decay, heat_signatures
 from pipeline.encoders.layers import MLP
 from pipeline.encoders.spectra import CloudSpectra, Spectra
 
 WIDTH, BLOCKS = 64, 2
 DIFFUSED = 32
-SIGNATURES = 16
-SHORTEST_TIME, LONGEST_TIME = 0.004, 0.5  # On a surface of unit area.
 RIDGE = 0.1
 
 
@@ -36,7 +35,7 @@ class Basis:
     def diffused(self, features: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
         """Each channel after its own time; and the gradients, (shapes, points, 2, channels)."""
         values = self.values[..., None]
-        coefficients = self.analysis @ features * _decay(values * times)
+        coefficients = self.analysis @ features * decay(values * times)
         # In units of the distance that the heat has spread, which makes them as large as the features.
         gradients = self.gradients @ (coefficients * ((1 + values) * times).sqrt())
         return self.vectors @ coefficients, gradients.unflatten(1, (-1, 2))
@@ -65,17 +64,6 @@ class DiffusionBlock(nn.Module):
         return features + self.out(self.mixing(torch.cat([features, diffused, (8 * products).tanh()], 2)))
 
 
-def heat_signatures(spectra: Spectra) -> Tensor:
-    """(shapes, points, times): the logarithm of the heat that stays at a point."""
-    times = torch.logspace(math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME), SIGNATURES).to(spectra.values)
-    with torch.autocast(times.device.type, enabled=False):
-        return (spectra.vectors.square() @ _decay(spectra.values[..., None] * times) + 1e-3).log()
-
-
-def _decay(exponents: Tensor) -> Tensor:
-    return (-exponents.clamp(max=25)).exp()  # Denormal numbers are slow.
-
-
 class Diffusion(Encoder):
     """Reads heat kernel signatures, which bending does not change."""
 
@@ -89,7 +77,7 @@ class Diffusion(Encoder):
         self.widening = MLP(WIDTH, LOCAL_WIDTH)
 
     def inputs(self, batch: Spectra) -> Tensor:
-        return heat_signatures(batch)
+        return heat_signatures(batch.values, batch.vectors)
 
     def local(self, batch: Spectra) -> Tensor:
         features, basis = self.first(self.inputs(batch)), Basis(batch)

@@ -5,17 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from pipeline.config import MethodSettings
 from pipeline.encoders.batch import Batch, stacked, take
 from pipeline.encoders.clouds import Clouds
 from pipeline.encoders.crops import crop_in_space
+from pipeline.encoders.heat import stretched
 from pipeline.shapes.operators import Shapes
 
 CROP_PAIRS = 6
-VALUE_NOISE = 0.1  # For each unit of `stretch`.
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Spectra(Batch):
 
     @classmethod
     def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
-        return cls(*(stacked(shapes, name).float() for name in ("values", "vectors", "gradients")))
+        return cls(*(stacked(shapes, name) for name in ("values", "vectors", "gradients")))
 
     def first_points(self, count: int | None) -> Self:
         return self.map(lambda tensor: tensor[:, :count] if tensor.ndim > 2 else tensor)
@@ -40,10 +39,8 @@ class Spectra(Batch):
         return self.view_of(crop_in_space(places, points, crop), stretch)
 
     def view_of(self, chosen: Tensor, stretch: float) -> Self:
-        """Stretching a surface moves each of its eigenvalues."""
-        values = self.values * (VALUE_NOISE * stretch * torch.randn_like(self.values)).exp()
         vectors, gradients = take(self.vectors, chosen), take(self.gradients, chosen)
-        return replace(self, values=values, vectors=vectors, gradients=gradients)
+        return replace(self, values=stretched(self.values, stretch), vectors=vectors, gradients=gradients)
 
 
 @dataclass(frozen=True)

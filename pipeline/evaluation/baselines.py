@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from pipeline.clustering.whitening import unit_rows
 from pipeline.config import MethodSettings
 from pipeline.descriptors.codebook import bag_of, cluster_here
-from pipeline.encoders.diffusion import heat_signatures
+from pipeline.encoders.heat import heat_signatures
 from pipeline.encoders.spectra import Spectra
 from pipeline.errors import UserError
 from pipeline.evaluation.scores import Protocol, Scores, retrieval_and_grouping
@@ -41,7 +41,7 @@ def baseline_scores(dataset: Dataset, table: pa.Table, own: Operator | None, pro
         for _, shapes in read_shapes(dataset, spectrum, rows[solved]):
             spectra = Spectra.of(shapes, MethodSettings())
             values.append(spectra.values.numpy())
-            signatures.append(heat_signatures(spectra))
+            signatures.append(heat_signatures(spectra.values, spectra.vectors))
         found["shape_dna"] = shape_dna(np.concatenate(values)), labels[solved]
         found["hks_bag"] = bag_of_signatures(signatures), labels[solved]
     scores: Scores = {}

@@ -3,28 +3,25 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import cKDTree
 
 from pipeline.shapes.operators.support import Support
 
 FARTHEST = 8.0  # Also how far apart pieces are that do not touch.
 # Where the way outwards is less marked than this, as in the middle of a body, the angle fades to a right one.
 FAINT = 0.1
-# Finer towards both ends, where they tell how thick the shape is at a point and how far its tips are.
-SHARES = np.sin(np.linspace(0.1, np.pi / 2, 24)) ** 2
 
 
-def polar_coordinates(support: Support, points: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """For the first `count` points. `distances` and `cosines` are of each column's, as seen from the row's.
-
-    `reaches` are the distances from each within which the `SHARES` of all the points lie.
+def polar_coordinates(support: Support, points: np.ndarray) -> dict[str, np.ndarray]:
+    """`distances` and `cosines`, (points, points): of each column's point, as seen from the row's.
 
     Angles count from the way outwards, in which the mean distance to all the others grows fastest. So they
     depend on no choice of tangents, and their cosine on no choice of side.
     """
     links, vertices = support.links().tocoo(), support.vertices
     lengths = np.linalg.norm(vertices[links.row] - vertices[links.col], axis=1) / np.sqrt(support.area())
-    probe = support.probe(points[:count])
-    sources = probe.vertices[np.arange(len(probe.vertices)), probe.weights.argmax(1)]
+    probe = support.probe(points)
+    sources = probe.vertices[np.arange(len(points)), probe.weights.argmax(1)]
     graph = sparse.csr_array((lengths, (links.row, links.col)), shape=links.shape)
     fields = dijkstra(graph.maximum(graph.T), indices=sources).clip(max=FARTHEST).T
     distances, away = probe.values(fields), probe.gradients(fields)
@@ -34,7 +31,10 @@ def polar_coordinates(support: Support, points: np.ndarray, count: int) -> dict[
     distances, cosines = (distances + distances.T) / 2, -(outwards[:, None] @ away)[:, 0]
     for table in (distances, cosines):
         np.fill_diagonal(table, 0)
-    ranked = np.sort(support.probe(points).values(fields.astype(np.float32)).T)
-    reaches = ranked[:, (SHARES * (len(points) - 1)).astype(int)]
-    tables = {"distances": distances, "cosines": cosines, "reaches": reaches}
-    return {name: table.astype(np.float16) for name, table in tables.items()}
+    return {"distances": distances.astype(np.float16), "cosines": cosines.astype(np.float16)}
+
+
+def stratified(points: np.ndarray, count: int) -> np.ndarray:
+    """One from each of `count` cells of equal area, as so few drawn by chance would be lumpy."""
+    by_cell, count = cKDTree(points, leafsize=1).indices, min(count, len(points))
+    return np.sort(by_cell[((np.arange(count) + 0.5) * len(points) / count).astype(int)])

@@ -1,0 +1,27 @@
+"""Heat on a surface of unit area, from its Laplace-Beltrami eigenpairs."""
+
+import math
+
+import torch
+from torch import Tensor
+
+SIGNATURES = 16
+SHORTEST_TIME, LONGEST_TIME = 0.004, 0.5
+# For each unit of `stretch`: bending stretches a skin, but far less than a family's rigid parts differ.
+VALUE_NOISE = 0.1
+
+
+def heat_signatures(values: Tensor, vectors: Tensor) -> Tensor:
+    """(shapes, points, times): the logarithm of the heat that stays at a point."""
+    times = torch.logspace(math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME), SIGNATURES).to(values)
+    with torch.autocast(times.device.type, enabled=False):
+        return (vectors.square() @ decay(values[..., None] * times) + 1e-3).log()
+
+
+def decay(exponents: Tensor) -> Tensor:
+    return (-exponents.clamp(max=25)).exp()  # Denormal numbers are slow.
+
+
+def stretched(values: Tensor, stretch: float) -> Tensor:
+    """Stretching a surface moves each of its eigenvalues."""
+    return values * (VALUE_NOISE * stretch * torch.randn_like(values)).exp()

@@ -1,0 +1,73 @@
+import os
+import time
+
+import numpy as np
+import pytest
+import trimesh
+
+from pipeline.config import Settings
+from pipeline.shapes.building import build_dataset
+from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import SPECTRUM, Operator
+from pipeline.shapes.operators.sidecars import Sidecars, read_shapes, solvable
+from pipeline.shapes.operators.solving import solve_apart
+from pipeline.shapes.readers import read_file
+from tests.shapes.tubes import PROFILES, solved, tube
+
+
+def write(folder, name, profile):
+    folder.mkdir(exist_ok=True)
+    trimesh.Trimesh(tube(profile).vertices, tube(profile).faces).export(folder / name)
+
+
+def prepared(folder):
+    build_dataset(folder / "source", folder / "dataset", Settings())
+    return Dataset.open(folder / "dataset")
+
+
+def test_each_content_is_solved_once_and_reads_as_a_query_would(tmp_path):
+    for name, profile in zip(("a.ply", "b.stl", "copy of a.ply"), (PROFILES[0], PROFILES[1], PROFILES[0])):
+        write(tmp_path / "source", name, profile)
+    dataset = prepared(tmp_path)
+    assert Sidecars(dataset, SPECTRUM).lacking().tolist() == [0, 1]
+    Sidecars(dataset, SPECTRUM).complete()
+    assert prepared(tmp_path).fingerprint == dataset.fingerprint
+
+    write(tmp_path / "source", "added.ply", PROFILES[2])
+    dataset = prepared(tmp_path)
+    assert Sidecars(dataset, SPECTRUM).lacking().tolist() == [1]
+    stored = [arrays for _, shapes in read_shapes(dataset, SPECTRUM) for arrays in shapes.operators]
+    for id, arrays in zip(dataset.catalogue["id"].to_pylist(), stored, strict=True):
+        (query,) = solved(read_file(tmp_path / "source" / id, Settings()), SPECTRUM).operators
+        np.testing.assert_allclose(arrays["values"], query["values"], rtol=1e-4, atol=1e-4)
+
+    folder = tmp_path / "dataset" / "operators"
+    for file in folder.rglob("*.parquet"):
+        file.write_bytes(file.read_bytes()[:-20])  # As an interrupted copy leaves it.
+    assert Sidecars(dataset, SPECTRUM).lacking().tolist() == [0, 1, 2]
+
+
+def test_a_failed_solve_rejects_that_shape_with_its_reason(tmp_path):
+    write(tmp_path / "source", "tube.ply", PROFILES[0])
+    np.save(tmp_path / "source" / "line.npy", np.linspace(0, 1, 300)[:, None] * [1, 0, 0])
+    dataset = prepared(tmp_path)
+    Sidecars(dataset, SPECTRUM).complete()
+    left = solvable(dataset, SPECTRUM)
+
+    assert left.catalogue["id"].to_pylist() == ["tube.ply"]
+    np.testing.assert_array_equal(left.clouds([0])[0], dataset.clouds([1])[0])
+    ((id, reason),) = left.rejected()
+    assert id == "line.npy" and reason.startswith("its spectrum cannot be solved for")
+
+
+def test_a_solver_that_crashes_or_hangs_costs_one_shape():
+    def solve(solver, seconds=60):
+        return solve_apart(Operator("answer-1", solver), *[Geometry(np.eye(3))] * 2, seconds)
+
+    with pytest.raises(UnreadableShape, match="the solver crashed"):
+        solve(lambda surface, cloud: os.kill(os.getpid(), 9))
+    with pytest.raises(UnreadableShape, match=r"takes over 0\.2 s"):
+        solve(lambda surface, cloud: time.sleep(60), 0.2)
+    assert solve(lambda surface, cloud: {"sum": surface.vertices.sum(0)})["sum"].tolist() == [1, 1, 1]
