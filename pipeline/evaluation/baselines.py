@@ -18,7 +18,7 @@ from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.domains import mostly
 from pipeline.shapes.operators import CLOUD_SPECTRUM, SPECTRUM, Operator
-from pipeline.shapes.operators.sidecars import Sidecars, in_turn, read_shapes
+from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine, read_shapes
 
 D2_POINTS, D2_BINS, D2_REACH = 512, 64, 3.0
 EIGENVALUES = 30
@@ -53,7 +53,7 @@ def baseline_scores(dataset: Dataset, table: pa.Table, own: Operator | None, pro
 
 def _solved(sidecars: Sidecars, rows: np.ndarray, progress: Progress) -> np.ndarray:
     with suppress(UserError):  # Where nothing can be stored, reading solves.
-        sidecars = sidecars.complete(in_turn, progress, rows)
+        sidecars = sidecars.complete(on_this_machine, progress, rows)
     return ~np.isin(sidecars.dataset.catalogue["id"].take(rows).to_numpy(), list(sidecars.failures()))
 
 

@@ -10,7 +10,7 @@ from pipeline.descriptors.run import FORMAT, Run
 from pipeline.errors import UserError, require_format
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import Sidecars, in_turn, solvable
+from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine, solvable
 from pipeline.shapes.splits import annotated
 
 BASELINES = "baselines.json"
@@ -42,7 +42,7 @@ def scores_of(
         dataset, settings = Dataset.open(dataset_place), PrepareSettings.checked(changes)
         if operator := run.model.operator:
             rows = Protocol.of(dataset, annotated(dataset, settings)).rows
-            Sidecars(dataset, operator).complete(in_turn, progress, rows)
+            Sidecars(dataset, operator).complete(on_this_machine, progress, rows)
         table = annotated(dataset := solvable(dataset, operator), settings)
     scores = evaluate(run.model, dataset, Protocol.of(dataset, table), cluster_here, {})
     return _side_by_side(scores, baseline_scores(dataset, table, run.model.operator, progress))

@@ -14,7 +14,7 @@ from pipeline.runtime.prepare import on_ray_data, prepare
 from pipeline.runtime.sharing import require_lasting, shared_places
 from pipeline.shapes.building import Place, Progress, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import Sidecars, in_turn
+from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine
 from pipeline.shapes.sources import scan
 from pipeline.storage import Location
 
@@ -43,7 +43,7 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
     def solve(sidecars: Sidecars) -> None:
         if many := len(sidecars.dataset) >= MANY_SOLVES:
             start_ray()
-        sidecars.complete(on_ray_data if many else in_turn, progress)
+        sidecars.complete(on_ray_data if many else on_this_machine, progress)
 
     def start_ray() -> None:
         from pipeline.runtime.session import ray_session

@@ -19,6 +19,7 @@ NEEDED = (
     "omegaconf",
     "pyarrow",
     "pydantic",
+    "robust-laplacian",
     "safetensors",
     "scipy",
     "torch",

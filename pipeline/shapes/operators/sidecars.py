@@ -28,12 +28,16 @@ from pipeline.storage import Location
 
 FOLDER = "operators"
 SCHEMA = pa.schema({"hash": pa.string(), "reason": pa.string(), "arrays": pa.large_binary()})
-TASKS, LARGEST_TASK = 16, 256
+TASKS, SMALLEST_TASK, LARGEST_TASK = 64, 16, 256
 Execute = Callable[[Sequence[Callable[[], Any]]], Iterable[tuple[int, Any]]]
 
 
-def in_turn(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
-    return enumerate(task() for task in tasks)
+def on_this_machine(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
+    """Threads are enough, as each hands its solves to a child process."""
+    from joblib import Parallel, cpu_count, delayed
+
+    threads = Parallel(min(cpu_count(), len(tasks)), backend="threading", return_as="generator")
+    return enumerate(threads(delayed(task)() for task in tasks))
 
 
 class Sidecars:
@@ -53,14 +57,14 @@ class Sidecars:
 
     def complete(
         self,
-        execute: Execute = in_turn,
+        execute: Execute = on_this_machine,
         progress: Callable[[str, int, int], None] = lambda phase, done, total: None,
         rows: Rows | None = None,
     ) -> Sidecars:
         """Solves for what is lacking, and looks again."""
         if len(lacking := self.lacking(rows)) == 0:
             return self
-        size, done = min(-(-len(lacking) // TASKS), LARGEST_TASK), 0
+        size, done = int(np.clip(len(lacking) // TASKS, SMALLEST_TASK, LARGEST_TASK)), 0
         hashes = self.dataset.catalogue["hash"]
         tasks = [
             _Task(self.dataset.subset(part), self.operator, hashes.take(part).to_pylist(), self.folder)
