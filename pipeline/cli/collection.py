@@ -62,7 +62,7 @@ def _as_lines(result: Result, collection: Collection) -> list[str]:
         return [f"{result.query}: no shape qualifies."]
     close = sum(match.close for match in result.matches)
     verdict = f"{close} close" if close else "nothing is close. The nearest are:"
-    if not close and collection.holdings.trouble:
+    if not close and (collection.holdings.trouble or collection.holds_graphs):
         verdict = "the nearest by descriptor:"
     lines = [f"{result.query}: {verdict}", f"  {'score':>6} {'gap':>7} {'size':>8}  id"]
     for match in result.matches:

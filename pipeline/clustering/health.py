@@ -32,9 +32,10 @@ def agreement(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
     return found / mean_entropy, (found - chance) / (mean_entropy - chance)
 
 
-def effective_rank(features: np.ndarray) -> float:
+def effective_rank(features: np.ndarray, centred: bool = False) -> float:
     """How many directions the rows really use: the exponential of their singular values' entropy."""
     sample = features[:: -(-len(features) // RANK_ROWS)].astype(np.float64)
+    sample -= centred * sample.mean(0)
     singular = np.sqrt(np.linalg.eigvalsh(sample.T @ sample).clip(min=0))
     return float(np.exp(_entropy_of(singular)))
 

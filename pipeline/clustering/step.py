@@ -26,7 +26,8 @@ def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
         "clusters": len(all_centroids[0]),
         "entropy": health.size_entropy(all_labels[0], len(all_centroids[0])),
         "repaired": repaired,
-        "effective_rank": health.effective_rank(request.features),
+        # Whitening removes what all rows share, which can be most of them while the norms are still settling.
+        "effective_rank": health.effective_rank(request.features, centred=request.whiten),
     }
     if previous:
         figures["nmi"], figures["ami"] = health.agreement(previous.labels[0], all_labels[0])

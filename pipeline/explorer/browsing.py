@@ -100,7 +100,7 @@ class Browser:
             self.shape(match.row) | {"score": match.score, "deviation": match.deviation, "scale": match.scale}
             for match in result.matches
         ]
-        return {"matches": matches, "close": result.close}
+        return {"matches": matches, "close": result.close or (self.collection.holds_graphs and bool(matches))}
 
     def search_file(self, name: str, data: bytes, same_size: bool) -> Json:
         """The file stays in memory, and no file that it names is opened."""

@@ -87,6 +87,12 @@ def test_entropy_and_rank_of_known_cases():
     assert health.size_entropy(np.arange(40) % 4, 4) == pytest.approx(1)
     assert health.size_entropy(np.arange(40) % 2, 4) == pytest.approx(0.5)
     assert health.effective_rank(np.eye(9)[np.arange(50) % 5]) == pytest.approx(5)
+    assert health.effective_rank(100 + np.eye(9)[np.arange(50) % 5], centred=True) == pytest.approx(
+        4, abs=0.01
+    )
+    assert health.effective_rank(np.full((50, 9), 0.1, np.float32), centred=True) == pytest.approx(
+        1, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(
