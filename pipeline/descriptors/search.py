@@ -118,17 +118,7 @@ def find_matches(
     # A short bush and a nut nearly coincide. Where geometry is that vague, the descriptor must agree.
     gaps[(gaps > FINE) & (standing < standing[chosen[0]].min(initial=1) - DISAGREEMENT)] = np.inf
     scores = np.where(np.isfinite(gaps), 1 - gaps, (1 - CLOSE) * standing)
-    return [
-        Match(
-            row=int(rows[place]),
-            id=collection.table["id"][rows[place]].as_py(),
-            score=float(scores[place]),
-            similarity=float(similarity[place]),
-            deviation=float(gaps[place]) if np.isfinite(gaps[place]) else None,
-            scale=float(collection.radii[rows[place]] / query.radius),
-        )
-        for place in highest(scores, count)[0]
-    ]
+    return _best(collection, count, rows, scores, similarity, gaps, collection.radii[rows] / query.radius)
 
 
 def _graph_matches(
@@ -154,14 +144,27 @@ def _graph_matches(
     for place, shape in zip(suspects, collection.holdings.surfaces(rows[suspects])):
         if query.graph and shape.graph and is_same(query.graph, shape.graph):
             scores[place] = 1
+    gaps = np.where(scores == 1, 0, np.inf)
+    return _best(collection, count, rows, scores, similarity, gaps, nodes[rows] / own)
+
+
+def _best(
+    collection: Collection,
+    count: int,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    similarity: np.ndarray,
+    gaps: np.ndarray,
+    scales: np.ndarray,
+) -> list[Match]:
     return [
         Match(
             row=int(rows[place]),
             id=collection.table["id"][rows[place]].as_py(),
             score=float(scores[place]),
             similarity=float(similarity[place]),
-            deviation=0.0 if scores[place] == 1 else None,
-            scale=float(nodes[rows[place]] / own),
+            deviation=float(gaps[place]) if np.isfinite(gaps[place]) else None,
+            scale=float(scales[place]),
         )
         for place in highest(scores, count)[0]
     ]

@@ -53,7 +53,7 @@ class _Patches(torch.autograd.Function):
         return patches
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         (weights, features), edges = context.saved_tensors, context.edges
         order, starts = edges.by_source
         targets, of_weights, of_features = (
