@@ -22,7 +22,8 @@ BATCH = 64
 # An epoch is one pass over the shapes, or several where one would be fewer steps than this.
 FEWEST_STEPS = 10
 FEWEST_EPOCHS = 6
-GRAPH_STEPS = 0.4  # Of the usual number: more did not give graphs better descriptors.
+# Of the usual steps. Surfaces are seen whole, and are learned sooner than crops.
+STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 # Of recipe=correspondence. Each shape costs a refined map an epoch, and every worker holds them all.
 PAIR_EPOCHS, PAIRS_IN_EPOCH, PAIR_POINTS, MOST_PAIRED = 8, 300, 512, 200
 
@@ -58,7 +59,7 @@ class Plan:
             )
         batch = settings.batch or min(BATCH, max(shapes, 8))
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
-        budget = _step_budget(shapes) * (GRAPH_STEPS if settings.domain == "graph" else 1)
+        budget = _step_budget(shapes) * STEP_SHARES[settings.domain or "cloud"]
         epochs = settings.epochs or max(round(budget / steps), FEWEST_EPOCHS)
         crop = settings.crop or _usual_crop(settings)
         points = settings.points or VIEW_POINTS[settings.encoder, settings.domain or "cloud"]
