@@ -23,6 +23,7 @@ def layers(device):
     """Ours, and GMMConv with the same parameters."""
     ours = MoNetLayer(CHANNELS, CHANNELS, torch.rand(KERNELS, 3), 0.3 + 0.7 * torch.rand(KERNELS, 3))
     peer = GMMConv(CHANNELS, CHANNELS, 3, KERNELS, aggr="mean", root_weight=False, bias=False)
+    peer.root = None  # It reads this, but sets it only when there is a root weight.
     with torch.no_grad():
         peer.mu.copy_(ours.means)
         peer.sigma.copy_(ours.log_deviations.exp())
