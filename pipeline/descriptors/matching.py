@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pipeline.config import PrepareSettings
     from pipeline.descriptors.model import Model
 
-ROUNDS, FINE_ROUNDS, FEATURES_WEIGHT = 2, 2, 0.05
+ROUNDS, FINE_ROUNDS, FEATURES_WEIGHT = 2, 2, 0.03
 CANDIDATES, POINTS_AT_ONCE = 8, 2048
 # The distance between matched sites at which the confidence is a half.
 DOUBTFUL = 0.06

@@ -28,7 +28,7 @@ class Correspondence(Recipe):
 
     whiten, most_repeats, head_weight = False, 1.0, 0.0
     temperature, twins = 0.05, 0.25
-    # On a surface of unit area: how far a label is spread, and how far a trusted point strays on a round trip.
+    # On a surface of unit area: how far a label is spread, and a trusted point strays on a round trip.
     blur, straying = 0.015, 0.04
 
     def __init__(

@@ -25,7 +25,7 @@ FEWEST_EPOCHS = 6
 # Of the usual steps. Surfaces are seen whole, and are learned sooner than crops.
 STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 # Of recipe=correspondence. Each shape costs a refined map an epoch, and every worker holds them all.
-PAIR_EPOCHS, PAIRS_IN_EPOCH, PAIR_POINTS, MOST_PAIRED = 8, 300, 512, 200
+PAIR_EPOCHS, PAIRS_IN_EPOCH, PAIR_POINTS, MOST_PAIRED = 6, 300, 512, 200
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pipeline.descriptors.matching import Matchable, match
 from tests.creatures import creature, error
 
 (A, MARKS_OF_A), (B, MARKS_OF_B) = creature(20), creature(21, 1100)
-# A mirrored map has 0.15.
+# A mirrored map has 0.2.
 CLOSE = 0.025
 
 

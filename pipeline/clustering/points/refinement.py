@@ -24,7 +24,7 @@ class Overlay:
     is_first: bool
 
     def extrinsic(self, positions: np.ndarray, sites: np.ndarray | slice) -> np.ndarray:
-        """(points, 12), of points near the `sites`: position and normal on the second shape, then the first."""
+        """(points, 12), of points near `sites`: position and normal on the second shape, then the first."""
         own = positions, NORMALS_WEIGHT * self.shape.normals[sites]
         bent = self.bending.applied(*own, sites)
         return np.hstack(bent + own if self.is_first else own + bent)
