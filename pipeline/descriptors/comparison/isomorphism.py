@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.shapes.geometry import Graph
 
-# Edges looked at before a comparison gives up: about ten seconds. Only vast or highly regular graphs need it.
+# Edges looked at before a comparison gives up. Only vast or highly regular graphs need it.
 MOST_WORK = 200_000_000
 LEAST_WORK = 2000  # What a round costs even in a tiny graph
 
