@@ -12,7 +12,8 @@ from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.layers import MLP
 from pipeline.encoders.monet import AllPairs, MoNetBlock, MoNetLayer
 
-NODES = 48
+# A patch is a mean, so the number of nodes is free: few train quickly, and more describe more steadily.
+TRAINED_NODES, DESCRIBED_NODES = 48, 128
 PATCH_SHARE = 1 / 12  # Of a cloud's points, so that a patch is as wide however many there are.
 PATCH_RADIUS = 0.2
 PATCH_KERNELS, PATCH_WIDTH = 16, 64
@@ -34,10 +35,14 @@ class CloudMoNet(Encoder):
         self.blocks = nn.ModuleList(MoNetBlock(0.3 * torch.randn(KERNELS, 3), 0.3) for _ in range(BLOCKS))
 
     def nodes(self, batch: Clouds) -> Tensor:
-        return farthest_points(batch.points, NODES)[0]
+        return self._spread(batch)[0]
+
+    def _spread(self, batch: Clouds) -> tuple[Tensor, Tensor]:
+        count = TRAINED_NODES if self.training else DESCRIBED_NODES
+        return farthest_points(batch.points, min(count, batch.point_count))
 
     def local(self, batch: Clouds) -> Tensor:
-        channels, (nodes, distances) = batch.channels(), farthest_points(batch.points, NODES)
+        channels, (nodes, distances) = batch.channels(), self._spread(batch)
         if batch.pose == "aligned":  # In a frame, the channels have the normals already.
             channels = torch.cat([channels, batch.normals.square()], 2)
         nearest = distances.topk(
