@@ -66,7 +66,7 @@ class Clouds(Batch):
 
         For the longest, middle and shortest axis: a point's distance along it, its place towards the shape's
         tail, and how far its normal faces that way; then how far its tangent plane is from the centre. Tied
-        axes are blended as sums of squares, which is why a round part may sit at any angle about its own axis.
+        axes are blended as sums of squares, so a round part may sit at any angle about its own axis.
         """
         if self.pose == "aligned":
             return self.points

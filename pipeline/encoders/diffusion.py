@@ -5,6 +5,7 @@ the network dense, and lets it run on any few points of a shape.
 """
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -67,7 +68,7 @@ class DiffusionBlock(nn.Module):
 class Diffusion(Encoder):
     """Reads heat kernel signatures, which bending does not change."""
 
-    reads = Spectra
+    reads: ClassVar[type[Spectra]] = Spectra
     usual_pooling = "mean"
 
     def __init__(self, settings: MethodSettings, channels: int = SIGNATURES) -> None:

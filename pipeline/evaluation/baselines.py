@@ -8,10 +8,9 @@ import torch
 from scipy.spatial.distance import pdist
 
 from pipeline.clustering.whitening import unit_rows
-from pipeline.config import MethodSettings
 from pipeline.descriptors.codebook import bag_of, cluster_here
+from pipeline.encoders.batch import stacked
 from pipeline.encoders.heat import heat_signatures
-from pipeline.encoders.spectra import Spectra
 from pipeline.errors import UserError
 from pipeline.evaluation.scores import Protocol, Scores, retrieval_and_grouping
 from pipeline.shapes.building import Progress
@@ -39,9 +38,8 @@ def baseline_scores(dataset: Dataset, table: pa.Table, own: Operator | None, pro
     if spectrum and (solved := _solved(Sidecars(dataset, spectrum), rows, progress)).any():
         values, signatures = [], []
         for _, shapes in read_shapes(dataset, spectrum, rows[solved]):
-            spectra = Spectra.of(shapes, MethodSettings())
-            values.append(spectra.values.numpy())
-            signatures.append(heat_signatures(spectra.values, spectra.vectors))
+            values.append(stacked(shapes, "values"))
+            signatures.append(heat_signatures(values[-1], stacked(shapes, "vectors")))
         found["shape_dna"] = shape_dna(np.concatenate(values)), labels[solved]
         found["hks_bag"] = bag_of_signatures(signatures), labels[solved]
     scores: Scores = {}

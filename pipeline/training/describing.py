@@ -45,7 +45,8 @@ def describe_all(
     model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None], wanted: np.ndarray
 ) -> tuple[np.ndarray, dict[int, torch.Tensor]]:
     """On the leader, a descriptor for each row; and the joined features of the `wanted` rows in its share."""
-    mine, kept = team.share(len(dataset)), {}
+    mine = team.share(len(dataset))
+    kept: dict[int, torch.Tensor] = {}
     descriptors = np.empty((len(mine), WIDTH), np.float32)
     for rows, shapes in read_shapes(dataset, model.operator, mine):
         places, features = np.searchsorted(mine, rows), model.features(shapes)

@@ -14,7 +14,7 @@ FEWEST_POINTS = 1024
 
 
 def load_shapes(model: Model, dataset: Dataset, rows: np.ndarray, view_points: int) -> Batch:
-    """Ascending `rows` in half precision: on the model's GPU if they fit, else mapped from a temporary file."""
+    """Ascending `rows` in half precision: on the GPU if they fit, else mapped from a temporary file."""
     points, kind = max(FEWEST_POINTS, POINTS_PER_VIEW_POINT * view_points), model.network.encoder.reads
     parts = read_shapes(dataset, model.operator, rows)
     shapes = kind.gathered(

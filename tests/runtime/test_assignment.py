@@ -12,7 +12,7 @@ from pipeline.config import MethodSettings, PrepareSettings, Settings
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
-from pipeline.evaluation.label_free import copy_top1
+from pipeline.evaluation.label_free import label_free_scores
 from pipeline.evaluation.rescoring import scores_of
 from pipeline.runtime.demo import generate_parts
 from pipeline.shapes.building import build_dataset
@@ -114,7 +114,8 @@ def test_the_halves_of_a_small_cloud_share_no_point():
     clouds = np.random.default_rng(0).random((40, 64, 3))
     drawn = [sample(Geometry(cloud), Settings(samples=128)) for cloud in clouds]
     points, normals = np.stack([one.points for one in drawn]), np.stack([one.normals for one in drawn])
-    assert copy_top1(Model(MethodSettings(pose="aligned"), PrepareSettings()), points, normals) < 0.3
+    model, shapes = Model(MethodSettings(pose="aligned"), PrepareSettings()), Shapes(points, normals)
+    assert label_free_scores(model, shapes, model.describe(shapes))["copy_top1"] < 0.3
 
 
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
