@@ -28,7 +28,7 @@ COMMAND = [sys.executable, "-m", "pipeline"]
 HELD_OUT = 10
 SUFFIXES = set(READERS) - {".csv", ".txt"}  # Most of those are no shapes.
 ONCE = ("help", "demo", "ui")
-FOR_A_FOLDER = ("inspect", "prepare", "sweep", "match")
+FOR_A_FOLDER = ("inspect", "prepare", "sweep", "correspondence", "match")
 FOR_A_RUN = ("train", "evaluate", "search", "groups", "duplicates", "explore", "api", "add")
 
 
@@ -56,7 +56,7 @@ class Bench:
         if folder:
             here = work / folder.name
             self.source, self.new, self.dataset = here / "source", here / "new", here / "dataset"
-            self.run = here / (encoder or "other")
+            self.run = here / (encoder or "correspondence")
             if not here.exists():
                 self._hold_out(folder)
             self.queries = sorted(file for file in self.new.rglob("*") if file.is_file())
@@ -104,18 +104,18 @@ class Bench:
         yield "`prepare` again", self.command("prepare", self.source, self.dataset)
 
     def sweep(self):
-        yield (
-            "`sweep`, two runs",
-            self.command("sweep", self.dataset, emptied(self.run), "seed=0,1", *self.settings),
-        )
+        folder = emptied(self.run.with_name("sweep"))
+        yield "`sweep`, two runs", self.command("sweep", self.dataset, folder, "seed=0,1", *self.settings)
 
-    def match(self):
+    def correspondence(self):
         """On the held-out files alone: correspondence is for one family, not for a catalogue."""
         settings = "recipe=correspondence", *self.settings
         yield (
             "`run recipe=correspondence`, ten files",
             self.command("run", self.new, emptied(self.run), *settings),
         )
+
+    def match(self):
         yield "`match`", self.command("match", self.run, *self.queries[:2])
 
     def train(self):
