@@ -24,7 +24,7 @@ from pipeline.shapes.archives import printable
 from pipeline.shapes.building import Place, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset, read_manifest
 from pipeline.shapes.domains import require_domain
-from pipeline.shapes.operators.sidecars import Sidecars, read_shapes, solvable
+from pipeline.shapes.operators.sidecars import Sidecars, read_shapes
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
@@ -61,7 +61,7 @@ def add(
     overrides: dict[str, Any] | None = None,
     build: Callable[..., Summary] = build_dataset,
     describe: Describe = describe_here,
-    solve: Callable[[Sidecars], object] = Sidecars.complete,
+    solve: Callable[[Sidecars], Dataset] = Sidecars.complete,
 ) -> Addition:
     """`build`, `solve` and `describe` do the heavy work, by default in this process."""
     location, source = Run.open(place).location, Location.of(source)
@@ -87,8 +87,7 @@ def add(
         if len(dataset):
             require_domain(collection.run.model.settings, dataset.holds_graphs)
         if operator:
-            solve(Sidecars(dataset, operator))
-        dataset = solvable(dataset, operator)
+            dataset = solve(Sidecars(dataset, operator))
         ids, rejected = dataset.catalogue["id"].to_pylist(), dataset.rejected()
         if rejected:
             write_csv(location / ADDED / store.REJECTED, ["id", "reason"], rejected)

@@ -152,10 +152,10 @@ class GraphMoNet(Encoder):
             return super().pool(local, batch)
         if self.training:
             nodes, starts = torch.arange(len(local), device=local.device), batch.ends[0][:-1]
-            return self.last.norm(F.embedding_bag(nodes, self.last.linear(local), starts, mode="max"))
+            return self.last.norm(F.embedding_bag(nodes, self.last.linear(local).float(), starts, mode="max"))
         with torch.no_grad():  # Whole graphs may be vast, and `maxima` builds no table of nodes x features.
-            parts = local.split(batch.counts.tolist())
-            return self.last.norm(torch.cat([maxima(own[None], self.last.linear.weight) for own in parts]))
+            parts, weight = local.split(batch.counts.tolist()), self.last.linear.weight.to(local.dtype)
+            return self.last.norm(torch.cat([maxima(own[None], weight) for own in parts]).float())
 
 
 def _ranges(starts: Tensor, ends: Tensor) -> Tensor:

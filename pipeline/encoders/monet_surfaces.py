@@ -39,7 +39,8 @@ class Geodesics(Batch):
         return self._among(first.expand(len(self), -1))
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
-        """A geodesic ball."""
+        """A geodesic ball. Pairs grow with the square of the points, so none are added by repeating."""
+        points = min(points, self.point_count)
         view = self._among(crop_about(random_points(self.distances), points, crop))
         return replace(view, values=stretched(self.values, stretch))
 

@@ -50,9 +50,10 @@ def baseline_scores(dataset: Dataset, table: pa.Table, own: Operator | None, pro
 
 
 def _solved(sidecars: Sidecars, rows: np.ndarray, progress: Progress) -> np.ndarray:
+    failed: list[str] = []
     with suppress(UserError):  # Where nothing can be stored, reading solves.
-        sidecars = sidecars.complete(on_this_machine, progress, rows)
-    return ~np.isin(sidecars.dataset.catalogue["id"].take(rows).to_numpy(), list(sidecars.failures()))
+        failed += sidecars.complete(on_this_machine, progress, rows).left_out
+    return ~np.isin(sidecars.dataset.catalogue["id"].take(rows).to_numpy(), failed)
 
 
 def d2(cloud: np.ndarray) -> np.ndarray:

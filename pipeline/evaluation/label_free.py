@@ -19,14 +19,12 @@ SHAPES_AT_ONCE = 100
 def label_free_scores(model: Model, shapes: Shapes, descriptors: np.ndarray) -> dict[str, float]:
     with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(0)
-        views = _described_views(
-            model, shapes, [(VIEW_CROP, VIEW_STRETCH)] * 3 + [(1, 0)] * bool(model.operator)
-        )
-    scores = {"view_agreement": _view_agreement(*views[:3]), "effective_rank": effective_rank(descriptors)}
-    if shapes.graphs:  # They are neither sampled nor posed, so a copy could not be missed.
+        agreed = _view_agreement(*_described_views(model, shapes, 3))
+    scores = {"view_agreement": agreed, "effective_rank": effective_rank(descriptors)}
+    # A graph is neither sampled nor posed, and a copy that shares its operator could hardly be missed.
+    if shapes.graphs or shapes.operators:
         return scores
-    # Solving again for every copy would take longer than training, so there a copy only has other points.
-    originals, copies = (descriptors, views[3]) if model.operator else _described_halves(model, shapes)
+    originals, copies = _described_halves(model, shapes)
     return {"copy_top1": float(((copies @ originals.T).argmax(1) == np.arange(len(shapes))).mean())} | scores
 
 
@@ -43,14 +41,14 @@ def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarr
 
 
 @torch.no_grad()
-def _described_views(model: Model, shapes: Shapes, kinds: list[tuple[float, float]]) -> list[np.ndarray]:
-    """For each crop and stretch, the descriptors of one view of every shape."""
+def _described_views(model: Model, shapes: Shapes, count: int) -> list[np.ndarray]:
+    """`count` times, the descriptors of one view of every shape."""
     batch = model.batch(shapes)
-    points = min(VIEW_POINTS, batch.point_count)
+    view = min(VIEW_POINTS, batch.point_count), VIEW_CROP, VIEW_STRETCH
     parts = [batch[at : at + SHAPES_AT_ONCE] for at in range(0, len(shapes), SHAPES_AT_ONCE)]
     return [
-        torch.cat([model.readout(*model.network(part.views(points, *kind))) for part in parts]).cpu().numpy()
-        for kind in kinds
+        torch.cat([model.readout(*model.network(part.views(*view))) for part in parts]).cpu().numpy()
+        for _ in range(count)
     ]
 
 

@@ -10,7 +10,7 @@ from pipeline.descriptors.run import FORMAT, Run
 from pipeline.errors import UserError, require_format
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine, solvable
+from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine
 from pipeline.shapes.splits import annotated
 
 BASELINES = "baselines.json"
@@ -42,8 +42,8 @@ def scores_of(
         dataset, settings = Dataset.open(dataset_place), PrepareSettings.checked(changes)
         if operator := run.model.operator:
             rows = Protocol.of(dataset, annotated(dataset, settings)).rows
-            Sidecars(dataset, operator).complete(on_this_machine, progress, rows)
-        table = annotated(dataset := solvable(dataset, operator), settings)
+            dataset = Sidecars(dataset, operator).complete(on_this_machine, progress, rows)
+        table = annotated(dataset, settings)
     scores = evaluate(run.model, dataset, Protocol.of(dataset, table), cluster_here, {})
     return _side_by_side(scores, baseline_scores(dataset, table, run.model.operator, progress))
 
@@ -81,13 +81,13 @@ def _own_baselines(run: Run, progress: Progress) -> Scores:
         return stored["scores"]
     if "map" not in run.metrics["scores"]:
         return {}
-    try:
-        table = _own_table(run, {})
-    except UserError:  # The data set is gone, and the run's own scores still stand.
-        return {}
     from pipeline.evaluation.baselines import baseline_scores
 
-    scores = baseline_scores(run.dataset, table, run.model.operator, progress)
+    try:
+        scores = baseline_scores(run.dataset, _own_table(run, {}), run.model.operator, progress)
+    except UserError as error:  # The run's own scores still stand.
+        logging.getLogger(__name__).warning(f"There are no baselines: {error}")
+        return {}
     with suppress(OSError):  # A run that may only be read can still be scored.
         file.write_json({"format": FORMAT, "scores": scores})
     return scores

@@ -40,10 +40,10 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
         start_ray()
         return _describe_on_ray(run, dataset, progress)
 
-    def solve(sidecars: Sidecars) -> None:
+    def solve(sidecars: Sidecars) -> Dataset:
         if many := len(sidecars.dataset) >= MANY_SOLVES:
             start_ray()
-        sidecars.complete(on_ray_data if many else on_this_machine, progress)
+        return sidecars.complete(on_ray_data if many else on_this_machine, progress)
 
     def start_ray() -> None:
         from pipeline.runtime.session import ray_session

@@ -17,13 +17,13 @@ from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.domains import with_domain
 from pipeline.shapes.operators import SITES, operator_for
-from pipeline.shapes.operators.sidecars import Execute, Sidecars, solvable
+from pipeline.shapes.operators.sidecars import Execute, Sidecars
 from pipeline.shapes.splits import Parts, annotated, evenly
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.shapes.store import REJECTED
 from pipeline.storage import Location
 from pipeline.training.diagnosis import warnings
-from pipeline.training.plan import MOST_PAIRED, Plan
+from pipeline.training.plan import FEWEST_SHAPES, MOST_PAIRED, Plan
 
 if TYPE_CHECKING:
     from pipeline.descriptors.model import Model
@@ -55,8 +55,6 @@ class Assignment:
         begun = layout.is_trained(run) or (run / CHECKPOINT).exists()
         if begun and (run / layout.RECORD).exists():
             dataset = dataset.without(layout.Run(run).record.get("left_out", {}))
-        else:
-            dataset = solvable(dataset, operator_for(method))
         table = annotated(dataset, settings, for_matching := method.recipe == "correspondence")
         rows = Parts.of(dataset, table).trained_on
         rows = evenly(rows, MOST_PAIRED) if for_matching else rows
@@ -68,8 +66,15 @@ class Assignment:
         """Stores what the encoder needs and the data set lacks. A shape for which that fails is left out."""
         if (operator := operator_for(self.method)) is None:
             return self
-        Sidecars(self.dataset, operator).complete(execute, progress)
-        return self.of(self.run, self.dataset, self.settings)
+        left = Sidecars(self.dataset, operator).complete(
+            execute, progress, seconds=self.settings.read_seconds
+        )
+        if len(left) < FEWEST_SHAPES:
+            id, reason = next(iter(left.left_out.items()))
+            raise UserError(
+                f"encoder={self.method.encoder} can read too few of the shapes. Of {id!r}, {reason}."
+            )
+        return self.of(self.run, left, self.settings)
 
     def carry_out(self, team: Team, cluster: ClusterStep) -> None:
         """Train, describe, group and score. `metrics.json` is written last, and marks the run as trained."""

@@ -12,6 +12,7 @@ from pipeline.evaluation.rescoring import BASELINES
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.progress import NAME as PROGRESS
 from pipeline.shapes.domains import on_graphs
+from pipeline.shapes.store import REJECTED
 from pipeline.storage import Location
 
 OUTPUTS = (
@@ -23,6 +24,7 @@ OUTPUTS = (
     layout.REPORT,
     INDEX,
     BASELINES,
+    REJECTED,
 )
 
 

@@ -4,11 +4,11 @@ from pipeline.errors import UserError
 from pipeline.shapes.graphs import is_graph
 from pipeline.shapes.readers.edge_list import TABLES
 
-STRAY = "it is a table of pairs among 3D shapes"
+STRAY = "it is a list of edges or pairs among 3D shapes"
 
 
 def stray_tables(ids: list[str], hashes: list[str]) -> dict[str, str]:
-    """Tables that only read like graphs, as lists of matching vertices do, and a shape beside them."""
+    """The graphs in a source of shapes, such as lists of matching vertices, and a shape beside them."""
     graphs = [id for id, hash in zip(ids, hashes) if is_graph(hash)]
     shapes = [id for id, hash in zip(ids, hashes) if not is_graph(hash)]
     if not graphs or not shapes:
@@ -16,7 +16,7 @@ def stray_tables(ids: list[str], hashes: list[str]) -> dict[str, str]:
     certain = [id for id in graphs if not _is_table(id)]
     # Among many edge lists, one with weights reads as a cloud.
     may_be_weighted = all(map(_is_table, shapes)) and len(graphs) > len(shapes)
-    if certain or may_be_weighted:
+    if len(certain) >= len(shapes) or may_be_weighted:
         raise UserError(
             f"The source holds both graphs, such as {(certain or graphs)[0]!r}, and 3D shapes, such as "
             f"{shapes[0]!r}. No model describes both: put them in separate folders."

@@ -74,12 +74,15 @@ def test_one_graph_of_a_set_is_named_by_its_number(tmp_path):
         read_file(edges, SETTINGS)
 
 
-def test_graphs_among_shapes_are_refused_but_a_table_of_pairs_is_only_ignored(tmp_path):
+def test_a_few_graphs_among_shapes_are_ignored_and_as_many_are_refused(tmp_path):
     cloud = lines(np.random.default_rng(0).random((9, 3)))
     source = write(tmp_path / "source", {"a.off": TRIANGLE, "part_A.txt": cloud, "pairs.txt": lines(ring(5))})
     summary = build_dataset(source, tmp_path / "set", SETTINGS)
 
     assert (summary.shapes, summary.ignored, Dataset.open(tmp_path / "set").holds_graphs) == (2, 1, False)
     assert "table(s) of pairs" in summary.notes[-1]
+    assert (
+        build_dataset(write(source, {"ring.edges": lines(ring(5))}), tmp_path / "set", SETTINGS).shapes == 2
+    )
     with pytest.raises(UserError, match=r"both graphs, such as 'ring\.edges', and 3D shapes"):
-        build_dataset(write(source, {"ring.edges": lines(ring(5))}), tmp_path / "set", SETTINGS)
+        build_dataset(write(source, {"ring2.edges": lines(ring(6))}), tmp_path / "other", SETTINGS)

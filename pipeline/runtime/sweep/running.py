@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pipeline.descriptors import run as layout
@@ -24,6 +25,8 @@ from pipeline.runtime.sweep.summary import Summary
 from pipeline.runtime.train import see_through, start_services
 from pipeline.shapes.building import Place
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.operators import Operator, operator_for
+from pipeline.shapes.operators.sidecars import Sidecars
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
@@ -59,7 +62,7 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         settings = [trial.settings for trial in untrained or trials]
         experiment = start_services(store, settings, ray_up if untrained else None)
 
-        _add_operators(location, opened, untrained, say)
+        solved = _with_operators(location, opened, untrained, say)
 
         from pipeline.runtime.tracking import Entry
 
@@ -67,7 +70,7 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         parent = Entry(experiment, location / RECORD, record, {}, tags)
         if fault := parent.attempt(lambda: parent.client.update_run(parent.run_id, status="RUNNING")):
             raise UserError(f"MLflow at {store} cannot be used: {fault}")
-        runner = _Runner(opened, location, parent, say, len(trials))
+        runner = _Runner(opened, solved, location, parent, say, len(trials))
         try:
             runner.run(trials, untrained)
         except BaseException as error:
@@ -79,20 +82,30 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
     return Outcome(summary, runner.failures, location, str(store))
 
 
-def _add_operators(
+def _with_operators(
     location: Location, dataset: Dataset, trials: list[Trial], say: Callable[[str], None]
-) -> None:
-    """Before the runs fan out, so that no two solve for the same thing."""
+) -> dict[str, Dataset]:
+    """Solves before the runs fan out, so that no two do the same. By trial, the shapes that it can read."""
 
     def announce(phase: str, done: int, total: int) -> None:
         if done == 0:
             say(f"{phase} of {total:,} shapes.")
 
+    @cache
+    def solved(operator: Operator, seconds: float) -> Dataset:
+        return Sidecars(dataset, operator).complete(on_ray_data, announce, seconds=seconds)
+
+    needs = {}
     for trial in trials:
-        with suppress(UserError):  # The run itself fails with it, and the others go on.
-            Assignment.of(location / trial.name, dataset, trial.settings).with_operators(
-                on_ray_data, announce
+        with suppress(UserError):  # It is raised again in the run's own turn, and the others go on.
+            needs[trial.name] = operator_for(
+                Assignment.of(location / trial.name, dataset, trial.settings).method
             )
+    return {
+        trial.name: solved(operator, trial.settings.read_seconds)
+        for trial in trials
+        if (operator := needs.get(trial.name))
+    }
 
 
 def _checked_record(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[str, Any]:
@@ -130,6 +143,7 @@ def _publish(summary: Summary, failures: dict[str, str], location: Location, par
 @dataclass
 class _Runner:
     dataset: Dataset
+    solved: dict[str, Dataset]
     location: Location
     parent: Entry
     say: Callable[[str], None]
@@ -160,7 +174,7 @@ class _Runner:
         if placement:
             settings = settings.model_copy(update={"workers": placement.workers, "threads": placement.cpus})
         try:
-            assignment = Assignment.of(run, self.dataset, settings)
+            assignment = Assignment.of(run, self.solved.get(trial.name, self.dataset), settings)
             with sole_writer(run):
                 tags = {"mlflow.parentRunId": self.parent.run_id}
                 before = begun_with(run, settings)

@@ -88,6 +88,8 @@ class Summary:
             return "There is only one setting, so none is recommended."
         best, second = self.ranked[:2]
         advice = f"Recommended without labels: {best.title}, for the highest {self.criterion}."
+        if any(len({row.values.get(key) for row in self.rows}) > 1 for key in ("encoder", "domain")):
+            return f"{advice} But a crop hides more from some encoders than others: compare those by labels."
         spreads = [(row.spread(self.criterion), len(row.runs)) for row in (best, second)]
         if any(spread is None for spread, _ in spreads):
             return f"{advice} One seed cannot tell its lead from noise: add seed=0,1,2."

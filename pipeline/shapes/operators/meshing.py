@@ -19,8 +19,7 @@ def main_piece(geometry: Geometry) -> Geometry | None:
         return None
     vertices = geometry.vertices.astype(np.float64)
     _, firsts, welded = np.unique(position_keys(vertices), return_index=True, return_inverse=True)
-    faces = firsts[welded][geometry.faces]
-    faces = faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    faces = _proper(firsts[welded][geometry.faces])
     if len(faces) == 0:
         return None
     pieces = connected_components(adjacency(faces, len(vertices)), directed=False)[1][faces[:, 0]]
@@ -42,9 +41,38 @@ def evened(mesh: Geometry, faces: int) -> Geometry:
 
         mesh = _compact(*fast_simplification.simplify(mesh.vertices, mesh.faces, target_count=2 * faces))
     longest = 2.5 * np.sqrt(face_areas(mesh.vertices, mesh.faces).sum() / faces)
-    while len(mesh.faces) < MOST_GROWTH * faces and (finer := _bisected(mesh, longest)):
+    even = _split(mesh, longest, MOST_GROWTH * faces)
+    # The long slivers of a finely tessellated cylinder resist reducing, and multiply when split.
+    if len(even.faces) >= MOST_GROWTH * faces:
+        return _split(_merged(mesh, longest / 2), longest, MOST_GROWTH * faces)
+    return even
+
+
+def _split(mesh: Geometry, longest: float, most_faces: int) -> Geometry:
+    while len(mesh.faces) < most_faces and (finer := _bisected(mesh, longest)):
         mesh = finer
     return mesh
+
+
+def _merged(mesh: Geometry, cell: float) -> Geometry:
+    """Vertices that edges join within one cell of a grid become one, so what only lies near stays apart."""
+    links, cells = adjacency(mesh.faces, len(mesh.vertices)).tocoo(), np.floor(mesh.vertices / cell)
+    links.data = (cells[links.row] == cells[links.col]).all(1)
+    links.eliminate_zeros()
+    groups = connected_components(links, directed=False)[1]
+    means = (
+        np.stack([np.bincount(groups, axis) for axis in mesh.vertices.T], 1) / np.bincount(groups)[:, None]
+    )
+    faces = _proper(groups[mesh.faces])
+    merged = _compact(means, faces) if len(faces) else mesh
+    # A wire that is thinner than a cell would vanish, and part what it joins.
+    pieces = connected_components(adjacency(merged.faces, len(merged.vertices)), directed=False)[0]
+    kept = face_areas(merged.vertices, merged.faces).sum() / face_areas(mesh.vertices, mesh.faces).sum()
+    return merged if pieces == 1 and kept > MAIN_PIECE_SHARE else mesh
+
+
+def _proper(faces: np.ndarray) -> np.ndarray:
+    return faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
 
 
 def _bisected(mesh: Geometry, longest: float) -> Geometry | None:

@@ -6,7 +6,7 @@ never changed, so several runs may add to them at once.
 
 from __future__ import annotations
 
-import hashlib
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ import safetensors.numpy
 from pipeline.errors import UserError
 from pipeline.shapes import store
 from pipeline.shapes.dataset import Dataset, Rows
-from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.faults import MissingPiece, UnreadableShape
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Arrays, Operator, Shapes
 from pipeline.shapes.operators.solving import solve_apart
@@ -60,28 +60,23 @@ class Sidecars:
         execute: Execute = on_this_machine,
         progress: Callable[[str, int, int], None] = lambda phase, done, total: None,
         rows: Rows | None = None,
-    ) -> Sidecars:
-        """Solves for what is lacking, and looks again."""
-        if len(lacking := self.lacking(rows)) == 0:
-            return self
-        size, done = int(np.clip(len(lacking) // TASKS, SMALLEST_TASK, LARGEST_TASK)), 0
-        hashes = self.dataset.catalogue["hash"]
-        tasks = [
-            _Task(self.dataset.subset(part), self.operator, hashes.take(part).to_pylist(), self.folder)
-            for part in np.split(lacking, range(size, len(lacking), size))
-        ]
-        progress(phase := f"Solving for the {self.operator.title}", 0, len(lacking))
-        for _, count in execute(tasks):
-            progress(phase, done := done + count, len(lacking))
-        return Sidecars(self.dataset, self.operator)
-
-    def failures(self) -> dict[str, str]:
-        """Why, by id."""
-        reasons = self._index["reason"].take(pa.array(self._places, mask=self._places < 0))
-        failed = reasons.is_valid()
-        return dict(
-            zip(self.dataset.catalogue["id"].filter(failed).to_pylist(), reasons.drop_null().to_pylist())
-        )
+        seconds: float | None = None,
+    ) -> Dataset:
+        """Solves for what is lacking. Returns the data set without the shapes whose solve fails."""
+        lacking, hashes = self.lacking(rows), self.dataset.catalogue["hash"]
+        known = self._index.filter(self._index["reason"].is_valid())
+        reasons = dict(zip(known["hash"].to_pylist(), known["reason"].to_pylist()))
+        if len(lacking):
+            size, done = int(np.clip(len(lacking) // TASKS, SMALLEST_TASK, LARGEST_TASK)), 0
+            parts = np.split(lacking, range(size, len(lacking), size))
+            limit = seconds or self.dataset.settings.read_seconds
+            tasks = [_Task(self.dataset.subset(part), self.operator, self.folder, limit) for part in parts]
+            progress(phase := f"Solving for the {self.operator.title}", 0, len(lacking))
+            for place, failed in execute(tasks):
+                reasons |= failed
+                progress(phase, done := done + len(parts[place]), len(lacking))
+        shapes = zip(self.dataset.catalogue["id"].to_pylist(), hashes.to_pylist())
+        return self.dataset.without({id: reasons[content] for id, content in shapes if content in reasons})
 
     def read(self, rows: np.ndarray) -> list[Arrays]:
         """What was never stored, or has been deleted since, is solved for here."""
@@ -129,27 +124,31 @@ def read_shapes(
         yield part, Shapes(points, normals, sidecars.read(part) if sidecars else (), graphs)
 
 
-def solvable(dataset: Dataset, operator: Operator | None) -> Dataset:
-    """Without the shapes whose solve is known to fail."""
-    return dataset.without(Sidecars(dataset, operator).failures()) if operator else dataset
-
-
 @dataclass(frozen=True)
 class _Task:
     dataset: Dataset
     operator: Operator
-    hashes: list[str]
     folder: Location
+    seconds: float
 
-    def __call__(self) -> int:
-        rows = []
-        for content, geometries in zip(self.hashes, _geometries(self.dataset, self.operator)):
+    def __call__(self) -> dict[str, str]:
+        """Why the solve failed, by content. A crash or a time-out is not stored, and so is tried again."""
+        rows, failed = [], {}
+        hashes = self.dataset.catalogue["hash"].to_pylist()
+        for content, geometries in zip(hashes, _geometries(self.dataset, self.operator)):
             try:
-                arrays = solve_apart(self.operator, *geometries, self.dataset.settings.read_seconds)
+                arrays = solve_apart(self.operator, *geometries, self.seconds)
                 rows.append({"hash": content, "arrays": safetensors.numpy.save(arrays)})
             except UnreadableShape as error:
-                rows.append({"hash": content, "reason": str(error)})
-        file = self.folder / f"{hashlib.sha256(''.join(self.hashes).encode()).hexdigest()[:24]}.parquet"
+                failed[content] = str(error)
+                if not isinstance(error, MissingPiece):
+                    rows.append({"hash": content, "reason": str(error)})
+        if rows:
+            self._write(rows)
+        return failed
+
+    def _write(self, rows: list[dict[str, Any]]) -> None:
+        file = self.folder / f"{uuid.uuid4().hex[:24]}.parquet"
         try:
             with store.writing(file, SCHEMA) as writer:
                 writer.write_table(pa.Table.from_pylist(rows, SCHEMA), store.GROUP_ROWS)
@@ -158,7 +157,6 @@ class _Task:
                 f"Cannot store the {self.operator.title} in {self.folder}: {error}. "
                 "This encoder needs a data set that can be written to."
             ) from None
-        return len(rows)
 
 
 def _geometries(dataset: Dataset, operator: Operator) -> Iterator[tuple[Geometry, Geometry]]:

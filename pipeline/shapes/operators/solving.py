@@ -3,7 +3,7 @@
 import atexit
 import threading
 
-from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.faults import MissingPiece
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import CHILD_ENVIRONMENT
 from pipeline.shapes.operators import Arrays, Operator
@@ -21,9 +21,9 @@ def solve_apart(operator: Operator, surface: Geometry, cloud: Geometry, seconds:
     try:
         return _mine.child.submit(operator.solve, surface, cloud).result(min(seconds, 1e8))
     except TimeoutError:
-        cause = f"it takes over {seconds:g} s"
+        cause = f"it takes over {seconds:g} s: raise read_seconds"
     except BrokenProcessPool:
         cause = "the solver crashed"
     _mine.child.shutdown(kill_workers=True)
     _mine.child = None
-    raise UnreadableShape(f"its {operator.title} cannot be solved for: {cause}")
+    raise MissingPiece(f"its {operator.title} cannot be solved for: {cause}")

@@ -11,7 +11,7 @@ from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.faults import UnreadableShape
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import SPECTRUM, Operator
-from pipeline.shapes.operators.sidecars import Sidecars, read_shapes, solvable
+from pipeline.shapes.operators.sidecars import Sidecars, read_shapes
 from pipeline.shapes.operators.solving import solve_apart
 from pipeline.shapes.readers import read_file
 from tests.shapes.tubes import PROFILES, solved, tube
@@ -53,9 +53,11 @@ def test_a_failed_solve_rejects_that_shape_with_its_reason(tmp_path):
     write(tmp_path / "source", "tube.ply", PROFILES[0])
     np.save(tmp_path / "source" / "line.npy", np.linspace(0, 1, 300)[:, None] * [1, 0, 0])
     dataset = prepared(tmp_path)
-    Sidecars(dataset, SPECTRUM).complete()
-    left = solvable(dataset, SPECTRUM)
+    assert len(Sidecars(dataset, SPECTRUM).complete(seconds=1e-4)) == 0  # A time-out is not for ever.
+    left = Sidecars(dataset, SPECTRUM).complete()
 
+    assert Sidecars(dataset, SPECTRUM).lacking().size == 0
+    assert Sidecars(dataset, SPECTRUM).complete().left_out == left.left_out
     assert left.catalogue["id"].to_pylist() == ["tube.ply"]
     np.testing.assert_array_equal(left.clouds([0])[0], dataset.clouds([1])[0])
     ((id, reason),) = left.rejected()

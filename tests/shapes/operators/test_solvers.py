@@ -86,3 +86,13 @@ def test_awkward_shapes_are_solved(name):
     assert spectrum["gradients"].shape == (512, 2, 48)
     assert spectrum["values"][0] < 1e-2 < spectrum["values"][-1]
     assert geodesics["distances"].shape == (128, 128) and geodesics["distances"].max() > 0.3
+
+
+def test_a_finely_tessellated_cylinder_has_the_spectrum_of_a_coarse_one():
+    coarse, fine = (
+        solved(geometry_of(trimesh.creation.cylinder(1, 10, sections=sections)), SPECTRUM).operators[0][
+            "values"
+        ]
+        for sections in (48, 1000)
+    )
+    np.testing.assert_allclose(fine[1:30], coarse[1:30], rtol=0.12)
