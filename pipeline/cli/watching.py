@@ -81,7 +81,8 @@ def _opening(assignment: Assignment) -> str:
     encoder = f" with {method.encoder} (domain={method.domain})" * (method.encoder != "pointnet")
     clusters = f"{'at most ' * (method.clusterer == 'pic')}{plan.sizes[0]} clusters"
     if method.recipe == "correspondence":
-        clusters = "in pairs, point for point"
+        held_out = assignment.table["split"].to_pylist().count("test")
+        clusters = "point for point" + f", {held_out:,} held out" * bool(held_out)
     return f"Training on {plan.shapes:,} shapes{encoder}: {clusters}, {plan.epochs} epochs."
 
 

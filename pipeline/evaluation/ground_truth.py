@@ -2,7 +2,6 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Hashable
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -25,8 +24,8 @@ def true_vertices(dataset: Dataset, shapes: dict[int, Geometry]) -> dict[int, np
     for id, content in dataset.sidecars().items():
         if id.lower().endswith(".vts"):
             files[PurePosixPath(id).stem].append((id, content))
-    listed: dict[Hashable, dict[int, np.ndarray]] = defaultdict(dict)
-    registered: dict[Hashable, dict[int, np.ndarray]] = defaultdict(dict)
+    listed: dict[tuple[PurePosixPath, int], dict[int, np.ndarray]] = defaultdict(dict)
+    registered: dict[bytes, dict[int, np.ndarray]] = defaultdict(dict)
     for row, shape in shapes.items():
         id, count = dataset.catalogue["id"][row].as_py(), len(shape.vertices)
         if not shape.is_cloud and (named := files.get(PurePosixPath(id).stem)):

@@ -18,6 +18,6 @@ def matched_scenes(found: Correspondence, pose: np.ndarray, sizes: list[float]) 
     left, _, right = np.linalg.svd(ends.T @ (weights * (starts - centre)))
     left[:, 2] *= np.linalg.det(left @ right)
     stages = Stage.of(a, pose), Stage.of(b, left @ right @ pose)
-    scenes = [stage.scene(*side) for stage, *side in zip(stages, found.shapes, sizes, colours)]
+    scenes = list(map(Stage.scene, stages, found.shapes, sizes, colours))
     faded = stages[0].scene(a, sizes[0], weights * colours[0] + (1 - weights) * GREY)["colours"]
     return {"scenes": scenes, "faded": faded, "sure": found.sure_share}

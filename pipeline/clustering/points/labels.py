@@ -28,10 +28,11 @@ def point_labels(request: Request) -> PseudoLabels:
     if request.previous:
         means = request.features[..., 6 + SITE_PAIRS :].mean(1, dtype=np.float32)
         partners, returned = _partners(means, np.random.default_rng(request.seed)), []
-        for row, partner in enumerate(partners):
+        for row, partner in enumerate(partners.tolist()):
             shape = described(row)
             of_shape, of_partner = refined_links(shape, described(partner), ROUNDS, features_weight=0)
-            maps[row] = there, back = of_partner[:sites], of_shape[sites:]
+            there, back = of_partner[:sites], of_shape[sites:]
+            maps[row] = there, back
             returned.append(
                 np.linalg.norm(shape.positions[back[there]] - shape.positions, axis=1) < RETURNS_WITHIN
             )

@@ -14,7 +14,7 @@ from pipeline.shapes.sampling import sample
 
 FACES, CLOUD_POINTS, TWIN_POINTS = 8000, 5000, 3500
 NEIGHBOURS = 12  # More would join fingers, and an arm to the side.
-DRAWN = PrepareSettings(samples=16384)
+DRAWN = PrepareSettings.checked({"samples": 16384})
 SMOOTHING_TIMES = np.array([0, 0.001, 0.003, 0.01])
 
 
