@@ -1,14 +1,12 @@
 """The files that `labels=` and `split=` name."""
 
-import csv
-import io
 import json
 import re
 from typing import Literal
 from unicodedata import normalize
 
 from pipeline.errors import UserError
-from pipeline.shapes.readers.text import plain
+from pipeline.shapes.readers.rows import rows_of
 from pipeline.storage import Location
 
 SPLITS = {
@@ -18,21 +16,6 @@ SPLITS = {
 }
 _KEY_TITLES = ("modelid", "id", "path", "file", "filename", "name")
 _VALUE_TITLES = {"labels": ("label", "class", "category"), "split": ("split", "set", "subset")}
-
-
-def rows_of(content: bytes) -> list[list[str]]:
-    """The rows that hold anything, with the separator that most of the first lines have."""
-    try:
-        text = normalize("NFC", plain(content).decode())
-    except UnicodeDecodeError:
-        raise UserError("it is not UTF-8: save it as 'CSV UTF-8'") from None
-    first_lines = text[:4096].split("\n")
-    separator = max("\t;,|", key=lambda mark: sum(mark in line for line in first_lines))
-    try:
-        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
-    except csv.Error as error:
-        raise UserError(f"it is not a CSV file ({error})") from None
 
 
 def taxonomy(content: bytes) -> dict[str, str]:

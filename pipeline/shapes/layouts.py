@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pipeline.errors import UserError
-from pipeline.shapes.annotations import SPLITS, rows_of, taxonomy
+from pipeline.shapes.annotations import SPLITS, taxonomy
 from pipeline.shapes.archives import UNPACKERS
 from pipeline.shapes.readers import CLOUD_SETS, suffix_of, tu
+from pipeline.shapes.readers.rows import rows_of
 
 Column = list[str | None]
 _RANKS = {None: 0, "train": 0, "val": 1, "test": 2}

@@ -7,11 +7,11 @@ import numpy as np
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
-from pipeline.shapes.annotations import rows_of
 from pipeline.shapes.faults import NotAShape, UnreadableShape
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.graphs import graph_shape, require_edge_count
 from pipeline.shapes.readers import points
+from pipeline.shapes.readers.rows import rows_of
 from pipeline.shapes.readers.text import plain
 
 SUFFIXES = (".edges", ".edgelist")  # These promise a graph.
