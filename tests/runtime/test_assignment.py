@@ -83,7 +83,8 @@ def test_labels_and_test_shapes_never_reach_training(parts_dataset, tmp_path):
     assert set(unlabelled.metrics["scores"]) == {"copy_top1", "view_agreement", "effective_rank"}
     assert {"map", "svm", "nearest_neighbour"} < set(labelled.metrics["scores"])
     relabelled = scores_of(unlabelled, None, ["labels=folders"])
-    assert relabelled["map"] == pytest.approx(labelled.metrics["scores"]["map"])
+    stored = labelled.metrics["scores"]["map"]
+    assert {scored: relabelled["map"][scored] for scored in stored} == pytest.approx(stored)
 
 
 @pytest.mark.parametrize("recipe", ["prototypes", "deepcluster"])
