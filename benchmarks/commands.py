@@ -87,7 +87,7 @@ class Bench:
 
     def demo(self):
         yield (
-            "`demo`, which is `run` with default settings",
+            "`demo`",
             self.command("demo", emptied(self.work / "demo")),
         )
 

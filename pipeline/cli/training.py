@@ -37,10 +37,10 @@ def demo(
 ) -> None:
     """Generate a small catalogue of mechanical parts, and run the main job on it."""
     from pipeline.config import Settings
-    from pipeline.runtime.demo import generate_parts
+    from pipeline.runtime.demo import generate_parts, shortened
 
     run_place, overrides = _optional_place(run_place, overrides)
-    Settings.load(config, overrides)
+    overrides += shortened(run_place or DEMO_RUN, Settings.load(config, overrides))
     parts = generate_parts(run_place or DEMO_RUN, DEMO_PARTS)
     out.print(f"{DEMO_PARTS} generated parts are in {parts}")
     run(parts.uri, run_place or DEMO_RUN, overrides, config)

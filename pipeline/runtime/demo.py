@@ -1,14 +1,26 @@
-"""The demo's input."""
+"""The demo's input and length."""
 
 import tempfile
 from pathlib import Path
 
+from pipeline.config import Settings
+from pipeline.descriptors.run import RECORD, Run
 from pipeline.errors import UserError
 from pipeline.shapes.building import Place
 from pipeline.shapes.parts import write_catalogue
 from pipeline.storage import Location
 
 MARKER = ".demo"
+EPOCHS = 48  # Three quarters of the usual, which keeps it well under two minutes on two cores.
+
+
+def shortened(run: Place, settings: Settings) -> list[str]:
+    """The override for that, unless the user, the recipe or a run already begun has another length."""
+    if settings.epochs or settings.recipe == "correspondence":
+        return []
+    if (Location.of(run) / RECORD).exists() and Run(Location.of(run)).record["settings"]["epochs"] is None:
+        return []
+    return [f"epochs={EPOCHS}"]
 
 
 def generate_parts(run: Place, count: int) -> Location:

@@ -9,13 +9,11 @@ from typing import Any
 import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
-from ray.train.v2._internal.execution.scaling_policy import FixedScalingPolicy
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipeline.errors import ShortcutFailed, UserError
 from pipeline.runtime.assignment import Assignment
 from pipeline.runtime.nodes import answering_nodes, live_nodes
-from pipeline.runtime.offline import is_embedded
 from pipeline.runtime.placement import GPU_OF_WORKER, NoCuda, Placement
 from pipeline.runtime.worker import work
 
@@ -42,21 +40,7 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
-class _NoAutoscaling(FixedScalingPolicy):
-    """A private Ray cannot grow, and the workers would wait for the actor that asks it to."""
-
-    def _send_resource_request(self) -> None:
-        pass
-
-    _maybe_send_resource_request = _cancel_resource_request = _send_resource_request
-
-
 class _Trainer(DataParallelTrainer):
-    def _initialize_and_run_controller(self, **options: Any) -> Any:
-        if is_embedded():
-            options["scaling_policy"] = _NoAutoscaling(options["scaling_policy"].scaling_config)
-        return super()._initialize_and_run_controller(**options)
-
     def _create_default_callbacks(self) -> list[Any]:
         callbacks = super()._create_default_callbacks()
         return [callback for callback in callbacks if type(callback).__name__ not in UNUSED_CALLBACKS]

@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import psutil
 import ray
@@ -30,8 +29,6 @@ EMBEDDED = {
     "task_events_report_interval_ms": 0,
     "worker_niceness": 0,  # Ray's 15 would let any other program all but stop the training.
 }
-# The autoscaler, the dashboard's server and the forwarder of logs: idle here, and `ray.init` has no switch.
-UNUSED_STARTERS = ("start_monitor", "start_api_server", "start_log_monitor")
 CONNECT_SECONDS = 5
 # By its title, or by its script while it is still starting.
 AGENT = re.compile(r"^ray::\w+Agent|/agent(/main)?\.py")
@@ -151,14 +148,8 @@ def _start(home: Path) -> None:
     os.environ["HOME"] = str(home)
     try:
         gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which has no CUDA.
-        idle: dict[str, Any] = dict.fromkeys(UNUSED_STARTERS, lambda *_, **__: None)
-        with patch.multiple(ray._private.node.Node, create=True, **idle):
-            ray.init(
-                address="local",
-                num_gpus=gpus,
-                include_dashboard=False,
-                _system_config=dict(EMBEDDED),
-                **QUIET,
-            )
+        ray.init(
+            address="local", num_gpus=gpus, include_dashboard=False, _system_config=dict(EMBEDDED), **QUIET
+        )
     finally:
         os.environ["HOME"] = str(real_home)

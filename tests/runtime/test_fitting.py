@@ -1,7 +1,5 @@
 import os
 
-import psutil
-
 from pipeline.config import Settings
 from pipeline.errors import ShortcutFailed
 from pipeline.runtime.assignment import Assignment
@@ -23,15 +21,3 @@ def test_a_failed_shortcut_gives_way_to_plain_training_in_new_workers(
 
     assert (run / "auto").read_json() != (run / "never").read_json()
     assert "The graph broke. Going on with accelerate=never" in caplog.text
-
-
-def test_a_private_ray_starts_no_idle_servers(ray_up):
-    children = (
-        child.info["cmdline"] or []
-        for child in psutil.process_iter(["ppid", "cmdline"])
-        if child.info["ppid"] == os.getpid()
-    )
-    started = " ".join(word for line in children for word in line[:3])
-
-    assert "raylet" in started
-    assert "monitor.py" not in started and "dashboard.py" not in started
