@@ -11,7 +11,7 @@ from pipeline.shapes.parts import write_catalogue
 from pipeline.storage import Location
 
 MARKER = ".demo"
-EPOCHS = 48  # Three quarters of the usual, which keeps it well under two minutes on two cores.
+EPOCHS = 36  # Fewer than usual, to stay under two minutes on two cores.
 
 
 def shortened(run: Place, settings: Settings) -> list[str]:
