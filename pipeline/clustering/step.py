@@ -9,7 +9,7 @@ CLUSTERERS = {"kmeans": kmeans.fit, "pic": pic.fit, "sinkhorn": sinkhorn.fit}
 
 def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
     if request.clusterer == "points":
-        from pipeline.clustering.points.labels import point_labels  # Imports SciPy, which the others spare.
+        from pipeline.clustering.points.labels import point_labels  # Only this one imports `shapes`.
 
         return point_labels(request)
     features = whiten(request.features) if request.whiten else request.features

@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.descriptors.score_names import SCORE_NAMES, format_score
 from pipeline.runtime.sweep.grid import Trial
 
-# Needs no labels, and is measured on the same views whatever a run was trained with.
+# Needs no labels, and is measured on the same views for all runs of one encoder and domain.
 CRITERION, MATCHING_CRITERION = "view_agreement", "round_trips"
 SHOWN = (
     CRITERION,
