@@ -14,11 +14,11 @@ from pipeline.clustering.points.refinement import Overlay, overlays, refined_lin
 from pipeline.config import MethodSettings
 from pipeline.descriptors.correspondence import Correspondence
 from pipeline.errors import UserError
-from pipeline.shapes.cleaning import position_keys
 from pipeline.shapes.domains import require_domain
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import EVERY_SITE, SITES, Shapes
 from pipeline.shapes.sampling import in_unit_frame, sample
+from pipeline.shapes.triangles import position_keys
 
 if TYPE_CHECKING:
     from pipeline.config import PrepareSettings

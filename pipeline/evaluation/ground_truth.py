@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from pipeline.errors import UserError
-from pipeline.shapes.cleaning import face_areas, position_keys
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators.meshing import adjacency
 from pipeline.shapes.readers.text import plain
+from pipeline.shapes.triangles import face_areas, position_keys
 
 DISTANCES_AT_ONCE = 1 << 23
 

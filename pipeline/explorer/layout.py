@@ -7,6 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
+from pipeline.clustering.whitening import unit_rows
+
 LANDMARKS = 1200
 DIMENSIONS = 48
 NEIGHBOURS = 8
@@ -50,11 +52,10 @@ def _beside_landmarks(features: np.ndarray, landmarks: np.ndarray, places: np.nd
     The neighbours are those on the map, so no shape lands in the gap between two islands.
     """
     neighbours = KDTree(places).query(places, min(NEIGHBOURS + 1, len(places)))[1][:, 1:]
-    towards = landmarks[neighbours] - landmarks[:, None]
-    towards /= np.linalg.norm(towards, axis=2, keepdims=True) + 1e-12
+    towards = unit_rows(landmarks[neighbours] - landmarks[:, None])
     steps = places[neighbours] - places[:, None]
     reach = np.median(np.linalg.norm(steps, axis=2), axis=1)
-    steps /= np.linalg.norm(steps, axis=2, keepdims=True) + 1e-12
+    steps = unit_rows(steps)
     # For each landmark, a linear map from descriptors to the plane, with equal spread in both directions.
     left, _, right = np.linalg.svd(towards.mT @ (steps - steps.mean(1, keepdims=True)), full_matrices=False)
     to_plane = left @ right

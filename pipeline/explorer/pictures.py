@@ -37,18 +37,11 @@ def stored_pictures(holdings: Holdings, rows: np.ndarray, side: int) -> Iterator
             yield picture(cloud if surface.is_cloud else surface, pose, side)
 
 
-def used_vertices(shape: Geometry) -> np.ndarray:
-    """A mask. A vertex that no face uses may lie far from the shape."""
-    used = np.full(len(shape.vertices), shape.is_cloud)
-    used[shape.faces.ravel()] = True
-    return used
-
-
 def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:
     """A square WebP with a clear background. A cloud must have normals."""
     pixels = side * OVERSAMPLING
     turn = pose @ VIEW
-    vertices = _fitted(turn.T @ shape.vertices.T, used_vertices(shape), pixels)
+    vertices = _fitted(turn.T @ shape.vertices.T, shape.used_vertices(), pixels)
     if shape.is_cloud:
         assert shape.normals is not None
         radius = pixels * min(MARGIN * 0.8, max(0.008, 0.8 / np.sqrt(len(shape.vertices))))

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from pipeline.descriptors.comparison.edges import Edges
-from pipeline.explorer.pictures import used_vertices
-from pipeline.shapes.cleaning import face_areas
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.triangles import face_areas, proper
 
 MAX_FACES = 300_000
 MAX_OUTLINED_FACES = 30_000
@@ -28,7 +27,7 @@ class Stage:
 
     @classmethod
     def of(cls, shape: Geometry, pose: np.ndarray) -> Self:
-        posed = pose.T @ shape.vertices[used_vertices(shape)].T
+        posed = pose.T @ shape.vertices[shape.used_vertices()].T
         low, high = posed.min(1), posed.max(1)
         centre = (low + high) / 2
         return cls(pose, centre, float(np.linalg.norm(posed.T - centre, axis=1).max()), high - low)
@@ -72,5 +71,4 @@ def _coarsened(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.
     cells = np.rint((vertices.clip(-1, 1) + 1) * GRID_STEPS).astype(np.int32)
     keys = np.ravel_multi_index(tuple(cells.T), (2 * GRID_STEPS + 1,) * 3)
     _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
-    faces = merged[faces]
-    return kept, faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
+    return kept, proper(merged[faces])

@@ -29,3 +29,9 @@ class Geometry:
     @property
     def is_cloud(self) -> bool:
         return len(self.faces) == 0
+
+    def used_vertices(self) -> np.ndarray:
+        """A mask. A vertex that no face uses may lie far from the shape."""
+        used = np.full(len(self.vertices), self.is_cloud)
+        used[self.faces.ravel()] = True
+        return used

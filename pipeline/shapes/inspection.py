@@ -9,12 +9,12 @@ import numpy as np
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.shapes.archives import printable
-from pipeline.shapes.cleaning import face_areas
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import Guard
 from pipeline.shapes.kinds import Kind, kind_of
 from pipeline.shapes.sampling import MILLIMETRES
 from pipeline.shapes.sources import Entry, scan
+from pipeline.shapes.triangles import face_areas
 from pipeline.storage import Location
 
 _UNMEASURED = dict.fromkeys(("extents", "area", "vertices", "faces", "unit"))
@@ -24,8 +24,7 @@ def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     """In the file's own unit and axes. Vertices that no face uses are counted, but not measured."""
     if geometry.graph is not None:
         return {"vertices": len(geometry.graph), "faces": 0, "edges": len(geometry.graph.edges)}
-    used = np.full(len(geometry.vertices), geometry.is_cloud)
-    used[geometry.faces] = True
+    used = geometry.used_vertices()
     return {
         "extents": [float(np.ptp(column[used])) for column in geometry.vertices.T],
         "area": None if geometry.is_cloud else float(face_areas(geometry.vertices, geometry.faces).sum()),

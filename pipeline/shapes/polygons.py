@@ -3,8 +3,9 @@
 import numpy as np
 from mapbox_earcut import triangulate_float64
 
-from pipeline.shapes.cleaning import first_occurrences, position_keys, require_known_vertices
+from pipeline.shapes.cleaning import require_known_vertices
 from pipeline.shapes.faults import UnreadableShape
+from pipeline.shapes.triangles import first_occurrences, position_keys
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import xxhash
 
 from pipeline.config import PrepareSettings
 from pipeline.shapes import graphs
-from pipeline.shapes.cleaning import corner_and_edges, cross, face_areas
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.triangles import corner_and_edges, cross, face_areas
 
 MILLIMETRES = {"um": 0.001, "mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "ft": 304.8}
 GOLDEN = (5**0.5 - 1) / 2

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.cleaning import clean, first_occurrences
+from pipeline.shapes.cleaning import clean
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.sampling import sample
+from pipeline.shapes.triangles import first_occurrences
 from tests.shapes.files import CORNERS, TRIANGLES
 
 SETTINGS = PrepareSettings()

@@ -6,7 +6,7 @@ import igl
 import numpy as np
 
 from pipeline.descriptors.comparison.moments import lengths
-from pipeline.shapes.cleaning import face_areas, position_keys
+from pipeline.shapes.triangles import face_areas, position_keys
 
 FLAT = np.radians(0.2)
 CREASE = np.radians(42)  # Coarse CAD exports bend 30 degrees a facet, and more here and there. 45 is meant.

@@ -9,9 +9,9 @@ import numpy as np
 from pipeline.config import PrepareSettings
 from pipeline.descriptors.comparison.edges import Edges
 from pipeline.descriptors.comparison.moments import RULE_WEIGHTS, Moments, lengths, quadrature
-from pipeline.shapes.cleaning import cross, face_areas, first_occurrences, position_keys
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.sampling import sample
+from pipeline.shapes.triangles import cross, face_areas, first_occurrences, position_keys
 
 if TYPE_CHECKING:
     from scipy.spatial import cKDTree

@@ -1,10 +1,10 @@
 """Geodesic polar coordinates of a few points about each other, on a surface scaled to unit area."""
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import cKDTree
 
+from pipeline.shapes.operators.meshing import link_lengths
 from pipeline.shapes.operators.support import Support
 
 FARTHEST = 8.0  # Also how far apart pieces are that do not touch.
@@ -18,12 +18,10 @@ def polar_coordinates(support: Support, points: np.ndarray) -> dict[str, np.ndar
     Angles count from the way outwards, in which the mean distance to all the others grows fastest. So they
     depend on no choice of tangents, and their cosine on no choice of side.
     """
-    links, vertices = support.links().tocoo(), support.vertices
-    lengths = np.linalg.norm(vertices[links.row] - vertices[links.col], axis=1) / np.sqrt(support.area())
+    graph = link_lengths(support.links(), support.vertices) / np.sqrt(support.area())
     probe = support.probe(points)
     sources = probe.vertices[np.arange(len(points)), probe.weights.argmax(1)]
-    graph = sparse.csr_array((lengths, (links.row, links.col)), shape=links.shape)
-    fields = dijkstra(graph.maximum(graph.T), indices=sources).clip(max=FARTHEST).T
+    fields = dijkstra(graph, indices=sources).clip(max=FARTHEST).T
     distances, away = probe.values(fields), probe.gradients(fields)
     away /= np.linalg.norm(away, axis=1, keepdims=True) + 1e-12
     outwards = away.mean(2)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pipeline.shapes.cleaning import face_areas, position_keys
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.triangles import face_areas, proper, welding
 
 # A scan's specks and an animal's loose eyes do not make a soup of it.
 MAIN_PIECE_SHARE = 0.9
@@ -18,8 +18,7 @@ def main_piece(geometry: Geometry) -> Geometry | None:
     if geometry.is_cloud:
         return None
     vertices = geometry.vertices.astype(np.float64)
-    _, firsts, welded = np.unique(position_keys(vertices), return_index=True, return_inverse=True)
-    faces = _proper(firsts[welded][geometry.faces])
+    faces = proper(welding(vertices)[geometry.faces])
     if len(faces) == 0:
         return None
     pieces = connected_components(adjacency(faces, len(vertices)), directed=False)[1][faces[:, 0]]
@@ -32,6 +31,14 @@ def main_piece(geometry: Geometry) -> Geometry | None:
 def adjacency(faces: np.ndarray, count: int) -> sparse.csr_array:
     starts, ends = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
     return sparse.csr_array((np.ones(len(starts), bool), (starts, ends)), shape=(count, count))
+
+
+def link_lengths(links: sparse.csr_array, vertices: np.ndarray) -> sparse.csr_array:
+    """The graph for shortest paths: each link, in both directions, weighs its length."""
+    starts, ends = links.nonzero()
+    lengths = np.linalg.norm(vertices[starts] - vertices[ends], axis=1)
+    graph = sparse.csr_array((lengths, (starts, ends)), shape=links.shape)
+    return graph.maximum(graph.T)
 
 
 def evened(mesh: Geometry, faces: int) -> Geometry:
@@ -63,16 +70,12 @@ def _merged(mesh: Geometry, cell: float) -> Geometry:
     means = (
         np.stack([np.bincount(groups, axis) for axis in mesh.vertices.T], 1) / np.bincount(groups)[:, None]
     )
-    faces = _proper(groups[mesh.faces])
+    faces = proper(groups[mesh.faces])
     merged = _compact(means, faces) if len(faces) else mesh
     # A wire that is thinner than a cell would vanish, and part what it joins.
     pieces = connected_components(adjacency(merged.faces, len(merged.vertices)), directed=False)[0]
     kept = face_areas(merged.vertices, merged.faces).sum() / face_areas(mesh.vertices, mesh.faces).sum()
     return merged if pieces == 1 and kept > MAIN_PIECE_SHARE else mesh
-
-
-def _proper(faces: np.ndarray) -> np.ndarray:
-    return faces[(faces != np.roll(faces, 1, axis=1)).all(1)]
 
 
 def _bisected(mesh: Geometry, longest: float) -> Geometry | None:

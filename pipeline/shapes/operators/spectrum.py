@@ -32,7 +32,7 @@ class Spectrum:
 
 
 def spectrum_of(support: Support, pairs: int) -> Spectrum:
-    stiffness, mass = support.laplacian()
+    stiffness, mass = support.laplacian
     area, count = float(mass.sum()), len(support.vertices)
     scale = sparse.diags_array(np.sqrt(area / mass.diagonal()))
     # With the mass folded in, the problem is an ordinary symmetric one, which ARPACK solves in half the time.

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import cKDTree
 
-from pipeline.shapes.cleaning import face_areas, first_occurrences, position_keys
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators.meshing import adjacency, evened, main_piece
+from pipeline.shapes.triangles import face_areas, first_occurrences, position_keys
 
 NEIGHBOURS = 12
 
@@ -35,6 +36,7 @@ class MeshSupport:
     vertices: np.ndarray
     faces: np.ndarray
 
+    @cached_property
     def laplacian(self) -> tuple[sparse.csc_matrix, sparse.csc_matrix]:
         """Stiffness and mass."""
         import robust_laplacian
@@ -75,6 +77,7 @@ class CloudSupport:
     normals: np.ndarray
     neighbours: int = 2 * NEIGHBOURS  # that the Laplacian looks among
 
+    @cached_property
     def laplacian(self) -> tuple[sparse.csc_matrix, sparse.csc_matrix]:
         import robust_laplacian
 
@@ -82,7 +85,7 @@ class CloudSupport:
         return robust_laplacian.point_cloud_laplacian(self.vertices, n_neighbors=neighbours)
 
     def area(self) -> float:
-        return float(self.laplacian()[1].sum())
+        return float(self.laplacian[1].sum())
 
     def links(self) -> sparse.csr_array:
         count, nearest = len(self.vertices), self._nearest(self.vertices)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import trimesh
 
-from pipeline.shapes.cleaning import face_areas
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import CLOUD_SPECTRUM, GEODESICS, SPECTRUM
 from pipeline.shapes.operators.meshing import evened, main_piece
+from pipeline.shapes.triangles import face_areas
 from tests.shapes.tubes import solved, tube
 
 
