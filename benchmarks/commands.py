@@ -86,10 +86,7 @@ class Bench:
         yield "`--help`", self.command("--help")
 
     def demo(self):
-        yield (
-            "`demo`",
-            self.command("demo", emptied(self.work / "demo")),
-        )
+        yield "`demo`", self.command("demo", emptied(self.work / "demo"))
 
     def ui(self):
         started = time.perf_counter()

@@ -1,6 +1,6 @@
 """Time, memory and error of `match`, on FAUST's test shapes in several forms.
 
-    python benchmarks/correspondence.py RUN FAUST [--pairs 4]
+usage: python -m benchmarks.correspondence RUN FAUST [--pairs 4]
 
 FAUST is the remeshed copy, with its `corres` folder. Each form is matched in a process of its own.
 """

@@ -1,8 +1,8 @@
 """Precision, recall and time of `duplicates` on planted copies among near misses.
 
-    python benchmarks/duplicates.py plant FOLDER 400
-    shapecluster run FOLDER RUN epochs=1
-    python benchmarks/duplicates.py score RUN...
+usage: python -m benchmarks.duplicates plant FOLDER 400
+       shapecluster run FOLDER RUN epochs=1
+       python -m benchmarks.duplicates score RUN...
 
 Each part comes with two copies and two or three near misses, every file in a pose of its own. Files that
 share a name up to its first `+` are copies.
@@ -19,8 +19,8 @@ from itertools import combinations, count, islice
 from pathlib import Path
 
 import numpy as np
-import planted
 
+from benchmarks import planted
 from pipeline.descriptors.run import Run
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import FAMILIES, make_part, randomly_posed

@@ -1,6 +1,6 @@
 """Times the report and the explorer, the latter over HTTP and in headless Chromium.
 
-    python benchmarks/explorer.py RUN FOLDER [--shapes 100000]
+usage: python -m benchmarks.explorer RUN FOLDER [--shapes 100000]
 
 FOLDER holds files to search by. With --shapes, a copy of RUN is blown up to that many rows: each has the
 geometry of one of RUN's shapes, and that shape's descriptor with noise. RUN itself is not changed.
@@ -21,6 +21,7 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from pipeline.clustering import kmeans
+from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.holdings import FACTS, INDEX
 from pipeline.descriptors.run import METRICS, RECORD, Run, write_descriptors
 from pipeline.shapes import store
@@ -55,8 +56,7 @@ def copied(run: Run, folder: Path) -> Location:
 def blow_up(location: Location, count: int) -> None:
     run, rng = Run.open(location), np.random.default_rng(0)
     rows = np.sort(np.arange(count) % len(run.table))
-    descriptors = run.descriptors[rows] + NOISE * rng.standard_normal((count, 256), np.float32)
-    descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True)
+    descriptors = unit_rows(run.descriptors[rows] + NOISE * rng.standard_normal((count, 256), np.float32))
     centroids = kmeans.fit(rng.permutation(descriptors)[: 50 * GROUPS], GROUPS, seed=0)[1]
     table = run.table.take(rows)
     ids = [f"{id}-{row}" for row, id in enumerate(table["id"].to_pylist())]

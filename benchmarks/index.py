@@ -1,6 +1,6 @@
 """Recall and speed of the approximate index beside exact search.
 
-    python benchmarks/index.py [RUN] [--rows 1000000]
+usage: python -m benchmarks.index [RUN] [--rows 1000000]
 
 The descriptors are blends of near neighbours in RUN, with noise. Without RUN they lie in 1,000 round
 clusters, which is harder for any index. The queries are drawn the same way, and are not in the index.
@@ -12,6 +12,7 @@ import time
 
 import numpy as np
 
+from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.index import Index, exact_nearest
 from pipeline.descriptors.run import Run
 from pipeline.storage import Location
@@ -19,13 +20,9 @@ from pipeline.storage import Location
 QUERIES, COUNT = 200, 10
 
 
-def unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-
 def descriptors(run: str | None, rows: int) -> np.ndarray:
     rng = np.random.default_rng(0)
-    seeds = Run.open(run).descriptors if run else unit(rng.standard_normal((1000, 256), np.float32))
+    seeds = Run.open(run).descriptors if run else unit_rows(rng.standard_normal((1000, 256), np.float32))
     neighbours = exact_nearest(seeds, seeds, 20 if run else 1)[0]
     blocks = []
     for block in np.array_split(rng.integers(len(seeds), size=rows), rows // 20_000 + 1):
@@ -33,7 +30,7 @@ def descriptors(run: str | None, rows: int) -> np.ndarray:
         for _ in range(3 if run else 0):
             other = neighbours[block, rng.integers(neighbours.shape[1], size=len(block))]
             blend += rng.random((len(block), 1), np.float32) * seeds[other]
-        blocks.append(unit(blend))
+        blocks.append(unit_rows(blend))
     return np.concatenate(blocks)
 
 

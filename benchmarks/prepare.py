@@ -1,7 +1,7 @@
 """The whole `shapecluster prepare`, Ray's start-up included.
 
-usage: python benchmarks/prepare.py meshes FOLDER SCRATCH [--gigabytes 2] [--every N]
-       python benchmarks/prepare.py scale FOLDER SCRATCH [--counts 10000 100000]
+usage: python -m benchmarks.prepare meshes FOLDER SCRATCH [--gigabytes 2] [--every N]
+       python -m benchmarks.prepare scale FOLDER SCRATCH [--counts 10000 100000]
 
 `meshes` sets it beside the usual one-process trimesh script, on copies of FOLDER's OFF files. `scale` times
 many copies of FOLDER's OBJ files, which should be small. Every copy is a file of its own with one vertex

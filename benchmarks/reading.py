@@ -1,6 +1,6 @@
 """Read, check and sample on one core, beside the usual trimesh code.
 
-usage: python benchmarks/reading.py DATA [--every N] [--only WORD]
+usage: python -m benchmarks.reading DATA [--every N] [--only WORD]
 
 DATA holds modelnet10_meshes, shapenet_samples, abc_samples, faust_remeshed and shrec11. Formats that those
 lack are written from their meshes by trimesh. Times are CPU time, the best of a few rounds.

@@ -1,7 +1,7 @@
 """How a run's time and memory grow with the data, and what an epoch's clustering costs at a million rows.
 
-python benchmarks/scale.py growth SCRATCH [SHAPES...]
-python benchmarks/scale.py clustering SCRATCH [ROWS]
+usage: python -m benchmarks.scale growth SCRATCH [SHAPES...]
+       python -m benchmarks.scale clustering SCRATCH [ROWS]
 """
 
 import argparse
@@ -144,16 +144,12 @@ def clustering(scratch: Path, rows: int) -> None:
     from pipeline.runtime.fitting import fit
     from pipeline.runtime.session import ray_session
 
-    run = Location.of(scratch)
+    run, settings = Location.of(scratch), Settings(workers=2, device="cpu", restarts=0)
     with ray_session():
         time.sleep(2)
         idle = family_memory()["all"]
         with peaks(0.5) as memory:
-            fit(
-                ClusteringOnly(
-                    run, SimpleNamespace(shapes=rows), Settings(workers=2, device="cpu", restarts=0)
-                )
-            )  # type: ignore[arg-type]
+            fit(ClusteringOnly(run, SimpleNamespace(shapes=rows), settings))
     for epoch, (gather, rest) in enumerate((run / "timings.json").read_json(), 1):
         print(f"epoch {epoch}: gather {gather:.1f} s, k-means and broadcast {rest:.1f} s")
     print(

@@ -1,6 +1,6 @@
 """How often a turned, scaled, re-meshed copy finds its original, and how long a search takes.
 
-    python benchmarks/search.py RUN [--queries 300]
+usage: python -m benchmarks.search RUN [--queries 300]
 
 Re-meshing splits half of the triangles and then decimates to four fifths of the first number, so the
 surface itself changes a little. Decimation tears some meshes apart; where it changes the area by more
@@ -16,10 +16,10 @@ from pathlib import Path
 
 import fast_simplification
 import numpy as np
-import planted
 import trimesh
 
 import pipeline
+from benchmarks import planted
 from pipeline.shapes.parts import randomly_posed
 
 
