@@ -1,12 +1,11 @@
 """Scores of descriptors against true labels, given as whole numbers."""
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from scipy.optimize import linear_sum_assignment
+from scipy.optimize import linear_sum_assignment, minimize
 from sklearn.cluster import KMeans
 
 from pipeline.clustering.health import agreement
+from pipeline.clustering.whitening import unit_rows
 
 SVM_PENALTY = 0.01
 SVM_ROUNDS = 150
@@ -29,28 +28,28 @@ def standardised(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def nearest_neighbour_labels(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-    return labels[(test @ train.T / (np.linalg.norm(train, axis=1) + 1e-12)).argmax(1)]
+    return labels[(test @ unit_rows(train).T).argmax(1)]
 
 
 def linear_svm_labels(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
     """One class against the rest, with the squared hinge. liblinear takes minutes on such dense features."""
-    inputs = torch.from_numpy(train)
-    signs = 2.0 * F.one_hot(torch.from_numpy(labels)) - 1
-    weight = torch.zeros(signs.shape[1], inputs.shape[1], requires_grad=True)
-    bias = torch.zeros(signs.shape[1], requires_grad=True)
-    solver = torch.optim.LBFGS(
-        [weight, bias], max_iter=SVM_ROUNDS, history_size=10, line_search_fn="strong_wolfe"
-    )
+    signs = 2 * np.eye(labels.max() + 1, dtype=np.float32)[labels] - 1
 
-    def objective() -> torch.Tensor:
-        solver.zero_grad()
-        violations = (1 - signs * F.linear(inputs, weight, bias)).relu()
-        value = weight.square().sum() / 2 + SVM_PENALTY * violations.square().sum()
-        value.backward()
-        return value
+    def unpacked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        table = flat.reshape(-1, signs.shape[1]).astype(np.float32)
+        return table[:-1], table[-1]
 
-    solver.step(objective)
-    return F.linear(torch.from_numpy(test), weight, bias).argmax(1).numpy()
+    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weight, bias = unpacked(flat)
+        violations = np.maximum(1 - signs * (train @ weight + bias), 0)
+        value = np.square(weight).sum(dtype=float) / 2 + SVM_PENALTY * np.square(violations).sum(dtype=float)
+        slopes = -2 * SVM_PENALTY * signs * violations
+        return value, np.vstack([weight + (slopes.T @ train).T, slopes.sum(0)], dtype=float).ravel()
+
+    start = np.zeros((train.shape[1] + 1) * signs.shape[1])
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": SVM_ROUNDS})
+    weight, bias = unpacked(found.x)
+    return (test @ weight + bias).argmax(1)
 
 
 def fit_groups(descriptors: np.ndarray, count: int) -> KMeans:
