@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.apart import apart
 from pipeline.descriptors.index import exact_nearest
 from pipeline.descriptors.linking import members_of
@@ -141,5 +142,4 @@ def _outliers(descriptors: np.ndarray, fit: np.ndarray) -> np.ndarray:
 
 
 def _direction(descriptors: np.ndarray) -> np.ndarray:
-    total = descriptors.sum(axis=0)
-    return total / (np.linalg.norm(total) + 1e-12)
+    return unit_rows(descriptors.sum(axis=0))

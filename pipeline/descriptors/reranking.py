@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.index import exact_nearest
 
 NEIGHBOURS = 10
@@ -12,8 +13,7 @@ def smoothed(descriptors: np.ndarray) -> np.ndarray:
     """Each descriptor averaged with its nearest neighbours, of which it is the first."""
     for _ in range(ROUNDS):
         nearest, similarity = exact_nearest(descriptors, descriptors, NEIGHBOURS)
-        descriptors = np.einsum("nk,nkd->nd", np.maximum(similarity, 0) ** 3, descriptors[nearest])
-        descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True) + 1e-12
+        descriptors = unit_rows(np.einsum("nk,nkd->nd", np.maximum(similarity, 0) ** 3, descriptors[nearest]))
     return descriptors
 
 

@@ -1,5 +1,9 @@
 """The scores in `metrics.json`, in the order they are shown."""
 
+from typing import Any
+
+Scores = dict[str, dict[str, Any]]  # By the name of the score, then by what it is given for.
+
 # Mean geodesic errors: the only scores of which less is better.
 ERRORS = {"match_error": "Geodesic error", "match_error_unrefined": "Geodesic error, before refinement"}
 CURVE = "match_curve"  # Lists: each `error`, and for all that was scored the share of matches within it.

@@ -3,16 +3,17 @@
 from contextlib import suppress
 
 import numpy as np
-import pyarrow as pa
 import torch
 from scipy.spatial.distance import pdist
 
 from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.codebook import bag_of, cluster_here
+from pipeline.descriptors.score_names import Scores
 from pipeline.encoders.batch import stacked
 from pipeline.encoders.heat import heat_signatures
 from pipeline.errors import UserError
-from pipeline.evaluation.scores import Protocol, Scores, retrieval_and_grouping
+from pipeline.evaluation.protocol import Protocol
+from pipeline.evaluation.scores import retrieval_and_grouping
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.domains import mostly
@@ -23,9 +24,8 @@ D2_POINTS, D2_BINS, D2_REACH = 512, 64, 3.0
 EIGENVALUES = 30
 
 
-def baseline_scores(dataset: Dataset, table: pa.Table, own: Operator | None, progress: Progress) -> Scores:
+def baseline_scores(dataset: Dataset, protocol: Protocol, own: Operator | None, progress: Progress) -> Scores:
     """Retrieval and grouping among the shapes that a model is scored on. `own` is that model's operator."""
-    protocol = Protocol.of(dataset, table)
     rows, labels = protocol.rows[protocol.queries], protocol.labels[protocol.queries]
     if len(rows) == 0 or dataset.holds_graphs:
         return {}

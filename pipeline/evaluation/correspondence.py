@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, permutations
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from pipeline.clustering.points.described import nearest
 from pipeline.clustering.points.labels import RETURNS_WITHIN
 from pipeline.descriptors.matching import Matchable, Solved, overlaid, vertex_map
 from pipeline.descriptors.model import Model
-from pipeline.descriptors.score_names import CURVE
+from pipeline.descriptors.score_names import CURVE, Scores
 from pipeline.encoders.sites import Sites, wave_signatures
 from pipeline.errors import UserError
 from pipeline.evaluation.ground_truth import geodesic_errors, true_vertices
@@ -32,7 +32,6 @@ MOST_SHAPES, FEWER_SHAPES = 20, 8
 MOST_DISTANCES = 50_000_000
 CURVE_ERRORS = np.arange(51) / 200
 
-Scores = dict[str, dict[str, Any]]
 Maps = dict[tuple[int, int], np.ndarray]
 
 

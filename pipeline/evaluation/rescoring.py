@@ -1,20 +1,23 @@
 """Scores of a finished run, beside the baselines'."""
 
 import logging
+from collections.abc import Container
 from contextlib import suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings, parse_overrides
 from pipeline.descriptors.run import FORMAT, Run
+from pipeline.descriptors.score_names import Scores
 from pipeline.errors import UserError, require_format
+from pipeline.evaluation.protocol import Protocol
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine
 from pipeline.shapes.splits import annotated
 
 BASELINES = "baselines.json"
-Scores = dict[str, dict[str, float]]
 
 
 def scores_of(
@@ -29,33 +32,36 @@ def scores_of(
         raise UserError(f"evaluate takes only the settings labels and split, not {', '.join(unknown)}.")
     if dataset_place is None and not changes:
         return _side_by_side(run.metrics["scores"], _own_baselines(run, progress))
-    if run.record["settings"]["recipe"] == "correspondence":
-        return _of_matching(run, dataset_place, changes)
+    for_matching = run.record["settings"]["recipe"] == "correspondence"
+    dataset = run.dataset if dataset_place is None else Dataset.open(dataset_place)
+    table = annotated(dataset, PrepareSettings.checked(changes), for_matching)
+    if dataset_place is None:
+        table = _as_in_training(run, table, but=changes.keys())
+    return _of_matching(run, dataset, table) if for_matching else _of_shapes(run, dataset, table, progress)
+
+
+def _of_shapes(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> Scores:
     # These import torch, which takes seconds.
     from pipeline.descriptors.codebook import cluster_here
     from pipeline.evaluation.baselines import baseline_scores
-    from pipeline.evaluation.scores import Protocol, evaluate
+    from pipeline.evaluation.scores import evaluate
 
-    if dataset_place is None:
-        dataset, table = run.dataset, _own_table(run, changes)
-    else:
-        dataset, settings = Dataset.open(dataset_place), PrepareSettings.checked(changes)
-        if operator := run.model.operator:
-            rows = Protocol.of(dataset, annotated(dataset, settings)).rows
-            dataset = Sidecars(dataset, operator).complete(on_this_machine, progress, rows)
-        table = annotated(dataset, settings)
-    scores = evaluate(run.model, dataset, Protocol.of(dataset, table), cluster_here, {})
-    return _side_by_side(scores, baseline_scores(dataset, table, run.model.operator, progress))
+    protocol, operator = Protocol.of(dataset, table), run.model.operator
+    while operator:  # A shape that cannot be solved for makes room in the sample for another.
+        readable = Sidecars(dataset, operator).complete(on_this_machine, progress, protocol.rows)
+        if len(readable) == len(dataset):
+            break
+        if len(readable) < 2:
+            raise UserError(f"The model's encoder can read too few of the shapes in {dataset.location}.")
+        dataset, table = readable, table.filter(pc.is_in(table["id"], readable.catalogue["id"]))
+        protocol = Protocol.of(dataset, table)
+    scores = evaluate(run.model, dataset, protocol, cluster_here, {})
+    return _side_by_side(scores, baseline_scores(dataset, protocol, operator, progress))
 
 
-def _of_matching(run: Run, dataset_place: str | None, changes: dict[str, str]) -> Scores:
+def _of_matching(run: Run, dataset: Dataset, table: pa.Table) -> Scores:
     from pipeline.evaluation.correspondence import correspondence_scores
 
-    if dataset_place is None:
-        dataset, table = run.dataset, _own_table(run, changes)
-    else:
-        dataset = Dataset.open(dataset_place)
-        table = annotated(dataset, PrepareSettings.checked(changes), for_matching=True)
     scores, warnings = correspondence_scores(run.model, dataset, table)
     if not scores:
         raise UserError(" ".join([f"{dataset.location} has no two shapes to match.", *warnings]))
@@ -64,11 +70,10 @@ def _of_matching(run: Run, dataset_place: str | None, changes: dict[str, str]) -
     return scores
 
 
-def _own_table(run: Run, changes: dict[str, str]) -> pa.Table:
-    """What is not overridden stays as it was in training."""
-    table = annotated(run.dataset, PrepareSettings.checked(changes))
+def _as_in_training(run: Run, table: pa.Table, but: Container[str]) -> pa.Table:
+    """With the labels and the split that the run stores, except those of the settings named."""
     for place, (setting, column) in enumerate({"labels": "label", "split": "split"}.items(), 1):
-        if setting not in changes:
+        if setting not in but:
             table = table.set_column(place, column, run.table[column][: len(table)])
     return table
 
@@ -84,7 +89,8 @@ def _own_baselines(run: Run, progress: Progress) -> Scores:
     from pipeline.evaluation.baselines import baseline_scores
 
     try:
-        scores = baseline_scores(run.dataset, _own_table(run, {}), run.model.operator, progress)
+        protocol = Protocol.of(run.dataset, run.table[: len(run.dataset)])
+        scores = baseline_scores(run.dataset, protocol, run.model.operator, progress)
     except UserError as error:  # The run's own scores still stand.
         logging.getLogger(__name__).warning(f"There are no baselines: {error}")
         return {}

@@ -39,9 +39,8 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
 
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context = ray.data.DataContext.get_current()
-    context.execution_no_progress_timeout_s = (
-        -1
-    )  # A solid archive is one long task; readers have their own deadline.
+    # A solid archive is one long task; readers have their own deadline.
+    context.execution_no_progress_timeout_s = -1
     blocks = [pa.table({"place": [place], "task": [pickle.dumps(task)]}) for place, task in enumerate(tasks)]
     results = ray.data.from_arrow(blocks).map_batches(_run_tasks, batch_size=None, batch_format="pyarrow")
     try:

@@ -9,7 +9,7 @@ from pipeline.descriptors import run as layout
 from pipeline.descriptors.holdings import INDEX
 from pipeline.errors import UserError
 from pipeline.evaluation.rescoring import BASELINES
-from pipeline.runtime.assignment import CHECKPOINT, Assignment
+from pipeline.runtime.assignment import CHECKPOINT, Assignment, has_begun
 from pipeline.runtime.progress import NAME as PROGRESS
 from pipeline.shapes.domains import on_graphs
 from pipeline.shapes.store import REJECTED
@@ -37,7 +37,7 @@ def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
             )
         return None
     stored = layout.Run(run)
-    if not (layout.is_trained(run) or (run / CHECKPOINT).exists()):
+    if not has_begun(run):
         return None
     before, now = MethodSettings.checked(stored.record["settings"]), MethodSettings.within(settings)
     now = on_graphs(settings) if before.domain == "graph" else now

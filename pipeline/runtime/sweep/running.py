@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -62,7 +62,7 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         settings = [trial.settings for trial in untrained or trials]
         experiment = start_services(store, settings, ray_up if untrained else None)
 
-        solved = _with_operators(location, opened, untrained, say)
+        left_out = _solve_operators(location, opened, untrained, say)
 
         from pipeline.runtime.tracking import Entry
 
@@ -70,7 +70,7 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         parent = Entry(experiment, location / RECORD, record, {}, tags)
         if fault := parent.attempt(lambda: parent.client.update_run(parent.run_id, status="RUNNING")):
             raise UserError(f"MLflow at {store} cannot be used: {fault}")
-        runner = _Runner(opened, solved, location, parent, say, len(trials))
+        runner = _Runner(opened, left_out, location, parent, say, len(trials))
         try:
             runner.run(trials, untrained)
         except BaseException as error:
@@ -82,30 +82,28 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
     return Outcome(summary, runner.failures, location, str(store))
 
 
-def _with_operators(
+def _solve_operators(
     location: Location, dataset: Dataset, trials: list[Trial], say: Callable[[str], None]
-) -> dict[str, Dataset]:
-    """Solves before the runs fan out, so that no two do the same. By trial, the shapes that it can read."""
+) -> dict[str, dict[str, str]]:
+    """Before the runs fan out, so that no two do the same. By trial, the ids that it cannot read, and why."""
 
     def announce(phase: str, done: int, total: int) -> None:
         if done == 0:
             say(f"{phase} of {total:,} shapes.")
 
     @cache
-    def solved(operator: Operator, seconds: float) -> Dataset:
-        return Sidecars(dataset, operator).complete(on_ray_data, announce, seconds=seconds)
+    def unsolved(operator: Operator, seconds: float) -> dict[str, str]:
+        return Sidecars(dataset, operator).complete(on_ray_data, announce, seconds=seconds).left_out
 
-    needs = {}
+    left_out = {}
     for trial in trials:
-        with suppress(UserError):  # It is raised again in the run's own turn, and the others go on.
-            needs[trial.name] = operator_for(
-                Assignment.of(location / trial.name, dataset, trial.settings).method
-            )
-    return {
-        trial.name: solved(operator, trial.settings.read_seconds)
-        for trial in trials
-        if (operator := needs.get(trial.name))
-    }
+        try:
+            method = Assignment.of(location / trial.name, dataset, trial.settings).method
+        except UserError:  # It is raised again in the run's own turn, and the others go on.
+            continue
+        if operator := operator_for(method):
+            left_out[trial.name] = unsolved(operator, trial.settings.read_seconds)
+    return left_out
 
 
 def _checked_record(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[str, Any]:
@@ -143,7 +141,7 @@ def _publish(summary: Summary, failures: dict[str, str], location: Location, par
 @dataclass
 class _Runner:
     dataset: Dataset
-    solved: dict[str, Dataset]
+    left_out: dict[str, dict[str, str]]
     location: Location
     parent: Entry
     say: Callable[[str], None]
@@ -174,7 +172,7 @@ class _Runner:
         if placement:
             settings = settings.model_copy(update={"workers": placement.workers, "threads": placement.cpus})
         try:
-            assignment = Assignment.of(run, self.solved.get(trial.name, self.dataset), settings)
+            assignment = Assignment.of(run, self.dataset, settings).without(self.left_out.get(trial.name, {}))
             with sole_writer(run):
                 tags = {"mlflow.parentRunId": self.parent.run_id}
                 before = begun_with(run, settings)
