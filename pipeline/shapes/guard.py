@@ -1,29 +1,17 @@
 """Runs the readers in a child process, so that one that crashes or hangs costs a single file."""
 
-import os
-import pickle
 import signal
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 
 from pipeline.config import PrepareSettings
+from pipeline.shapes.child import Child, Died, Send, end_after
 from pipeline.shapes.sources import Entry
 from pipeline.shapes.walking import Outcome, Summarise, Walker
 from pipeline.storage import Location
 
-CHILD_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
-
-class Guard:
-    """Keeps its child from one call to the next. The child ends when this process does."""
-
-    def __init__(self) -> None:
-        self._child: Any = None
-
+class Guard(Child):
     def outcomes(
         self,
         source: Location,
@@ -34,86 +22,49 @@ class Guard:
     ) -> Iterator[tuple[Entry, Outcome]]:
         """Of every file in the entries, but for the members whose ids are in `settled`."""
         known, place = set(settled), 0
-        try:
-            while place < len(entries):
-                for outcome in self._attempt((source, entries[place:], settings, summarise, known), settings):
+        while place < len(entries):
+            messages = self.messages(_walk, source, entries[place:], settings, summarise, known)
+            with closing(messages):
+                for outcome in _until_death(messages, settings):
                     yield entries[place], outcome
                     known.add(outcome.id)
                     place += outcome.id == entries[place].id
-        except BaseException:
-            self.close()
-            raise
-
-    def _attempt(self, request: tuple[Any, ...], settings: PrepareSettings) -> Iterator[Outcome]:
-        """Outcomes until the work is done or the child dies, which rejects the file that it was reading."""
-        if self._child is None or self._child.poll() is not None:
-            self.start()
-        begun: list[str] = []
-        with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-            self._child.stdin.write(pickle.dumps(request))
-            self._child.stdin.flush()
-            while (message := pickle.load(self._child.stdout)) is not None:
-                if isinstance(message, str):
-                    begun.append(message)
-                else:
-                    begun.pop()
-                    yield message
-            return
-        code = self._child.wait()
-        if not begun:
-            if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGALRM):  # Between two files.
-                return
-            raise RuntimeError(f"The process that reads files ended with code {code}.")
-        if code == -signal.SIGALRM:
-            reason = f"it takes over {settings.read_seconds:g} s to read: raise read_seconds"
-        else:
-            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            reason = f"its reader crashed ({how}): it is damaged, or too large for this machine's memory"
-        yield Outcome(begun[-1], "rejected", reason, may_pass=True)
-
-    def start(self) -> None:
-        self.close()
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ
-            | CHILD_ENVIRONMENT
-            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # Ctrl-C is the parent's to handle.
-        )
-
-    def close(self) -> None:
-        if self._child is not None:
-            self._child.kill()
-            with suppress(BrokenPipeError):
-                self._child.communicate()
-            self._child = None
 
 
-def serve() -> None:
-    """The child. Its alarm is left to the kernel, which ends it even inside a C library."""
-    replies = os.dup(1)
-    for noisy in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), noisy)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+def cause_of(death: Died, settings: PrepareSettings) -> str:
+    if death.timed_out:
+        return f"it takes over {settings.read_seconds:g} s to read: raise read_seconds"
+    return f"its reader crashed ({death}): it is damaged, or too large for this machine's memory"
 
-    def send(message: str | Outcome | None, seconds: float) -> None:
-        signal.setitimer(signal.ITIMER_REAL, 0)  # Waiting for the parent is not reading.
-        pickle.dump(message, pipe, protocol=5)
-        pipe.flush()
-        signal.setitimer(signal.ITIMER_REAL, seconds)
 
-    def begin(id: str | None, seconds: float) -> None:
-        if id is None:
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-        else:
-            send(id, seconds)
+def _until_death(messages: Iterator[str | Outcome], settings: PrepareSettings) -> Iterator[Outcome]:
+    """The child's outcomes. If it dies, that rejects the file that it was reading."""
+    begun: list[str] = []
+    try:
+        for message in messages:
+            if isinstance(message, str):
+                begun.append(message)
+            else:
+                begun.pop()
+                yield message
+    except Died as death:
+        if begun:
+            yield Outcome(begun[-1], "rejected", cause_of(death, settings), may_pass=True)
+        elif -death.code not in (signal.SIGKILL, signal.SIGTERM, signal.SIGALRM):
+            raise RuntimeError(f"The process that reads files ended ({death}).") from None
 
-    with open(replies, "wb") as pipe, suppress(EOFError):
-        while True:
-            source, entries, settings, summarise, settled = pickle.load(sys.stdin.buffer)
-            timed = (partial(tell, seconds=min(settings.read_seconds, 1e8)) for tell in (begin, send))
-            Walker(source, settings, summarise, settled, *timed).walk(entries)
-            send(None, 0)
+
+def _walk(
+    send: Send,
+    source: Location,
+    entries: Sequence[Entry],
+    settings: PrepareSettings,
+    summarise: Summarise,
+    settled: Collection[str],
+) -> None:
+    def tell(news: str | Outcome | None) -> None:
+        if news is not None:
+            send(news)
+        end_after(settings.read_seconds)
+
+    Walker(source, settings, summarise, settled, begin=tell, emit=tell).walk(entries)

@@ -1,6 +1,5 @@
 """A reading task: files in; staged clouds, surfaces and their part of the ledger out."""
 
-import atexit
 import threading
 import time
 from collections import defaultdict
@@ -50,7 +49,6 @@ def guard() -> Guard:
     """One for all the tasks that a worker runs, as starting its child takes longer than a small task."""
     if not hasattr(_guards, "guard"):
         _guards.guard = Guard()
-        atexit.register(_guards.guard.close)
     return _guards.guard
 
 

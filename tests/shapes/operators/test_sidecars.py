@@ -64,12 +64,24 @@ def test_a_failed_solve_rejects_that_shape_with_its_reason(tmp_path):
     assert id == "line.npy" and reason.startswith("its spectrum cannot be solved for")
 
 
+def crashing(surface, cloud):
+    os.kill(os.getpid(), 9)
+
+
+def hanging(surface, cloud):
+    time.sleep(60)
+
+
+def adding(surface, cloud):
+    return {"sum": surface.vertices.sum(0)}
+
+
 def test_a_solver_that_crashes_or_hangs_costs_one_shape():
     def solve(solver, seconds=60):
         return solve_apart(Operator("answer-1", solver), *[Geometry(np.eye(3))] * 2, seconds)
 
     with pytest.raises(UnreadableShape, match="the solver crashed"):
-        solve(lambda surface, cloud: os.kill(os.getpid(), 9))
+        solve(crashing)
     with pytest.raises(UnreadableShape, match=r"takes over 0\.2 s"):
-        solve(lambda surface, cloud: time.sleep(60), 0.2)
-    assert solve(lambda surface, cloud: {"sum": surface.vertices.sum(0)})["sum"].tolist() == [1, 1, 1]
+        solve(hanging, 0.2)
+    assert solve(adding)["sum"].tolist() == [1, 1, 1]

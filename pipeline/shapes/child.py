@@ -1,0 +1,110 @@
+"""A child process for readers and solvers, whose native libraries may crash or hang."""
+
+import os
+import pickle
+import select
+import signal
+import subprocess
+import sys
+import weakref
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+IDLE = 75  # The exit code of a child that was given no work.
+Send = Callable[[Any], None]
+Result = TypeVar("Result")
+
+
+class Died(Exception):
+    def __init__(self, code: int) -> None:
+        super().__init__(signal.strsignal(-code) if code < 0 else f"exit code {code}")
+        self.code, self.timed_out = code, code == -signal.SIGALRM
+
+
+class Child:
+    """For one thread at a time. The process is kept from call to call, and ends when this object does."""
+
+    def __init__(self, idle_seconds: float | None = None) -> None:
+        self._idle_seconds = idle_seconds
+        self._process: Any = None
+        self._end: Callable[[], None] = lambda: None
+
+    def call(self, seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Raises what the function does, or `Died`."""
+        ((result, error),) = self.messages(_call, seconds, function, *arguments)
+        if error:
+            raise error
+        return result
+
+    def messages(self, work: Callable[..., None], *arguments: Any) -> Generator[Any, None, None]:
+        """What `work(send, *arguments)` sends, until it returns or the process has `Died`."""
+        if self._process is None or self._process.poll() is not None:
+            self._start()
+        try:
+            with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+                self._process.stdin.write(pickle.dumps((work, arguments), protocol=5))
+                self._process.stdin.flush()
+                while (message := pickle.load(self._process.stdout)) is not None:
+                    yield message
+                return
+            if (code := self._process.wait()) != IDLE:
+                raise Died(code)
+        except BaseException:
+            self.close()
+            raise
+        yield from self.messages(work, *arguments)  # It left just as it was asked.
+
+    def close(self) -> None:
+        self._end()
+
+    def _start(self) -> None:
+        self.close()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({self._idle_seconds})"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,  # Ctrl-C is the parent's to handle.
+        )
+        self._end = weakref.finalize(self, _kill, self._process)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    with suppress(BrokenPipeError):
+        process.communicate()
+
+
+def end_after(seconds: float) -> None:
+    """In the child; 0 for never. The kernel ends it then, even inside a C library."""
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
+
+
+def _call(send: Send, seconds: float, function: Callable[..., Any], *arguments: Any) -> None:
+    end_after(seconds)
+    try:
+        send((function(*arguments), None))
+    except Exception as error:
+        send((None, error))
+
+
+def serve(idle_seconds: float | None) -> None:
+    replies, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+    def send(message: Any) -> None:
+        end_after(0)  # Waiting for the parent is not work.
+        pickle.dump(message, pipe, protocol=5)
+        pipe.flush()
+
+    with open(replies, "wb") as pipe, suppress(EOFError):
+        while select.select([sys.stdin], [], [], idle_seconds)[0]:
+            work, arguments = pickle.load(sys.stdin.buffer)
+            os.dup2(nowhere, 2)  # Only now, so that a failed import is seen.
+            work(send, *arguments)
+            send(None)
+        sys.exit(IDLE)
