@@ -9,13 +9,14 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.numpy
+from pyarrow import fs
 
 from pipeline.errors import UserError
 from pipeline.shapes import store
@@ -98,20 +99,25 @@ class Sidecars:
 
     @cached_property
     def _index(self) -> pa.Table:
-        tables = [
-            pa.table([[]] * 4, pa.schema([*list(SCHEMA)[:2], ("file", pa.string()), ("row", pa.int64())]))
-        ]
-        for name in self.folder.names():
-            if not name.startswith(".") and store.is_whole(self.folder / name):
-                table = store.read_table(self.folder / name, ["hash", "reason"])
-                table = table.append_column("file", pa.repeat(name, len(table)))
-                tables.append(table.append_column("row", pa.array(np.arange(len(table)))))
-        return pa.concat_tables(tables).combine_chunks()
+        files = self.folder.filesystem.get_file_info(fs.FileSelector(self.folder.path, allow_not_found=True))
+        return _index_of(self.folder, tuple(sorted((file.base_name, file.size) for file in files)))
 
     @cached_property
     def _places(self) -> np.ndarray:
         """Each row's place in the index, or -1."""
         return pc.index_in(self.dataset.catalogue["hash"], self._index["hash"]).fill_null(-1).to_numpy()
+
+
+@lru_cache(maxsize=8)
+def _index_of(folder: Location, files: tuple[tuple[str, int], ...]) -> pa.Table:
+    """Kept while the files' names and sizes stay the same, as a large data set has hundreds to open."""
+    tables = [pa.schema([*list(SCHEMA)[:2], ("file", pa.string()), ("row", pa.int64())]).empty_table()]
+    for name, _ in files:
+        if not name.startswith(".") and store.is_whole(folder / name):
+            table = store.read_table(folder / name, ["hash", "reason"])
+            table = table.append_column("file", pa.repeat(name, len(table)))
+            tables.append(table.append_column("row", pa.array(np.arange(len(table)))))
+    return pa.concat_tables(tables).combine_chunks()
 
 
 def read_shapes(
