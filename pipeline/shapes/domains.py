@@ -9,10 +9,15 @@ from pipeline.shapes.dataset import Dataset
 LOOKED_AT = 48
 # Of a collection of soups, a third may well happen to be in one piece.
 MOST = 0.75
+# The median `squareness` of collections is 0.04 for bodies and animals, and over 0.7 for parts and furniture.
+MACHINED = 1 / 3
+NORMALS, ANGLE = 256, 0.01
 
 
-def with_domain(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> MethodSettings:
-    """`rows` are the shapes to train on."""
+def with_domain(
+    settings: MethodSettings, dataset: Dataset, rows: np.ndarray, as_first_released: bool = False
+) -> MethodSettings:
+    """`rows` are the shapes to train on. A run of format 1 took machined shapes for surfaces too."""
     if settings.recipe == "correspondence":
         return _for_matching(settings, dataset)
     if dataset.holds_graphs:
@@ -21,7 +26,7 @@ def with_domain(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) ->
         raise UserError(f"domain=graph needs graphs, and {dataset.location} holds 3D shapes.")
     if settings.encoder == "pointnet" and settings.domain not in (None, "cloud"):
         raise UserError(f"domain={settings.domain} needs encoder=monet or encoder=diffusion.")
-    domain = settings.domain or _suited(settings, dataset, rows)
+    domain = settings.domain or _suited(settings, dataset, rows, as_first_released)
     return MethodSettings.within(settings).model_copy(update={"domain": domain})
 
 
@@ -49,13 +54,26 @@ def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
         raise UserError(f"The model was trained on {known}, and cannot describe {given}.")
 
 
-def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> Domain:
+def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray, as_first_released: bool) -> Domain:
     # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
     if settings.encoder == "pointnet" or settings.pose != "any":
+        return "cloud"
+    # Machined shapes are rigid: along the surface, a bent bracket is a flat plate.
+    machined = squareness(dataset.clouds(_sample(rows))[1]) > MACHINED
+    if 2 * machined.sum() > len(machined) and not as_first_released:
         return "cloud"
     # A scan has a spectrum, but too few points for geodesics.
     kinds = ("mesh", "cloud") if settings.encoder == "diffusion" else ("mesh",)
     return "surface" if mostly(dataset, rows, *kinds) else "cloud"
+
+
+def squareness(normals: np.ndarray) -> np.ndarray:
+    """The largest share of each shape's area that faces exactly along or across one direction.
+
+    All of an extruded part does, and most of a turned one, however it is posed or triangulated.
+    """
+    cosines = np.abs(normals[:, :NORMALS] @ normals[:, :NORMALS].mT)
+    return ((cosines > np.cos(ANGLE)) | (cosines < np.sin(ANGLE))).mean(2).max(1)
 
 
 def mostly(dataset: Dataset, rows: np.ndarray, *kinds: str) -> bool:
@@ -64,8 +82,12 @@ def mostly(dataset: Dataset, rows: np.ndarray, *kinds: str) -> bool:
 
     if not dataset.has_surfaces:
         return False
-    sample = rows[:: len(rows) // LOOKED_AT + 1]
+    sample = _sample(rows)
     found = (
         "cloud" if one.is_cloud else "mesh" if main_piece(one) else "soup" for one in dataset.surfaces(sample)
     )
     return sum(kind in kinds for kind in found) >= MOST * len(sample)
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // LOOKED_AT + 1]
