@@ -1,7 +1,6 @@
 """Each shape's label and split: what the layout says, unless the settings say otherwise."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
@@ -25,27 +24,27 @@ class Labeller:
     def __call__(self, tree: Tree) -> tuple[Column, Column, list[str]]:
         """Labels, splits, and a few lines that say where they came from."""
         layout = layouts.infer(tree) if "auto" in self._choices.values() else layouts.Layout("")
-        labels, labels_from = self._column("labels", tree.ids, layout.labels, layouts.forced_labels)
-        splits, splits_from = self._column("split", tree.ids, layout.splits, layouts.forced_splits)
-        notes = [
-            _describe_labels(labels, labels_from or layout.name),
-            _describe_splits(splits, splits_from or layout.name),
-        ]
+        unknown: Column = [None] * len(tree.ids)
+        labels = self.chosen("labels", tree.ids) or layout.labels or unknown
+        splits = self.chosen("split", tree.ids) or layout.splits or unknown
+        origins = {"auto": layout.name, "folders": "the folders"}
+        labels_from, splits_from = (origins.get(choice, choice) for choice in self._choices.values())
+        notes = [_describe_labels(labels, labels_from), _describe_splits(splits, splits_from)]
         if self._choices["labels"] == "auto" and not any(labels) and _have_shared_folders(tree.ids):
             notes[0] += " If the folders are classes, give labels=folders."
         return labels, splits, notes + tree.warnings
 
-    def _column(
-        self, name: str, ids: list[str], inferred: Column | None, forced: Callable[[list[str]], Column]
-    ) -> tuple[Column, str | None]:
+    def chosen(self, name: str, ids: list[str]) -> Column | None:
+        """What `labels=` or `split=` gives these shapes, unless it is `auto`."""
         choice = self._choices[name]
         if name in self._files:
-            return self._files[name].of(ids), choice
+            return self._files[name].of(ids)
         if choice == "folders":
-            if not any(column := forced(ids)):
+            column = (layouts.forced_labels if name == "labels" else layouts.forced_splits)(ids)
+            if not any(column):
                 raise UserError(f"{name}=folders: no shape lies in such a folder. One id is '{ids[0]}'.")
-            return column, "the folders"
-        return (choice == "auto" and inferred) or [None] * len(ids), None
+            return column
+        return None if choice == "auto" else [None] * len(ids)
 
 
 def _have_shared_folders(ids: list[str]) -> bool:

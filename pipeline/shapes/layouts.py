@@ -123,14 +123,15 @@ def faust_splits(ids: list[str]) -> Column:
 
 
 def cloud_sets(tree: Tree) -> Layout | None:
-    """Files of many clouds, as ModelNet's HDF5 files are: classes inside, the split in the name."""
+    """Files of many clouds, as ModelNet's HDF5 files are: classes inside, the split in the path."""
     files = [id.rpartition("/")[0] for id in tree.ids]
     if any(suffix_of(file) not in CLOUD_SETS for file in set(files)):
         return None
     split_of = {file: _split_in(file.rpartition("/")[2]) for file in set(files)}
-    splits = [split_of[file] for file in files] if "train" in split_of.values() else None
+    around = folders(tree) or Layout("")
+    splits = [split_of[file] for file in files] if "train" in split_of.values() else around.splits
     if not any(tree.stated_labels):
-        return Layout("the files' names", None, splits) if splits else None
+        return Layout("the files' paths", around.labels, splits)
     names = tree.parsed(
         r"shape_names\.txt", lambda _, text: {str(n): row[0] for n, row in enumerate(rows_of(text))}
     )
@@ -162,9 +163,15 @@ def _folders(id: str) -> list[str]:
     return folders
 
 
+def _file_of(id: str) -> str:
+    """A file of many clouds or graphs is no class: its name is more often a chunk's number."""
+    file = id.rpartition("/")[0]
+    return file if suffix_of(file) in CLOUD_SETS or tu.MEMBER.fullmatch(id) else id
+
+
 def folders(tree: Tree) -> Layout | None:
     """<class>/<file>, <class>/<split>/<file> or <split>/<class>/<file>, below folders that all share."""
-    paths = [tuple(_folders(id)) for id in tree.ids]
+    paths = [tuple(_folders(_file_of(id))) for id in tree.ids]
     distinct = set(paths)
     if len({len(path) for path in distinct}) != 1:
         return None

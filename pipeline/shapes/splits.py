@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.annotations import Annotations
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.layouts import faust_splits, forced_labels, forced_splits
+from pipeline.shapes.labelling import Labeller
+from pipeline.shapes.layouts import faust_splits
 
 
 def annotated(dataset: Dataset, settings: PrepareSettings, for_matching: bool = False) -> pa.Table:
@@ -19,18 +19,10 @@ def annotated(dataset: Dataset, settings: PrepareSettings, for_matching: bool = 
     table = dataset.catalogue.select(["id", "label", "split"])
     if for_matching and table["split"].null_count == len(table):
         table = table.set_column(2, "split", pa.array(faust_splits(table["id"].to_pylist()), pa.string()))
-    for place, setting, from_folders in ((1, "labels", forced_labels), (2, "split", forced_splits)):
-        choice = getattr(settings, setting)
-        if choice == "auto":
-            continue
-        ids = table["id"].to_pylist()
-        if choice == "none":
-            values: list[str | None] = [None] * len(ids)
-        elif choice == "folders":
-            values = from_folders(ids)
-        else:
-            values = Annotations("labels" if setting == "labels" else "split", choice).of(ids)
-        table = table.set_column(place, table.column_names[place], pa.array(values, pa.string()))
+    labeller, ids = Labeller(settings), table["id"].to_pylist()
+    for place, setting in ((1, "labels"), (2, "split")):
+        if values := labeller.chosen(setting, ids):
+            table = table.set_column(place, table.column_names[place], pa.array(values, pa.string()))
     return table
 
 

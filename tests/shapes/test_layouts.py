@@ -46,6 +46,22 @@ def test_folders(paths, labels, splits):
     assert (layout.labels, layout.splits) == (labels and labels.split(), splits and splits.split())
 
 
+@pytest.mark.parametrize(
+    ("files", "stated", "labels", "splits"),
+    [
+        ("0.h5 1.h5", None, None, None),
+        ("one_A.txt two_A.txt", None, None, None),
+        ("a/0.h5 b/1.h5", None, "a a b b", None),
+        ("a/train0.h5 b/test0.h5", None, "a a b b", "train train test test"),
+        ("train/0.h5 test/0.h5", "7", "7 7 7 7", "train train test test"),
+    ],
+)
+def test_a_file_of_many_shapes_is_no_class_but_its_folder_may_be(files, stated, labels, splits):
+    ids = [f"{file}/{member}" for file in files.split() for member in range(2)]
+    layout = infer(Tree(ids, [stated] * 4, {}, "source", []))
+    assert (layout.labels, layout.splits) == (labels and labels.split(), splits and splits.split())
+
+
 @pytest.mark.parametrize("model", ["models/model_normalized.obj", "model.obj"])
 @pytest.mark.parametrize("is_zipped", [False, True])
 def test_shapenet_core(build, model, is_zipped):
