@@ -13,7 +13,7 @@ from pipeline.config import PrepareSettings
 from pipeline.shapes.faults import MissingPiece, UnreadableShape, cut_short, require_face_count
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.polygons import strip_triangles
-from pipeline.shapes.readers.scene import Node, flatten
+from pipeline.shapes.readers.scene import Node, Placed, flatten
 
 Sibling = Callable[[str], bytes]  # Reads a file by its path from the one being read.
 
@@ -75,7 +75,7 @@ class _Document:
                 [p for primitive in self.root["meshes"][index]["primitives"] if (p := self._piece(primitive))]
             )
         node = self.root["nodes"][index]
-        children = [self._placed(child) for child in node.get("children", ())]
+        children: list[Placed] = [self._placed(child) for child in node.get("children", ())]
         if "mesh" in node:
             instances = node.get("extensions", {}).get(INSTANCING, {}).get("attributes", {})
             parts = [
@@ -83,7 +83,7 @@ class _Document:
                 for p in ("TRANSLATION", "ROTATION", "SCALE")
             ]
             children.insert(0, (("mesh", node["mesh"]), _transforms(*parts)))
-        return Node(children=list(children))
+        return Node(children=children)
 
     def _piece(self, primitive: dict[str, Any]) -> Geometry | None:
         mode = primitive.get("mode", TRIANGLES)

@@ -14,18 +14,10 @@ from pipeline.shapes.polygons import spans, strip_triangles, triangulate
 from pipeline.shapes.readers.text import number_lines, plain, whole
 
 _CODES = {
-    **{
-        "char": "b",
-        "uchar": "B",
-        "short": "h",
-        "ushort": "H",
-        "int": "i",
-        "uint": "I",
-        "float": "f",
-        "double": "d",
-    },
+    **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
     **{"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I"},
     **{"int64": "q", "uint64": "Q", "float16": "e", "float32": "f", "float64": "d"},
+    **{"float": "f", "double": "d"},
 }
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _END_OF_HEADER = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\n|\r)", re.I)

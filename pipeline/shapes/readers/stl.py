@@ -13,8 +13,6 @@ from pipeline.shapes.readers.text import Words, blocks, plain
 HEADER_BYTES = 84
 RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", 9), ("attribute", "<u2")])
 _TEXT_START = re.compile(rb"\s*(?:solid|facet)|[^\0]*\n\s*facet", re.I)
-
-
 _ENDING = re.compile(rb"end ?solid(?!.*\n\s*(?:solid|facet|vertex))", re.I | re.S)
 
 

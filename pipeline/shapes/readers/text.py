@@ -14,8 +14,6 @@ NEWLINE, SPACE = 10, 32
 _COMMENT = re.compile(rb"#[^\n]*")
 _WINDOWS_NAN_MARK = re.compile(rb"#(?:QNAN|SNAN|IND|INF)")  # Far quicker to look for than the whole word.
 _WINDOWS_NAN = re.compile(rb"1[.,]" + _WINDOWS_NAN_MARK.pattern + rb"\w*")
-
-
 # A line that starts with a letter that no number starts with.
 _FOOTER = re.compile(rb"\n[ \t]*[a-hj-mo-z]", re.I)
 

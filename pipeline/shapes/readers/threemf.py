@@ -25,8 +25,6 @@ _MILLIMETRES = {
     "meter": 1000.0,
 }
 _ROOT = re.compile(rb"<[^<>]*Relationship\b(?=[^<>]*/3dmodel[\"'])[^<>]*Target=[\"']([^\"']*)")
-
-
 _LIST = re.compile(rb"<((?:\w+:)?(?:vertices|triangles))(?:\s[^<>]*|/)?>")
 _AN_ELEMENT_A_LINE = bytes.maketrans(b"\n=\"'>", b"    \n")
 
