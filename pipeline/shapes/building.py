@@ -76,6 +76,8 @@ def build_dataset(
     labeller = Labeller(settings)
     listing = scan(source, settings)
     if not listing.entries:
+        if (source / store.MANIFEST).exists():
+            raise UserError(f"{source} is a data set already: give it to `shapecluster train`.")
         kinds = " ".join(sorted([*READERS, *CLOUD_SETS]))
         raise UserError(f"{source} holds no shape files. These are read, in archives too: {kinds}")
     if dataset.info().is_file:
@@ -95,8 +97,8 @@ def build_dataset(
     ignored = listing.ignored + Counter(
         map(suffix_of, ledger.with_status(others, "ignored")["id"].to_pylist())
     )
-    passed_over = [path for path in listing.outputs if not f"{dataset}/".startswith(f"{source / path}/")]
-    notes += [f"{path} is a data set or a run, and was not read." for path in passed_over[:SHOWN]]
+    passed_over = [path for path in listing.runs if not f"{dataset}/".startswith(f"{source / path}/")]
+    notes += [f"{path} is a run, and was not read." for path in passed_over[:SHOWN]]
     if strays := int(ledger.among(others["reason"], [STRAY]).sum()):
         notes.append(
             f"Ignored {strays:,} table(s) of pairs. If they are graphs, give them a folder of their own."

@@ -46,6 +46,8 @@ class Dataset:
     def open(cls, place: str | os.PathLike[str] | Location) -> Dataset:
         location = Location.of(place)
         if (manifest := read_manifest(location)) is None:
+            if (location / "dataset" / store.MANIFEST).exists():
+                raise UserError(f"{location} is not a data set, but {location / 'dataset'} is.")
             raise UserError(f"{location} is not a data set: make one with `shapecluster prepare`.")
         if not manifest["complete"]:
             raise UserError(f"The data set {location} is not complete: run `shapecluster prepare` again.")

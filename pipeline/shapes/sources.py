@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from posixpath import basename
 from typing import NamedTuple
 
 from pyarrow import fs
@@ -19,7 +20,9 @@ from pipeline.shapes.kinds import Kind, kind_of
 from pipeline.shapes.readers import open_file, suffix_of, tu
 from pipeline.storage import Location
 
-UNLISTED, OUTPUT = -1, -2  # The sizes of a folder that cannot be listed, and of a data set or run.
+UNLISTED, RUN = -1, -2  # The sizes of a folder that cannot be listed, and of a run.
+RUN_MARK = "descriptors.parquet"
+Found = tuple[str, int, object]  # A file's path below the source, its size, and when it last changed.
 
 
 class Entry(NamedTuple):
@@ -36,7 +39,7 @@ class Entry(NamedTuple):
 class Listing:
     entries: list[Entry] = field(default_factory=list)
     ignored: Counter[str] = field(default_factory=Counter)  # by suffix
-    outputs: list[str] = field(default_factory=list)  # folders that were passed over
+    runs: list[str] = field(default_factory=list)  # folders that were passed over
 
 
 def stamp_of(*facts: object) -> int:
@@ -47,10 +50,10 @@ def scan(source: Location, settings: PrepareSettings, every_file: bool = False) 
     """In the order of their ids. Files that cannot hold shapes are only counted, unless `every_file`."""
     listing = Listing()
     buffers: dict[PurePosixPath, int] = defaultdict(int)
-    for path, size, changed in _files(source):
+    for path, size, changed in _without_data_sets(list(_files(source))):
         id = printable(path or source.name)
-        if size == OUTPUT:
-            listing.outputs.append(id)
+        if size == RUN:
+            listing.runs.append(id)
             continue
         found = [Entry(id, path, None, size, stamp_of(id, size, changed))]
         if suffix_of(id) == ".zip" and kind_of(id) is Kind.ARCHIVE:
@@ -95,8 +98,7 @@ def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) ->
     return entries
 
 
-def _files(source: Location) -> Iterator[tuple[str, int, object]]:
-    """Each file's path below the source, its size, and when it last changed."""
+def _files(source: Location) -> Iterator[Found]:
     if not (os.path.exists(source.path) if source.is_local else source.exists()):
         raise UserError(f"{source} does not exist.")
     if not source.is_local:
@@ -107,9 +109,11 @@ def _files(source: Location) -> Iterator[tuple[str, int, object]]:
         yield "", *_size_and_time(source.path)
 
 
-def _is_output(names: set[str]) -> bool:
-    """Whether a folder with these names in it is a data set or a run."""
-    return store.MANIFEST in names or "descriptors.parquet" in names
+def _without_data_sets(files: list[Found]) -> Iterator[Found]:
+    folders = [path.removesuffix(store.MANIFEST) for path, *_ in files if basename(path) == store.MANIFEST]
+    for file in files:
+        if not any(file[0].startswith(at) and store.is_written_here(file[0][len(at) :]) for at in folders):
+            yield file
 
 
 def _size_and_time(path: str) -> tuple[int, int]:
@@ -120,7 +124,7 @@ def _size_and_time(path: str) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, int, object]]:
+def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[Found]:
     """Links are followed, except to what is listed anyway. Arrow's listing stops at the first fault."""
     try:
         with os.scandir(folder) as found:
@@ -132,8 +136,8 @@ def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[t
             raise
         yield prefix.rstrip("/"), UNLISTED, 0
         return
-    if prefix and _is_output(set(is_folder)):
-        yield prefix.rstrip("/"), OUTPUT, 0
+    if prefix and RUN_MARK in is_folder:
+        yield prefix.rstrip("/"), RUN, 0
         return
     for name, descend in is_folder.items():
         path = os.path.join(folder, name)
@@ -147,18 +151,18 @@ def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[t
                 yield from _local_files(path, f"{prefix}{name}/", (*above, target))
 
 
-def _bucket_files(source: Location) -> Iterator[tuple[str, int, object]]:
+def _bucket_files(source: Location) -> Iterator[Found]:
     if (info := source.info()).is_file:
         yield "", info.size, info.mtime_ns
         return
     found = source.filesystem.get_file_info(fs.FileSelector(source.path, recursive=True))
     below = len(source.path) + 1
-    outputs = tuple(
+    runs = tuple(
         file.path.removesuffix(file.base_name)
         for file in found
-        if _is_output({file.base_name}) and "/" in file.path[below:]
+        if file.base_name == RUN_MARK and "/" in file.path[below:]
     )
-    yield from ((folder[below:-1], OUTPUT, 0) for folder in outputs)
+    yield from ((folder[below:-1], RUN, 0) for folder in runs)
     for file in found:
-        if file.is_file and not file.path.startswith(outputs):
+        if file.is_file and not file.path.startswith(runs):
             yield file.path[below:], file.size, file.mtime_ns

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.numpy
 
+from pipeline.locking import LOCK_NAME
 from pipeline.shapes.geometry import Geometry, Graph
 from pipeline.storage import PARTIAL_SUFFIX, Location
 
@@ -19,7 +20,7 @@ FORMAT = 1
 MANIFEST = "shapecluster-dataset.json"
 LEDGER = "ledger.parquet"
 REJECTED = "rejected.csv"
-SHARDS, MESHES, STAGING = "shards", "meshes", ".staging"
+SHARDS, MESHES, OPERATORS, STAGING = "shards", "meshes", "operators", ".staging"
 _LEFTOVER = rf"\.[0-9a-f]{{8}}{PARTIAL_SUFFIX}"
 _OWN_FILE = re.compile(
     rf"({SHARDS}|{MESHES}|{STAGING})/\.?(clouds|surfaces|ledger)-[0-9a-f]{{24}}\.parquet({_LEFTOVER})?"
@@ -64,6 +65,12 @@ def own_files(dataset: Location) -> set[str]:
         f"{folder}/{name}" for folder in (SHARDS, MESHES, STAGING) for name in (dataset / folder).names()
     ]
     return {path for path in paths + dataset.names() if _OWN_FILE.fullmatch(path)}
+
+
+def is_written_here(path: str) -> bool:
+    """Of a path below a data set, whose folder may hold the user's files too."""
+    is_operator = path.startswith(f"{OPERATORS}/") and ".parquet" in path
+    return is_operator or path in (MANIFEST, LEDGER, REJECTED, LOCK_NAME) or bool(_OWN_FILE.fullmatch(path))
 
 
 def is_whole(file: Location) -> bool:

@@ -245,7 +245,21 @@ def test_data_sets_and_runs_inside_the_source_are_not_read(build):
     first, _ = build(PARTS | run, dataset="source/run/dataset")
     second, _ = build(dataset="source/run/dataset")
     assert (first.found, second.found, second.fingerprint) == (20, 20, first.fingerprint)
-    assert second.notes[2:] == ["old is a data set or a run, and was not read."]
+    assert second.notes[2:] == ["old is a run, and was not read."]
+
+
+def test_the_users_shapes_in_a_data_sets_folder_are_read(build):
+    build({"new/a.off": part(0), "mine/meshes/b.off": part(1)}, source="source/new", dataset="source/mine")
+    summary, dataset = build()
+    assert (summary.found, dataset.catalogue["id"].to_pylist()) == (2, ["mine/meshes/b.off", "new/a.off"])
+
+
+def test_a_data_set_or_a_run_in_the_wrong_place_is_named(build, tmp_path):
+    build(PARTS, dataset="run/dataset")
+    with pytest.raises(UserError, match="is a data set already"):
+        build(source="run/dataset")
+    with pytest.raises(UserError, match=r"run/dataset is\.$"):
+        Dataset.open(tmp_path / "run")
 
 
 def test_without_surfaces(build, tmp_path):

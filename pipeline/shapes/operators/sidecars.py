@@ -27,7 +27,6 @@ from pipeline.shapes.operators import Arrays, Operator, Shapes
 from pipeline.shapes.operators.solving import solve_apart
 from pipeline.storage import Location
 
-FOLDER = "operators"
 SCHEMA = pa.schema({"hash": pa.string(), "reason": pa.string(), "arrays": pa.large_binary()})
 TASKS, SMALLEST_TASK, LARGEST_TASK = 64, 16, 256
 Execute = Callable[[Sequence[Callable[[], Any]]], Iterable[tuple[int, Any]]]
@@ -47,7 +46,8 @@ class Sidecars:
     def __init__(self, dataset: Dataset, operator: Operator) -> None:
         self.dataset, self.operator = dataset, operator
         source = "meshes" if operator.needs_surface and dataset.has_surfaces else "clouds"
-        self.folder = dataset.location / FOLDER / f"{operator.name}-{source}-{dataset.settings.samples}"
+        name = f"{operator.name}-{source}-{dataset.settings.samples}"
+        self.folder = dataset.location / store.OPERATORS / name
 
     def lacking(self, rows: Rows | None = None) -> np.ndarray:
         """A row for each content that has not been tried."""
