@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.config import PrepareSettings
+from pipeline.shapes.archives import DECOMPRESSORS, Allowance, decompress
 from pipeline.shapes.cleaning import clean
 from pipeline.shapes.faults import (
     NotAShape,
@@ -115,7 +116,14 @@ def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSetting
 
 def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibling | None = None) -> Geometry:
     """The name's suffix chooses the reader."""
-    if (suffix := suffix_of(name)) not in READERS:
+    suffix = suffix_of(name)
+    if suffix in DECOMPRESSORS and suffix_of(inner := name[: -len(suffix)]) in READERS:
+        try:
+            data = decompress(suffix, io.BytesIO(data), Allowance(len(data), settings), settings)
+        except Exception as error:
+            raise explain(error, suffix) from None
+        suffix = suffix_of(inner)
+    if suffix not in READERS:
         if suffix == ".rar":
             raise UnreadableShape("RAR archives are not read: unpack it first")
         if suffix in UNSUPPORTED:

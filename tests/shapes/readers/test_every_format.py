@@ -1,6 +1,7 @@
 """Properties that each mesh format has. A new format inherits them through WRITERS."""
 
 import codecs
+import gzip
 from functools import partial
 
 import numpy as np
@@ -168,3 +169,10 @@ def test_errors_of_read_file_name_the_file(tmp_path):
     for name, cause in {"part.sldprt": "export it as", "gone.stl": "No such file"}.items():
         with pytest.raises(UserError, match=f"{name}: .*{cause}"):
             read_file(tmp_path / name, SETTINGS)
+
+
+def test_a_compressed_file_reads_by_itself_as_it_does_in_a_folder():
+    packed = gzip.compress(files.binary_stl())
+    assert_measures(read("a.STL.gz", packed))
+    with pytest.raises(UnreadableShape, match="cut short"):
+        read("a.stl.gz", packed[:-20])
