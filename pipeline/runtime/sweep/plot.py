@@ -11,7 +11,7 @@ ORDINARY, RECOMMENDED, UNTRAINED = "#2a6fb0", "#d9730d", "#777777"
 
 
 def plot(summary: Summary) -> bytes:
-    rows, names = summary.rows, summary.shown
+    rows, names = summary.rows, summary.shown or [summary.criterion]
     figure = Figure((2.5 + 2.6 * len(names), 1.6 + 0.32 * len(rows)), dpi=110, layout="constrained")
     panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
     for panel, name in zip(panels, names):
@@ -19,7 +19,7 @@ def plot(summary: Summary) -> bytes:
         for place, row in enumerate(rows):
             if (mean := row.mean(name)) is None:
                 continue
-            colour = RECOMMENDED if row is summary.ranked[0] and len(rows) > 1 else ORDINARY
+            colour = RECOMMENDED if row is summary.recommended else ORDINARY
             panel.errorbar(scale * mean, place, xerr=scale * (row.spread(name) or 0), fmt="o", color=colour)
             panel.plot(scale * (row.mean(name, "untrained") or 0), place, "x", color=UNTRAINED)
         panel.set_title(f"{SCORE_NAMES[name]}\n{name}", fontsize=9)

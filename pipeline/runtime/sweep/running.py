@@ -131,7 +131,7 @@ def _publish(summary: Summary, failures: dict[str, str], location: Location, par
 
     def send() -> None:
         parent.log_files([TABLE, PLOT] if records else [])
-        best = {"recommended": summary.ranked[0].title} if len(records) > 1 else {}
+        best = {"recommended": summary.recommended.title} if summary.recommended else {}
         parent.set_tags(best | {"mlflow.note.content": "\n\n".join(notes)[:8000]})
         parent.client.set_terminated(parent.run_id, "FAILED" if failures else "FINISHED")
 

@@ -80,12 +80,20 @@ class Summary:
 
     @property
     def ranked(self) -> list[Row]:
-        return sorted(self.rows, key=lambda row: -(row.mean(self.criterion) or 0))
+        """Those that have the criterion, best first."""
+        scored = [row for row in self.rows if row.scores(self.criterion)]
+        return sorted(scored, key=lambda row: -(row.mean(self.criterion) or 0))
+
+    @property
+    def recommended(self) -> Row | None:
+        return self.ranked[0] if len(self.ranked) > 1 else None
 
     @property
     def recommendation(self) -> str:
         if len(self.rows) < 2:
             return "There is only one setting, so none is recommended."
+        if self.recommended is None:
+            return f"No two settings have a score for {self.criterion}, so none is recommended."
         best, second = self.ranked[:2]
         advice = f"Recommended without labels: {best.title}, for the highest {self.criterion}."
         if any(len({row.values.get(key) for row in self.rows}) > 1 for key in ("encoder", "domain")):
@@ -120,7 +128,7 @@ class Summary:
         records = []
         for row in self.rows:
             record: dict[str, object] = {**row.values, "runs": len(row.runs)}
-            record["recommended"] = len(self.rows) > 1 and row is self.ranked[0]
+            record["recommended"] = row is self.recommended
             for name in self.scores:
                 record[name], record[f"{name}_std"] = row.mean(name), row.spread(name)
                 record[f"untrained_{name}"] = row.mean(name, "untrained")

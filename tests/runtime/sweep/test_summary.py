@@ -1,6 +1,7 @@
 import pytest
 
 from pipeline.runtime.sweep.grid import trials_of
+from pipeline.runtime.sweep.plot import plot
 from pipeline.runtime.sweep.summary import CRITERION, Summary
 
 
@@ -36,3 +37,12 @@ def test_seeds_are_pooled_and_labels_have_no_say():
 def test_a_lead_that_may_be_chance_is_said_to_be():
     assert "within the noise" in summary_of([0.50, 0.60, 0.60, 0.52]).recommendation
     assert "One seed" in summary_of([0.5, 0.9], seeds="0").recommendation
+
+
+def test_runs_with_too_few_shapes_to_score_get_a_plot_and_no_recommendation():
+    trials = trials_of(None, ["recipe=correspondence", "points=64,128"])
+    summary = Summary.of([(trial, {"seconds": {"train": 3.0}, "scores": {}}) for trial in trials])
+
+    assert "none is recommended" in summary.recommendation
+    assert not any(record["recommended"] for record in summary.for_computing())
+    assert plot(summary).startswith(b"\x89PNG")
