@@ -10,6 +10,7 @@ from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.shapes.cleaning import clean
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.graphs import graph_shape
 from pipeline.shapes.readers import read_file
 
 
@@ -26,17 +27,25 @@ Item = TypeVar("Item")
 
 
 def geometry_of(shape: Shape, settings: PrepareSettings) -> Geometry:
-    """An array is a cloud: n x 3, or n x 6 with normals."""
+    """An array is a cloud: n x 3, or n x 6 with normals. Or a graph: m x 2 numbers of nodes."""
     if isinstance(shape, str | os.PathLike):
         return read_file(shape, settings)
     if isinstance(shape, Geometry):
         return clean(shape)
+    if isinstance(shape, np.ndarray) and _are_edges(shape):
+        nodes, pairs = np.unique(shape, return_inverse=True)
+        return graph_shape(pairs.reshape(-1, 2), np.zeros((len(nodes), 1)), np.zeros((len(shape), 1)))
     if isinstance(shape, np.ndarray):
         with_normals = shape.ndim == 2 and shape.shape[1] == 6
         return clean(Geometry(shape[:, :3], normals=shape[:, 3:]) if with_normals else Geometry(shape))
     if not isinstance(shape, Mesh):
         raise UserError(f"A shape is a path, a mesh or a NumPy array of points, not {type(shape).__name__}.")
     return clean(Geometry(np.asarray(shape.vertices), np.asarray(getattr(shape, "faces", ()))))
+
+
+def _are_edges(array: np.ndarray) -> bool:
+    is_table = array.ndim == 2 and array.shape[1] == 2 and len(array) > 0 and array.dtype.kind in "fiu"
+    return is_table and bool(np.isfinite(array).all() and (array == array.round()).all())
 
 
 def as_list(shapes: Shape | Iterable[Item]) -> list[Shape | Item]:

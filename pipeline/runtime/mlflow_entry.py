@@ -19,10 +19,10 @@ class DescriptorModel(PythonModel):
         self.describer = Describer(Model.load(context.artifacts["model"]))
 
     def predict(self, context: Any, model_input, params: Any = None) -> np.ndarray:  # type: ignore[no-untyped-def]
-        """One cloud (n x 3, or n x 6 with normals) or several. Never paths, as it may be served."""
+        """One array or several, each a cloud or a graph's edges. Never paths, as it may be served."""
         several = not hasattr(model_input, "columns") and np.ndim(model_input[0]) == 2
         return self.describer.describe(
-            [np.asarray(cloud, float) for cloud in (model_input if several else [model_input])]
+            [np.asarray(shape, float) for shape in (model_input if several else [model_input])]
         )
 
 

@@ -1,5 +1,7 @@
 """Graphs, from their files to everything that a run is used for."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -68,6 +70,17 @@ def test_search_and_duplicates_find_the_same_graph_under_other_numbers(run, tmp_
         16 / 15,
     }
     assert Describer(run.model).describe_points(query).descriptors.shape == (15, 128)
+
+
+def test_an_array_of_edges_is_a_graph_in_python_and_to_mlflow(run):
+    from pipeline.runtime.mlflow_entry import DescriptorModel
+
+    stored, served = run.descriptors[run.table["id"].to_pylist().index("trees/15.edges")], DescriptorModel()
+    served.load_context(SimpleNamespace(artifacts={"model": (run.location / "model").path}))
+    edges = 10 * np.array(tree(15, 15)) + 3
+
+    np.testing.assert_allclose(served.predict(None, [edges.tolist(), ring(9)])[0], stored, atol=1e-4)
+    assert Collection(run).search(edges, 1)[0].matches[0].close
 
 
 def test_the_explorer_draws_a_graph_and_takes_one_as_a_query(run):
