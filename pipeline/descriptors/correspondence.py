@@ -54,7 +54,7 @@ class Correspondence:
         """RGB bytes for the vertices of `shapes`: the second's by place, and the first's by the map."""
         a, b = self.shapes
         targets = (np.cumsum(_kept(b)) - 1)[self.vertices[_kept(a)]]
-        surface = b.vertices if b.is_cloud else b.vertices[np.unique(b.faces)]
+        surface = b.vertices[b.used_vertices()]
         axes = np.linalg.eigh(np.cov(surface.T))[1]
         low, high = np.quantile(surface @ axes, [0.02, 0.98], axis=0)
         shares = (b.vertices @ axes - low) / np.maximum(high - low, 1e-6 * (high - low).max() + 1e-300)
@@ -66,11 +66,8 @@ class Correspondence:
         qualities = self.confidence[_kept(self.shapes[0])], 1
         for place, shape, colours, quality in zip((first, second), self.shapes, self.colours(), qualities):
             vertices, faces = np.empty(len(colours), VERTEX), np.empty(len(shape.faces), FACE)
-            vertices["position"], vertices["colour"], vertices["confidence"] = (
-                shape.vertices,
-                colours,
-                quality,
-            )
+            vertices["position"], vertices["colour"] = shape.vertices, colours
+            vertices["confidence"] = quality
             faces["size"], faces["corners"] = 3, shape.faces
             header = PLY_HEADER.format(vertices=len(vertices), faces=len(faces))
             Location.of(place).write_bytes(header.encode() + vertices.tobytes() + faces.tobytes())

@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 
 from pipeline.clustering.points.described import Described
 from pipeline.clustering.points.refinement import Overlay, overlays, refined_links
-from pipeline.config import MethodSettings
+from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.correspondence import Correspondence
 from pipeline.errors import UserError
 from pipeline.shapes.domains import require_domain
@@ -21,7 +21,6 @@ from pipeline.shapes.sampling import in_unit_frame, sample
 from pipeline.shapes.triangles import position_keys
 
 if TYPE_CHECKING:
-    from pipeline.config import PrepareSettings
     from pipeline.descriptors.model import Model
 
 ROUNDS, FINE_ROUNDS, FEATURES_WEIGHT = 2, 2, 0.03
@@ -58,15 +57,9 @@ class Solved:
         return cls(geometry, shape, points, cKDTree(positions).query(points)[1])
 
     @cached_property
-    def on_surface(self) -> np.ndarray:
-        """False for the vertices that no face uses."""
-        used = np.bincount(self.geometry.faces.ravel(), minlength=len(self.points)) > 0
-        return used | self.geometry.is_cloud
-
-    @cached_property
     def targets(self) -> np.ndarray:
         """The vertices that a map may name: of those in one place, as in an STL file, the first."""
-        used = np.flatnonzero(self.on_surface)
+        used = np.flatnonzero(self.geometry.used_vertices())
         return used[np.unique(position_keys(self.geometry.vertices[used]), return_index=True)[1]]
 
     def described(self, features: np.ndarray) -> Matchable:
@@ -100,7 +93,7 @@ def match(a: Matchable, b: Matchable) -> Correspondence:
     # A vertex far from the surface that was solved on, as on a loose piece, is only carried along.
     gaps = np.linalg.norm(a.solved.points - a.sites.positions[a.solved.sites], axis=1)
     doubt = np.hypot(distances[a.solved.sites], gaps) / DOUBTFUL
-    confidence = a.solved.on_surface / (1 + doubt.astype(np.float64) ** 4)
+    confidence = a.solved.geometry.used_vertices() / (1 + doubt.astype(np.float64) ** 4)
     return Correspondence.of(a.solved.geometry, b.solved.geometry, vertex_map(a, b, on_a, on_b), confidence)
 
 
@@ -114,10 +107,8 @@ def overlaid(a: Matchable, b: Matchable) -> tuple[Overlay, Overlay]:
 
 def vertex_map(a: Matchable, b: Matchable, on_a: Overlay, on_b: Overlay) -> np.ndarray:
     targets = b.solved.targets
-    of_a, of_b = (
-        _Points(on_a, a.solved.points, a.solved.sites),
-        _Points(on_b, b.solved.points[targets], b.solved.sites[targets]),
-    )
+    of_a = _Points(on_a, a.solved.points, a.solved.sites)
+    of_b = _Points(on_b, b.solved.points[targets], b.solved.sites[targets])
     return targets[_closest(of_a, of_b)[0]]
 
 
@@ -146,8 +137,6 @@ def _closest(a: _Points, b: _Points) -> tuple[np.ndarray, np.ndarray]:
         candidates = tree.query(rows[:, :6], ranks)[1]
         steps = b[candidates] - rows[:, None]
         squares = np.einsum("nkx,nkx->nk", steps, steps)
-        found[part], distances[part] = (
-            candidates[np.arange(len(rows)), squares.argmin(1)],
-            np.sqrt(squares.min(1)),
-        )
+        found[part] = candidates[np.arange(len(rows)), squares.argmin(1)]
+        distances[part] = np.sqrt(squares.min(1))
     return found, distances

@@ -15,7 +15,8 @@ from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.index import highest
 from pipeline.descriptors.reranking import reranked
 from pipeline.shapes.geometry import Geometry, Graph
-from pipeline.shapes.sampling import sample
+from pipeline.shapes.operators import Shapes
+from pipeline.shapes.sampling import Sample, sample
 
 if TYPE_CHECKING:
     from pipeline.descriptors.collection import Collection
@@ -81,9 +82,14 @@ class Query:
     @classmethod
     def of_geometry(cls, collection: Collection, geometry: Geometry, settings: PrepareSettings) -> Query:
         drawn = sample(geometry, settings)
-        model, moments = collection.run.model, Moments.of(drawn.points)
+        shape = collection.run.model.shape_of(geometry, drawn, settings)
+        return cls.of_shape(collection, geometry, drawn, shape)
+
+    @classmethod
+    def of_shape(cls, collection: Collection, geometry: Geometry, drawn: Sample, shape: Shapes) -> Query:
+        moments = Moments.of(drawn.points)
         return cls(
-            model.describe(model.shape_of(geometry, drawn, settings))[0],
+            collection.run.model.describe(shape)[0],
             moments.invariants(drawn.normals).astype(np.float32),
             moments.radius * drawn.size,
             _comparable(geometry, drawn.points, drawn.normals),
@@ -97,9 +103,7 @@ def find_matches(
     if collection.holds_graphs:
         return _graph_matches(collection, query, count, same_size, rerank)
     rows = _candidates(collection, query, max(POOL, 2 * count), same_size)
-    descriptors = collection.descriptors[rows]
-    similarity = np.minimum(descriptors @ query.descriptor, 1).astype(np.float64)
-    standing = reranked(query.descriptor, descriptors) if rerank and len(rows) else similarity
+    similarity, standing = _by_descriptor(query, collection.descriptors[rows], rerank)
     # Training teaches the descriptor to overlook proportions, which are what the invariants see best.
     apart = lengths(collection.invariants[rows] - query.invariants) + 0.01
     both = apart * np.sqrt(1.001 - similarity)
@@ -133,19 +137,21 @@ def _graph_matches(
     else:
         rows = collection.index.nearest(query.descriptor[None], pool)[0][0]
     rows = rows[rows != query.row]
-    similarity = np.minimum(collection.descriptors[rows] @ query.descriptor, 1).astype(np.float64)
-    standing = (
-        reranked(query.descriptor, collection.descriptors[rows]) if rerank and len(rows) else similarity
-    )
+    similarity, standing = _by_descriptor(query, collection.descriptors[rows], rerank)
     scores = (1 - CLOSE) * standing
-    suspects = np.flatnonzero((similarity > SAME_GRAPH) & collection.holdings.present[rows])[
-        :MOST_BY_DESCRIPTOR
-    ]
+    suspects = np.flatnonzero((similarity > SAME_GRAPH) & collection.holdings.present[rows])
+    suspects = suspects[:MOST_BY_DESCRIPTOR]
     for place, shape in zip(suspects, collection.holdings.surfaces(rows[suspects])):
         if query.graph and shape.graph and is_same(query.graph, shape.graph):
             scores[place] = 1
     gaps = np.where(scores == 1, 0, np.inf)
     return _best(collection, count, rows, scores, similarity, gaps, nodes[rows] / own)
+
+
+def _by_descriptor(query: Query, candidates: np.ndarray, rerank: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Their dot products with the query, and what they are ranked by."""
+    similarity = np.minimum(candidates @ query.descriptor, 1).astype(np.float64)
+    return similarity, reranked(query.descriptor, candidates) if rerank and len(candidates) else similarity
 
 
 def _best(

@@ -5,15 +5,14 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from pipeline.errors import UserError
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.operators.meshing import adjacency
+from pipeline.shapes.operators.meshing import adjacency, link_lengths
 from pipeline.shapes.readers.text import plain
-from pipeline.shapes.triangles import face_areas, position_keys
+from pipeline.shapes.triangles import face_areas, welding
 
 DISTANCES_AT_ONCE = 1 << 23
 
@@ -52,16 +51,9 @@ def _read_vts(name: str, content: bytes, count: int) -> np.ndarray:
 
 def geodesic_errors(mesh: Geometry, true: np.ndarray, found: np.ndarray) -> np.ndarray:
     """Shortest paths along the edges from `true`, (points,), to `found`, (maps, points), at unit area."""
-    _, firsts, welded = np.unique(position_keys(mesh.vertices), return_index=True, return_inverse=True)
-    vertices = mesh.vertices[firsts] / np.sqrt(face_areas(mesh.vertices, mesh.faces).sum())
-    starts, ends = adjacency(welded[mesh.faces], len(vertices)).nonzero()
-    lengths = np.linalg.norm(vertices[starts] - vertices[ends], axis=1)
-    edges = sparse.csr_array((lengths, (starts, ends)), shape=(len(vertices),) * 2)
-    edges, errors, step = (
-        edges.maximum(edges.T),
-        np.empty(found.shape),
-        DISTANCES_AT_ONCE // len(vertices) + 1,
-    )
+    welded, area = welding(mesh.vertices), face_areas(mesh.vertices, mesh.faces).sum()
+    edges = link_lengths(adjacency(welded[mesh.faces], len(welded)), mesh.vertices / np.sqrt(area))
+    errors, step = np.empty(found.shape), DISTANCES_AT_ONCE // len(welded) + 1
     for start in range(0, len(true), step):
         distances = dijkstra(edges, indices=welded[true[start : start + step]])
         part = distances[np.arange(len(distances)), welded[found[:, start : start + step]]]
