@@ -154,7 +154,14 @@ class Collection:
             if (row := self.row_of(os.fspath(shape))) is not None:
                 return Query.of_row(self, row)
             if not (Location.of(shape).info().is_file or is_graph_of_set(Location.of(shape))):
-                raise UserError(f"{shape} is neither a file nor the id of a shape in {self.run.location}.")
+                raise self._unknown(os.fspath(shape))
         settings = self.run.model.preprocessing
         settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})
         return Query.of_geometry(self, geometry_of(shape, settings), settings)
+
+    def _unknown(self, name: str) -> UserError:
+        if os.path.isdir(name):
+            return UserError(f"{name} is a folder: name the files in it, as in {os.path.join(name, '*')}.")
+        ids = (id for id in self.run.table["id"].to_pylist() if name in id)
+        hint = f" Did you mean {like}?" if (like := min(ids, key=len, default=None)) else ""
+        return UserError(f"{name} is neither a file nor the id of a shape in {self.run.location}.{hint}")

@@ -41,7 +41,8 @@ def begun_with(run: Location, settings: Settings) -> dict[str, Any] | None:
         return None
     before, now = MethodSettings.checked(stored.record["settings"]), MethodSettings.within(settings)
     now = on_graphs(settings) if before.domain == "graph" else now
-    _refuse(run, [f"{key}={old}, not {new}" for (key, old), (_, new) in zip(before, now) if old != new])
+    changed = [(key, old, new) for (key, old), (_, new) in zip(before, now) if old != new]
+    _refuse(run, [f"{key}={_shown(old)}, not {_shown(new)}" for key, old, new in changed])
     return stored.record
 
 
@@ -73,9 +74,18 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
     return stored | record if before or record.items() <= stored.items() else record
 
 
+def _shown(value: object) -> object:
+    return "unset" if value is None else value
+
+
 def _refuse(run: Location, differences: list[str]) -> None:
-    if differences:
-        raise UserError(
-            f"The run in {run} was begun with {'; '.join(differences)}. Nothing was changed. "
-            "Repeat its command to resume it, or choose another folder."
-        )
+    if not differences:
+        return
+    advice = (
+        "It is trained: choose another folder to train again, or put new shapes in with `shapecluster add`."
+        if layout.is_trained(run)
+        else "Repeat its command to resume it, or choose another folder."
+    )
+    raise UserError(
+        f"The run in {run} was begun with {'; '.join(differences)}. Nothing was changed. {advice}"
+    )

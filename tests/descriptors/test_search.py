@@ -101,6 +101,13 @@ def test_a_bad_query_is_a_users_error(collection, query):
         collection.search(query)
 
 
+def test_part_of_an_id_or_a_folder_gets_a_hint(collection, tmp_path):
+    with pytest.raises(UserError, match=r"Did you mean m8\.stl\?"):
+        collection.search("m8.s")
+    with pytest.raises(UserError, match="is a folder"):
+        collection.search(tmp_path)
+
+
 def test_a_moved_run_works_on_even_without_its_data_set(collection, tmp_path):
     run = shutil.copytree(collection.run.location.path, tmp_path / "moved")
     dataset = Collection.open(run).run.dataset
