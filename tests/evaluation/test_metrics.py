@@ -43,3 +43,8 @@ def test_grouping_matches_groups_to_classes():
     assert metrics.grouping(descriptors, (labels + 1) % 4) == pytest.approx((1, 1, 1))
     labels[:20] = (labels[:20] + 1) % 4
     assert metrics.grouping(descriptors, labels)[0] == pytest.approx(0.8)
+
+
+def test_test_shapes_have_no_say_in_standardising():
+    train, test = metrics.standardised(np.array([[0.0], [2]]), np.array([[5.0], [9]]))
+    np.testing.assert_allclose([train[:, 0], test[:, 0]], [[-1, 1], [4, 8]], rtol=0.01)

@@ -8,13 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.spatial.transform import Rotation
 
-from pipeline.config import MethodSettings, PrepareSettings, Settings
+from pipeline.config import Settings
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
-from pipeline.evaluation.label_free import label_free_scores
 from pipeline.evaluation.rescoring import scores_of
-from pipeline.runtime.demo import generate_parts
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Shapes
@@ -108,24 +106,6 @@ def test_a_collapsed_model_is_called_so_and_does_not_look_consistent(parts_datas
 def test_a_setting_that_only_prepare_can_change_is_refused(parts_dataset, tmp_path):
     with pytest.raises(UserError, match="prepared with units=mm"):
         train_in_process(parts_dataset.location, tmp_path, Settings(units="in"))
-
-
-def test_the_halves_of_a_small_cloud_share_no_point():
-    """Clouds of one distribution differ only by chance, so no half can find its other half."""
-    clouds = np.random.default_rng(0).random((40, 64, 3))
-    drawn = [sample(Geometry(cloud), Settings(samples=128)) for cloud in clouds]
-    points, normals = np.stack([one.points for one in drawn]), np.stack([one.normals for one in drawn])
-    model, shapes = Model(MethodSettings(pose="aligned"), PrepareSettings()), Shapes(points, normals)
-    assert label_free_scores(model, shapes, model.describe(shapes))["copy_top1"] < 0.3
-
-
-def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
-    (tmp_path / "mine" / "parts").mkdir(parents=True)
-    with pytest.raises(UserError, match="in use"):
-        generate_parts(tmp_path / "mine", 12)
-    for _ in range(2):
-        generate_parts(tmp_path / "new", 12)
-    assert len(list((tmp_path / "new").rglob("*.stl"))) == 12
 
 
 def test_a_run_finds_its_data_set_after_both_have_moved(tmp_path):

@@ -76,6 +76,8 @@ def test_a_shape_that_cannot_be_solved_is_left_out_of_training_and_of_adding(pos
     assert rejected["id"] == "tube0/a line.npy" and "spectrum" in rejected["reason"]
     assert run.dataset.catalogue["id"].to_pylist() == run.table["id"].to_pylist()
     assert len(run.table) == 20 and "cannot read 1 of the shapes" in " ".join(run.metrics["warnings"])
+    rescored = scores_of(run, str(poses / "dataset"), [])
+    assert rescored["map"]["trained"] == pytest.approx(run.metrics["scores"]["map"]["trained"])
 
     export(tube(PROFILES[4], 1.5), tmp_path / "more/new.ply")
     np.save(tmp_path / "more/another line.npy", 2 * LINE)

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.descriptors.model import Model
+from pipeline.evaluation.label_free import label_free_scores
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.operators import Shapes
+from pipeline.shapes.sampling import sample
+
+
+def shapes_of(clouds):
+    drawn = [sample(Geometry(cloud), PrepareSettings(samples=128)) for cloud in clouds]
+    return Shapes(np.stack([one.points for one in drawn]), np.stack([one.normals for one in drawn]))
+
+
+def test_the_halves_of_a_small_cloud_share_no_point():
+    """Clouds of one distribution differ only by chance, so no half can find its other half."""
+    shapes = shapes_of(np.random.default_rng(0).random((40, 64, 3)))
+    model = Model(MethodSettings(pose="aligned"), PrepareSettings())
+    assert label_free_scores(model, shapes, model.describe(shapes))["copy_top1"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("pose", "kept"), [("aligned", [True] * 3), ("upright", [False, True, False]), ("any", [False] * 3)]
+)
+def test_a_copy_is_turned_as_far_as_the_pose_allows(pose, kept):
+    model, seen = Model(MethodSettings(pose=pose, up="y"), PrepareSettings()), []
+    shapes = shapes_of(np.random.default_rng(0).random((8, 128, 3)))
+    descriptors, describe = model.describe(shapes), model.describe
+    model.describe = lambda some: seen.append(some.points) or describe(some)
+    label_free_scores(model, shapes, descriptors)
+
+    assert np.isclose(seen[-1], shapes.points[:, 64:], atol=1e-5).all((0, 1)).tolist() == kept
