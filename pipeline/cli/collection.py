@@ -8,45 +8,53 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline.cli.common import JsonOption, Overrides, RunArgument, SourceArgument, err, out
-from pipeline.cli.data import progress_bar, visible
+from pipeline.cli.arguments import JsonOption, Overrides, RunArgument, SourceArgument
+from pipeline.cli.data import rejection_lines
+from pipeline.cli.meter import Meter
+from pipeline.cli.terminal import columns, complain, counted, say, warn
 from pipeline.errors import UserError
 
 if TYPE_CHECKING:
     from pipeline.descriptors.collection import Collection
     from pipeline.descriptors.search import Result
 
-app = typer.Typer()
 LINES_SHOWN = 20
 
 
-@app.command()
 def search(
     run: RunArgument,
-    queries: Annotated[list[str], typer.Argument(metavar="FILE...", help="Shape files, or ids in the run.")],
+    queries: Annotated[list[str], typer.Argument(metavar="FILE", help="Shape files, or ids in the run.")],
     count: Annotated[int, typer.Option("--count", "-k", min=1, help="Matches for each query.")] = 10,
     same_size: Annotated[
         bool, typer.Option("--same-size", help="Only shapes within 8% of the query in every direction.")
     ] = False,
-    rerank: Annotated[bool, typer.Option("--rerank", help="Re-rank on the neighbour graph.")] = False,
+    rerank: Annotated[
+        bool, typer.Option("--rerank", help="Let each candidate's neighbours count too.")
+    ] = False,
     units: Annotated[
         str | None, typer.Option(help="Of files that state none, if not the run's: um, mm, cm, m, in or ft.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the most similar shapes, in any pose and, unless asked, of any size."""
-    collection, failures = _open(run), 0
+    """Find the shapes most like a file, in any pose and size.
+
+    A close match shows its gap: how far its surface lies from the query's, as a share of the radius.
+    The size is the match's over the query's.
+    """
+    collection, failures = open_collection(run), 0
     for query in queries:
         try:
             (result,) = collection.search([query], count, same_size=same_size, rerank=rerank, units=units)
         except UserError as error:  # One bad file does not cost the others their answers.
             failures += 1
-            err.print(visible(f"Error: {error}"), style="red")
+            complain(error)
             if as_json:
-                print(json.dumps({"query": query, "matches": [], "error": str(error)}), flush=True)
+                say(json.dumps({"query": query, "matches": [], "error": str(error)}))
             continue
-        lines = [json.dumps(_as_record(result))] if as_json else map(visible, _as_lines(result, collection))
-        print(*lines, sep="\n", flush=True)
+        if as_json:
+            say(json.dumps(_as_record(result)))
+        else:
+            say(*_as_lines(result, collection))
     if failures:
         raise typer.Exit(1)
 
@@ -64,40 +72,35 @@ def _as_lines(result: Result, collection: Collection) -> list[str]:
     verdict = f"{close} close" if close else "nothing is close. The nearest are:"
     if not close and (collection.holdings.trouble or collection.holds_graphs):
         verdict = "the nearest by descriptor:"
-    lines = [f"{result.query}: {verdict}", f"  {'score':>6} {'gap':>7} {'size':>8}  id"]
+    rows = [("", "score", "gap", "size", "id")]
     for match in result.matches:
         gap = "-" if match.deviation is None else f"{match.deviation:.2%}"
-        lines.append(f"  {match.score:6.3f} {gap:>7} {f'x{match.scale:.3g}':>8}  {match.id}")
-    return lines
+        rows.append(("", f"{match.score:.3f}", gap, f"x{match.scale:.3g}", match.id))
+    return [f"{result.query}: {verdict}", *columns(rows, "<>>><")]
 
 
-@app.command()
 def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -> None:
-    """Put new shapes into a run's index and groups, without training."""
+    """Put new shapes into a run, without training.
+
+    It takes the settings of `prepare`, such as units=in, for these shapes.
+    """
     from pipeline.config import parse_overrides
     from pipeline.descriptors.holdings import ADDED
     from pipeline.runtime.add import add
     from pipeline.storage import Location
 
-    with progress_bar() as progress:
-        done = add(run, source, parse_overrides(overrides or ()), progress)
-    lines = [
-        f"Added {len(done.ids):,} shapes; {done.known:,} known already, {len(done.rejected):,} rejected. "
-        f"The run holds {done.total:,}.",
-        *(f"  {id}: {reason}" for id, reason in done.rejected[:5]),
-    ]
-    if done.rejected:
-        lines.append(f"  Rejected files are listed in {Location.of(run) / ADDED / 'rejected.csv'}")
+    with Meter("Listing") as meter:
+        done = add(run, source, parse_overrides(overrides or ()), meter.count)
+    say(
+        f"Added {counted(len(done.ids), 'shape')}; {done.known:,} known already, "
+        f"{len(done.rejected):,} rejected. The run holds {done.total:,}.",
+        *rejection_lines(done.rejected, Location.of(run) / ADDED),
+    )
     if done.renamed:
         path, id = next(iter(done.renamed.items()))
-        lines.append(
-            f"Other shapes have the paths of {len(done.renamed):,}, which get a prefix: {path} is {id}"
-        )
-    for line in lines:
-        out.print(visible(line))
+        say(f"{len(done.renamed):,} had the path of another shape, and got a prefix: {path} is {id}")
 
 
-@app.command()
 def groups(
     run: RunArgument,
     count: Annotated[
@@ -107,7 +110,10 @@ def groups(
         int | None, typer.Option(min=1, help="In each group. Left out, the descriptors decide.")
     ] = None,
 ) -> None:
-    """Sort the shapes into families and sub-families, and write RUN/groups.csv."""
+    """Sort the shapes into groups and subgroups.
+
+    RUN/groups.csv lists them, and the explorer then shows these in place of the groups from training.
+    """
     from pipeline.descriptors import grouping
     from pipeline.descriptors.collection import Collection
 
@@ -116,17 +122,18 @@ def groups(
     grouping.write_groups(collection.run.location, table)
     sizes = Counter(table["group"].to_pylist())
     parts = Counter(table["group"].filter(table["typical_of_subgroup"]).to_pylist())
-    out.print(f"{'group':>5} {'shapes':>8} {'subgroups':>9}  most typical")
-    for row in table.filter(table["typical"]).sort_by("group").to_pylist()[:LINES_SHOWN]:
-        group = row["group"]
-        out.print(visible(f"{group:5} {sizes[group]:8,} {parts[group]:9}  {row['id']}"))
-    out.print(
-        f"{len(table):,} shapes in {len(sizes):,} groups and {parts.total():,} subgroups, "
-        f"{sum(table['outlier'].to_pylist()):,} outliers: {collection.run.location / grouping.FILE}"
+    rows = [
+        (str(row["group"]), f"{sizes[row['group']]:,}", str(parts[row["group"]]), row["id"])
+        for row in table.filter(table["typical"]).sort_by("group").to_pylist()[:LINES_SHOWN]
+    ]
+    say(
+        *columns([("group", "shapes", "subgroups", "most typical"), *rows], ">>><"),
+        *_rest(len(sizes)),
+        f"{len(table):,} shapes in {counted(len(sizes), 'group')} and {counted(parts.total(), 'subgroup')}, "
+        f"{counted(sum(table['outlier'].to_pylist()), 'outlier')}: {collection.run.location / grouping.FILE}",
     )
 
 
-@app.command()
 def duplicates(
     run: RunArgument,
     tolerance: Annotated[
@@ -139,42 +146,47 @@ def duplicates(
     mirrored: Annotated[bool, typer.Option("--mirrored", help="Also list mirror images.")] = False,
     scaled: Annotated[bool, typer.Option("--scaled", help="Also list copies of another size.")] = False,
 ) -> None:
-    """Find copies, confirm each by measuring its surface, and write RUN/duplicates.csv."""
+    """Find copies, in any pose, mesh or format.
+
+    Each is confirmed by measuring its surface. RUN/duplicates.csv lists them.
+    """
     from pipeline.descriptors.comparison.tolerance import Tolerance
     from pipeline.descriptors.duplicates import FILE, write_pairs
 
-    limit, collection = Tolerance.parse(tolerance), _open(run)
+    limit, collection = Tolerance.parse(tolerance), open_collection(run)
     if not collection.holdings.present.any():
         raise UserError("No geometry is left to compare: restore the data set.")
     if not collection.holdings.has_surfaces:
-        err.print(
+        warn(
             "Warning: shapes prepared with meshes=false have no surface to measure, so of them only "
-            "identical files are found. Prepare with meshes=true to find moved and re-meshed copies.",
-            style="yellow",
+            "identical files are found. Prepare with meshes=true to find moved and re-meshed copies."
         )
-    with progress_bar() as progress:
-        pairs = collection.find_duplicates(tolerance, mirrored=mirrored, scaled=scaled, progress=progress)
+    with Meter("Measuring") as meter:
+        pairs = collection.find_duplicates(tolerance, mirrored=mirrored, scaled=scaled, progress=meter.count)
     write_pairs(collection.run.location, pairs)
     for pair in pairs[:LINES_SHOWN]:
         kind = pair.kind + (f" x{pair.scale:.4g}" if "scaled" in pair.kind else "")
         how = "" if collection.holds_graphs else f" ({kind}, within {pair.deviation:.2g} mm)"
-        out.print(visible(f"  {pair.a} = {pair.b}{how}"))
+        say(f"  {pair.a} = {pair.b}{how}")
     sets, involved = {pair.set for pair in pairs}, {row for pair in pairs for row in (pair.row_a, pair.row_b)}
-    out.print(
+    say(
+        *_rest(len(pairs)),
         "Copies differ only in the numbers of their nodes."
         if collection.holds_graphs
-        else f"Tolerance: {limit}."
-    )
-    out.print(
-        f"{len(involved) - len(sets):,} of {len(collection):,} shapes repeat another, in {len(sets):,} sets: "
-        f"{collection.run.location / FILE}"
+        else f"Tolerance: {limit}.",
+        f"{len(involved) - len(sets):,} of {len(collection):,} shapes repeat another, "
+        f"in {counted(len(sets), 'set')}: {collection.run.location / FILE}",
     )
 
 
-def _open(run: str) -> Collection:
+def _rest(count: int) -> list[str]:
+    return [f"  ... and {count - LINES_SHOWN:,} more"] if count > LINES_SHOWN else []
+
+
+def open_collection(run: str) -> Collection:
     from pipeline.descriptors.collection import Collection
 
     collection = Collection.open(run)
     if trouble := collection.holdings.trouble:
-        err.print(f"Warning: {trouble}", style="yellow")
+        warn(f"Warning: {trouble}")
     return collection

@@ -1,7 +1,5 @@
 """The command that matches two shapes."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable
@@ -9,13 +7,11 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.common import JsonOption, err, out
+from pipeline.cli.arguments import JsonOption
+from pipeline.cli.terminal import say, warn
 from pipeline.errors import UserError
 
-app = typer.Typer()
 
-
-@app.command()
 def match(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run trained with recipe=correspondence.")],
     first: Annotated[str, typer.Argument(metavar="A", help="The file of a mesh or a cloud.")],
@@ -32,7 +28,10 @@ def match(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """For each vertex of A, in file order, the 0-based vertex of B: one a line."""
+    """Match two shapes point for point.
+
+    For each vertex of A, in file order, it gives the 0-based vertex of B: one a line.
+    """
     from pipeline.api import load_model
     from pipeline.storage import Location
 
@@ -48,17 +47,13 @@ def match(
         found.write_ply(*coloured)
     sure = found.sure_share
     if as_json:
-        print(json.dumps({"a": first, "b": second, "vertices": vertices, "confidence": confidences}))
+        say(json.dumps({"a": first, "b": second, "vertices": vertices, "confidence": confidences}))
     elif output:
-        out.print(
-            f"Matched {len(vertices):,} vertices, {sure:.0%} of them with confidence: {', '.join(written)}"
-        )
+        say(f"Matched {len(vertices):,} vertices, {sure:.0%} of them with confidence: {', '.join(written)}")
     else:
         print(_lines(vertices), end="")
     if sure < 0.5:
-        err.print(
-            "Most matches are doubtful. Are both shapes whole, and like those trained on?", style="yellow"
-        )
+        warn("Most matches are doubtful. Are both shapes whole, and like those trained on?")
 
 
 def _lines(values: Iterable[float]) -> str:

@@ -7,29 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.cli import main
 from tests.descriptors.stock import part, write_shapes
 
 
-@pytest.fixture
-def shapecluster(trained_run, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(trained_run, "runs/parts")
+@pytest.fixture(autouse=True)
+def run_and_queries(trained_run, tmp_path):
+    shutil.copytree(trained_run, tmp_path / "runs/parts")
     shapes = {
         "bracket.stl": part("crank", 40),
         "new-parts/=crank.stl": part("crank"),
         "new-parts/b.obj": part("crank"),
     }
     write_shapes(tmp_path, shapes)
-
-    def shapecluster(*arguments, code=0):
-        with pytest.raises(SystemExit) as ended:
-            main(list(arguments))
-        printed = capsys.readouterr()
-        assert ended.value.code == code, printed.err
-        return printed
-
-    return shapecluster
 
 
 def rows(name):
@@ -56,6 +45,11 @@ def test_search_prints_a_line_a_query_and_goes_on_past_a_bad_one(shapecluster):
     assert len(by_file["matches"]) == 10
     assert by_id["close"]
     assert by_id["matches"][0]["id"] == "=crank.stl"
+
+
+def test_a_long_list_says_how_much_it_leaves_out(shapecluster):
+    lines = shapecluster("groups", "runs/parts", "-k", 23).out.splitlines()
+    assert (len(lines), lines[-2]) == (23, "  ... and 3 more")
 
 
 def test_groups_and_duplicates_write_files_that_a_spreadsheet_opens_safely(shapecluster):

@@ -1,0 +1,68 @@
+"""Commands that serve pages to a browser."""
+
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.arguments import ConfigOption, Overrides, RunArgument
+from pipeline.cli.collection import open_collection
+from pipeline.cli.settings import load_settings
+from pipeline.cli.terminal import say, warn
+from pipeline.errors import UserError
+
+PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+BrowserOption = Annotated[bool, typer.Option(help="Open a browser, if run from a terminal.")]
+
+
+def explore(
+    run: RunArgument,
+    host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
+    port: PortOption = 8421,
+    max_upload_mb: Annotated[int, typer.Option(min=1, help="The largest file to search by.")] = 100,
+    browser: BrowserOption = True,
+) -> None:
+    """Browse a run: its map, groups, copies and similar shapes."""
+    from pipeline.explorer.server import Explorer
+
+    collection = open_collection(run)
+    explorer = Explorer(collection, host, port, max_upload_mb)
+    if not explorer.is_private:
+        warn("Anyone who can reach this address can see and copy the run's shapes.")
+    _invite(f"Exploring {len(collection):,} shapes", explorer.url, browser)
+    with suppress(KeyboardInterrupt):
+        explorer.serve_forever()
+
+
+def ui(
+    overrides: Overrides = None,
+    config: ConfigOption = None,
+    port: PortOption = 5050,
+    browser: BrowserOption = True,
+) -> None:
+    """Open the MLflow UI.
+
+    It shows the runs in ./mlflow.db, or in tracking_uri=.
+    """
+    from pipeline.runtime.store import Store
+    from pipeline.runtime.ui import serving
+
+    store = Store.of(load_settings(config, overrides))
+    if store.is_server:
+        store.require_up()
+        _invite("The MLflow UI is", str(store), browser, "a server that is already running")
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), serving(store, port) as (address, server):
+        _invite("The MLflow UI is", address, browser)
+        raise UserError(f"MLflow's server stopped with status {server.wait()}.")
+
+
+def _invite(what: str, address: str, browser: bool, remark: str = "Ctrl-C stops it") -> None:
+    say(f"{what} at {address} ({remark})")
+    if browser and sys.stdout.isatty():
+        # Some browsers return only when they are closed, and meanwhile the page must be served.
+        threading.Thread(target=typer.launch, args=[address]).start()
