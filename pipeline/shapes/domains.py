@@ -5,6 +5,7 @@ import numpy as np
 from pipeline.config import Domain, MethodSettings
 from pipeline.errors import UserError
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.operators import OPERATORS
 
 LOOKED_AT = 48
 # Of a collection of soups, a third may well happen to be in one piece.
@@ -24,7 +25,7 @@ def with_domain(
         return on_graphs(settings)
     if settings.domain == "graph":
         raise UserError(f"domain=graph needs graphs, and {dataset.location} holds 3D shapes.")
-    if settings.encoder == "pointnet" and settings.domain not in (None, "cloud"):
+    if settings.domain == "surface" and not _reads_surfaces(settings):
         raise UserError(f"domain={settings.domain} needs encoder=monet or encoder=diffusion.")
     domain = settings.domain or _suited(settings, dataset, rows, as_first_released)
     return MethodSettings.within(settings).model_copy(update={"domain": domain})
@@ -54,9 +55,13 @@ def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
         raise UserError(f"The model was trained on {known}, and cannot describe {given}.")
 
 
+def _reads_surfaces(settings: MethodSettings) -> bool:
+    return (settings.encoder, "surface") in OPERATORS
+
+
 def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray, as_first_released: bool) -> Domain:
     # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
-    if settings.encoder == "pointnet" or settings.pose != "any":
+    if not _reads_surfaces(settings) or settings.pose != "any":
         return "cloud"
     # Machined shapes are rigid: along the surface, a bent bracket is a flat plate.
     machined = squareness(dataset.clouds(_sample(rows))[1]) > MACHINED
