@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from pipeline.descriptors.grouping import group, silhouette
+from pipeline.descriptors.grouping import group, read_groups, silhouette, write_groups
 from pipeline.errors import UserError
+from pipeline.storage import Location
 
 
 def unit(rows):
@@ -53,6 +54,12 @@ def test_copies_of_one_shape_are_one_group(families, size):
     table = group(families[0][[0] * size], None, None).to_pydict()
     assert set(table["group"]) == set(table["subgroup"]) == {0}
     assert not any(table["outlier"])
+
+
+def test_shapes_added_since_the_file_was_written_join_their_family(families, tmp_path):
+    descriptors, kinds = families
+    write_groups(Location.of(tmp_path), group(descriptors[:500], None, 1))
+    assert adjusted_rand_score(read_groups(Location.of(tmp_path), descriptors), kinds // 2) == 1
 
 
 def test_more_groups_than_shapes_are_refused(families):

@@ -62,6 +62,12 @@ def test_an_id_finds_the_others(collection):
     assert len(result.matches) == len(collection) - 1
 
 
+def test_reranking_moves_the_scores_of_far_matches(collection):
+    plain, reranked = (collection.search(0, 30, rerank=rerank)[0].matches[-1] for rerank in (False, True))
+    assert plain.score == pytest.approx(0.9 * plain.similarity)
+    assert reranked.score != pytest.approx(0.9 * reranked.similarity)
+
+
 def test_files_meshes_and_clouds_are_queries_alike(collection, tmp_path):
     file = write_shapes(tmp_path, {"query.ply": part("flange")}) / "query.ply"
     mesh = mesh_of(part("flange"))

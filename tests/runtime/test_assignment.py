@@ -63,7 +63,7 @@ def test_a_turned_and_resampled_part_gets_nearly_the_same_descriptor(trained_run
     assert likeness.min() > 0.9
 
 
-def test_labels_and_test_shapes_never_reach_training(parts_dataset, tmp_path):
+def test_labels_never_reach_training(parts_dataset, tmp_path):
     ids = parts_dataset.catalogue["id"].to_pylist()
     split = tmp_path / "split.csv"
     split.write_text("id,split\n" + "".join(f"{id},test\n" for id in ids[::3]))
@@ -83,6 +83,18 @@ def test_labels_and_test_shapes_never_reach_training(parts_dataset, tmp_path):
     relabelled = scores_of(unlabelled, None, ["labels=folders"])
     stored = labelled.metrics["scores"]["map"]
     assert {scored: relabelled["map"][scored] for scored in stored} == pytest.approx(stored)
+
+
+def test_the_model_is_the_same_whatever_the_test_shapes_are(tmp_path):
+    (split := tmp_path / "split.csv").write_text("id,split\n0.npy,test\n5.npy,test\n")
+    dataset, descriptors = write_clouds(tmp_path / "source", count=10, distinct=10), []
+    for name in ("before", "after"):
+        run = Run.open(train_in_process(dataset, tmp_path / name, Settings(split=str(split), **QUICK)))
+        descriptors.append(run.descriptors)
+        np.save(tmp_path / "source/5.npy", np.random.default_rng(0).normal(size=(300, 3)))
+        build_dataset(tmp_path / "source", dataset, Settings(samples=128))
+
+    assert np.flatnonzero(np.abs(descriptors[0] - descriptors[1]).max(1) > 1e-5).tolist() == [5]
 
 
 @pytest.mark.parametrize("recipe", ["prototypes", "deepcluster"])
