@@ -11,16 +11,17 @@ from pipeline.descriptors.collection import Collection
 from pipeline.descriptors.describer import Describer
 from pipeline.descriptors.duplicates import FILE as DUPLICATES
 from pipeline.descriptors.duplicates import Pair
+from pipeline.descriptors.search import Query, find_matches
 from pipeline.errors import UserError
 from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.posing import poses
 from pipeline.explorer.scenes import Stage, encoded
+from pipeline.explorer.uploads import Uploads
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Shapes
-from pipeline.shapes.readers import read_bytes
-from pipeline.shapes.sampling import in_unit_frame, sample
+from pipeline.shapes.sampling import in_unit_frame
 
 Json = dict[str, Any]
 
@@ -50,6 +51,7 @@ class Browser:
             self.table = self.table.drop_columns("cluster").append_column("cluster", pa.array(saved))
         self.groups = {group.number: group for group in find_groups(self.table, collection.descriptors)}
         self._telling = telling_part(self.table["id"][:: len(self.table) // 1000 + 1].to_pylist())
+        self.uploads = Uploads()
         self.picture = lru_cache(PICTURES_KEPT)(self._picture)
         self._pairs_of = lru_cache(1)(lambda written: collection.duplicates())
 
@@ -94,27 +96,17 @@ class Browser:
     def critical_points(self, row: int) -> Json:
         return self._marks(self.collection.holdings.shape(row), self._staged(row)[1])
 
-    def similar(self, query: int | Geometry, same_size: bool) -> Json:
-        (result,) = self.collection.search([query], MATCHES, same_size=same_size)
-        matches = [
-            self.shape(match.row) | {"score": match.score, "deviation": match.deviation, "scale": match.scale}
-            for match in result.matches
-        ]
-        return {"matches": matches, "close": result.close or (self.collection.holds_graphs and bool(matches))}
+    def similar(self, row: int, same_size: bool) -> Json:
+        return self._matches(Query.of_row(self.collection, row), same_size)
 
     def search_file(self, name: str, data: bytes, same_size: bool) -> Json:
-        """The file stays in memory, and no file that it names is opened."""
-        settings = self.collection.run.model.preprocessing
-        try:
-            geometry = read_bytes(name, data, settings)
-        except UserError as fault:
-            raise UserError(f"{name}: {fault}") from None
-        drawn = sample(geometry, settings)
-        surface = in_unit_frame(geometry, drawn, settings)
+        model = self.collection.run.model
+        geometry, drawn, shape = self.uploads.read(name, data, model.preprocessing, model.operator)
+        surface = in_unit_frame(geometry, drawn, model.preprocessing)
         stage = Stage.of(surface, self._pose(drawn.points, drawn.normals))
-        return self.similar(geometry, same_size) | {
+        return self._matches(Query.of_shape(self.collection, geometry, drawn, shape), same_size) | {
             "scene": {"name": name} | stage.scene(surface, drawn.size),
-            "critical": self._marks(self.collection.run.model.shape_of(geometry, drawn), stage),
+            "critical": self._marks(shape, stage),
         }
 
     def duplicates(self, start: int) -> Json:
@@ -147,6 +139,14 @@ class Browser:
         sizes = self.table["size"].take([a, b]).to_pylist()
         pair = matched_scenes(found, self._pose(*self.collection.cloud(a)), sizes)
         return pair | {"scenes": [self.shape(row) | scene for row, scene in zip((a, b), pair["scenes"])]}
+
+    def _matches(self, query: Query, same_size: bool) -> Json:
+        found = find_matches(self.collection, query, MATCHES, same_size, rerank=False)
+        matches = [
+            self.shape(match.row) | {"score": match.score, "deviation": match.deviation, "scale": match.scale}
+            for match in found
+        ]
+        return {"matches": matches, "close": any(m.close or self.collection.holds_graphs for m in found)}
 
     def _pairs(self) -> list[Pair] | None:
         return self._pairs_of((self.collection.run.location / DUPLICATES).info().mtime_ns)

@@ -13,6 +13,7 @@ from pipeline.explorer.browsing import Browser
 from pipeline.explorer.routes import build_app
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+TETRAHEDRON = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 HEADERS = [
     ("Content-Security-Policy", "default-src 'self'; frame-ancestors 'none'; base-uri 'none'"),
     ("Cross-Origin-Resource-Policy", "same-origin"),
@@ -50,6 +51,7 @@ class Explorer(uvicorn.Server):
             self.run([self._listener])
         finally:
             warming.join()  # Python can crash if it exits while a thread is inside torch.
+            self._browser.uploads.close()
 
     def _warm_up(self) -> None:
         """Do what would slow the first click. A fault is left for the request that meets it to report."""
@@ -58,6 +60,7 @@ class Explorer(uvicorn.Server):
             lambda: browser.map,
             lambda: browser.similar(0, False),
             lambda: browser.critical_points(0),
+            lambda: browser.search_file("first.obj", TETRAHEDRON, False),
         ):
             if not self.should_exit:
                 with suppress(UserError, OSError):

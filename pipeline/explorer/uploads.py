@@ -1,0 +1,38 @@
+"""Reads the files that users search by in a child process, so that a crash or a hang costs one request."""
+
+from threading import Lock
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError
+from pipeline.shapes.child import Child, Died
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.guard import cause_of
+from pipeline.shapes.operators import Operator, Shapes
+from pipeline.shapes.readers import read_bytes
+from pipeline.shapes.sampling import Sample, sample
+
+Upload = tuple[Geometry, Sample, Shapes]
+
+
+class Uploads:
+    def __init__(self) -> None:
+        self._child, self._turn = Child(), Lock()
+
+    def read(self, name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
+        """The file stays in memory, and no file that it names is opened."""
+        try:
+            with self._turn:
+                return self._child.call(settings.read_seconds, _read, name, data, settings, operator)
+        except Died as death:
+            raise UserError(f"{name}: {cause_of(death, settings)}") from None
+        except UserError as fault:
+            raise UserError(f"{name}: {fault}") from None
+
+    def close(self) -> None:
+        self._child.close()
+
+
+def _read(name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
+    geometry = read_bytes(name, data, settings)
+    drawn = sample(geometry, settings)
+    return geometry, drawn, Shapes.of(geometry, drawn, settings, operator)
