@@ -47,14 +47,15 @@ class Assignment:
                 )
         table = annotated(dataset, settings, for_matching=settings.recipe == "correspondence")
         rows = _trained_on(dataset, table, settings)
-        method = with_domain(settings, dataset, rows)
+        record = layout.Run(run).record if has_begun(run) and (run / layout.RECORD).exists() else {}
+        # A run that has begun keeps its domain. One that records none took machined meshes for surfaces.
+        all_bend = bool(record) and record.get("domain") != "cloud"
+        method = with_domain(settings, dataset, rows, all_bend)
         # Workers have no use for the tracking URI, which may hold a password.
         settings = settings.model_copy(update={"tracking_uri": None})
         whole = cls(run, dataset, settings, method, Plan.of(method, len(rows)), rows, table)
-        # A run that has begun keeps its shapes, even if the stored operators have been deleted since.
-        if has_begun(run) and (run / layout.RECORD).exists():
-            return whole.without(layout.Run(run).record.get("left_out", {}))
-        return whole
+        # It keeps its shapes too, even if the stored operators have been deleted since.
+        return whole.without(record.get("left_out", {}))
 
     def with_operators(self, execute: Execute, progress: Progress) -> Assignment:
         """Stores what the encoder needs and the data set lacks. A shape for which that fails is left out."""

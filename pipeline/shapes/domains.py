@@ -16,9 +16,9 @@ NORMALS, ANGLE = 256, 0.01
 
 
 def with_domain(
-    settings: MethodSettings, dataset: Dataset, rows: np.ndarray, as_first_released: bool = False
+    settings: MethodSettings, dataset: Dataset, rows: np.ndarray, all_bend: bool = False
 ) -> MethodSettings:
-    """`rows` are the shapes to train on. A run of format 1 took machined shapes for surfaces too."""
+    """`rows` are the shapes to train on. With `all_bend`, machined ones are not taken to be rigid."""
     if settings.recipe == "correspondence":
         return _for_matching(settings, dataset)
     if dataset.holds_graphs:
@@ -27,7 +27,7 @@ def with_domain(
         raise UserError(f"domain=graph needs graphs, and {dataset.location} holds 3D shapes.")
     if settings.domain == "surface" and not _reads_surfaces(settings):
         raise UserError(f"domain={settings.domain} needs encoder=monet or encoder=diffusion.")
-    domain = settings.domain or _suited(settings, dataset, rows, as_first_released)
+    domain = settings.domain or _suited(settings, dataset, rows, all_bend)
     return MethodSettings.within(settings).model_copy(update={"domain": domain})
 
 
@@ -59,13 +59,13 @@ def _reads_surfaces(settings: MethodSettings) -> bool:
     return (settings.encoder, "surface") in OPERATORS
 
 
-def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray, as_first_released: bool) -> Domain:
+def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray, all_bend: bool) -> Domain:
     # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
     if not _reads_surfaces(settings) or settings.pose != "any":
         return "cloud"
     # Machined shapes are rigid: along the surface, a bent bracket is a flat plate.
     machined = squareness(dataset.clouds(_sample(rows))[1]) > MACHINED
-    if 2 * machined.sum() > len(machined) and not as_first_released:
+    if 2 * machined.sum() > len(machined) and not all_bend:
         return "cloud"
     # A scan has a spectrum, but too few points for geodesics.
     kinds = ("mesh", "cloud") if settings.encoder == "diffusion" else ("mesh",)

@@ -93,3 +93,17 @@ def test_shapes_that_were_left_out_stay_out(tiny_dataset, tmp_path):
 
     assert again.table["id"].to_pylist() == again.dataset.catalogue["id"].to_pylist() == others
     assert again.plan.shapes == len(again.rows) == len(others)
+
+
+def test_a_run_keeps_its_domain_and_one_that_records_none_was_on_surfaces(parts_dataset, tmp_path):
+    def assigned():
+        return Assignment.of(Location.of(tmp_path), parts_dataset, Settings(encoder="monet"))
+
+    begin(assigned())
+    assert assigned().method.domain == "cloud"
+    record = Run(Location.of(tmp_path)).record
+    del record["domain"]
+    for _ in range(2):
+        (assigned().run / RECORD).write_json(record)
+        assert assigned().method.domain == "surface"
+        record = record_of(assigned(), record)

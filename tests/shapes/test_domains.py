@@ -20,4 +20,3 @@ def test_machined_parts_are_clouds_and_bodies_are_surfaces(build, encoder):
 
     assert with_domain(settings, parts, np.arange(4)).domain == "cloud"
     assert with_domain(settings, bodies, np.arange(4)).domain == "surface"
-    assert with_domain(settings, parts, np.arange(4), as_first_released=True).domain == "surface"
