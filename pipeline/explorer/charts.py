@@ -8,8 +8,8 @@ from pipeline.descriptors.score_names import CURVE, ERRORS, SCORE_NAMES, SCORED,
 
 CURVES = {
     "loss": "Loss",
-    "nmi": "NMI with the last epoch",
-    "ami": "AMI with the last epoch",
+    "nmi": "NMI with the epoch before",
+    "ami": "AMI with the epoch before",
     "round_trips": "Points that return from a partner",
     "entropy": "Entropy of cluster sizes",
     "repaired": "Clusters repaired",

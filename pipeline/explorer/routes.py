@@ -1,5 +1,6 @@
 """The explorer's web app: its routes, and what it refuses."""
 
+import shlex
 import uuid
 from collections.abc import Sequence
 from typing import Annotated
@@ -29,6 +30,7 @@ def build_app(browser: Browser, hosts: Sequence[str], max_upload_mb: int) -> Fas
     too_large = f"The file is over the limit of {max_upload_mb:,} MB: raise --max-upload-mb."
     page = templates.get_template("app.html").render(
         name=browser.collection.run.location.name,
+        run=shlex.quote(browser.collection.run.location.uri),
         count=len(browser.table),
         collection={
             "edition": uuid.uuid4().hex[:8],

@@ -59,6 +59,36 @@ def test_a_click_on_the_map_shows_the_shape_and_those_like_it(page, url):
     expect(page.locator("#title")).to_have_text(name.rpartition("/")[2])
 
 
+def test_the_map_zooms_and_fits_again(page, url):
+    page.goto(url)
+    expect(page.locator("#laying-out")).to_have_count(0)
+    page.uncheck("[name=pictures]")
+
+    def dots():
+        return np.ptp(look(page.locator("#map canvas")), axis=2)[50:] > 60
+
+    whole = dots()
+    page.click("[name=closer]")
+    assert (dots() & whole).sum() < 0.5 * whole.sum()
+    page.click("[name=whole]")
+    assert (dots() == whole).all()
+
+
+def test_a_long_list_grows_as_it_is_scrolled_and_a_late_answer_is_dropped(page, url):
+    late = []
+    page.route("**/api/shapes?name=bolt", lambda route: late.append(route))
+    with page.expect_request("**/api/shapes?name=bolt"):
+        page.goto(f"{url}#name=bolt")
+    page.fill("#find", ".stl")
+    tiles = page.locator("#shapes .tile")
+    tiles.nth(59).scroll_into_view_if_needed()
+    with page.expect_request_finished(lambda request: request.url.endswith("name=bolt")):
+        late[0].continue_()
+    page.wait_for_timeout(200)
+    expect(tiles).to_have_count(98)
+    expect(page.locator("#shapes h2")).to_contain_text(".stl")
+
+
 def test_the_view_turns_and_marks_critical_points(page, url):
     page.goto(f"{url}#view=groups")
     page.locator(".gallery").first.click()
@@ -117,6 +147,7 @@ def test_the_duplicates_tab_names_the_command_that_fills_it(page, serving, train
     with serving(trained_run) as url:
         page.goto(f"{url}#view=duplicates")
         expect(page.locator("#not-searched")).to_be_visible()
+        expect(page.locator("#not-searched code")).to_have_text(f"shapecluster duplicates {trained_run}")
         expect(page.locator("#laying-out")).to_have_count(0)
 
 

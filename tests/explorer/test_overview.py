@@ -49,3 +49,8 @@ def test_a_curve_stays_within_its_axes(values):
     assert len(curve["points"]) == sum(value is not None for value in values)
     assert all(0 <= x <= charts.WIDTH and 0 <= y <= charts.HEIGHT for x, y in curve["points"])
     assert 2 <= len({text for _, text in curve["ticks"]}) == len(curve["ticks"]) <= 6
+
+
+def test_a_higher_score_and_a_lower_error_are_gains():
+    scores = {"map": {"trained": 0.8, "untrained": 0.5}, "match_error": {"trained": 0.02, "untrained": 0.1}}
+    assert sorted(row["gain"] for row in charts.score_rows(scores)) == pytest.approx([8, 30])

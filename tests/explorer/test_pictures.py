@@ -1,4 +1,6 @@
 import io
+from base64 import b64decode
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from PIL import Image
 
 from pipeline.config import PrepareSettings
 from pipeline.explorer import raster
+from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.pictures import picture
 from pipeline.explorer.posing import poses
 from pipeline.explorer.scenes import MAX_FACES, Stage
@@ -82,6 +85,7 @@ def test_a_turned_part_is_laid_flat_and_keeps_its_dimensions(family):
 def test_a_shape_drawn_along_the_axes_stands_as_drawn():
     tower = geometry(trimesh.creation.box((1, 5, 2)))
     assert Stage.of(tower, pose_of(tower)).extents == pytest.approx([1, 5, 2])
+    assert Stage.of(tower, LEVEL).scene(tower, millimetres=10)["extents"] == pytest.approx([10, 50, 20])
     assert Stage.of(tower, pose_of(tower, up="y")).extents[2] == pytest.approx(5)
 
 
@@ -95,3 +99,18 @@ def test_a_scene_outlines_creases_only_and_coarsens_a_huge_mesh():
     assert count(trimesh.creation.icosphere(), "edges", 8) == 0
     assert len(ball.faces) > MAX_FACES
     assert 10_000 < count(ball, "faces", 12) < 0.8 * len(ball.faces)
+
+
+def test_the_second_of_a_matched_pair_faces_as_the_first_does():
+    rng = np.random.default_rng(0)
+    part = make_part("bracket", rng)
+    count = len(part.vertices)
+    found = SimpleNamespace(
+        shapes=(part, randomly_posed(part, rng)),
+        vertices=np.arange(count),
+        confidence=np.ones(count),
+        sure_share=1.0,
+        colours=lambda: np.zeros((2, count, 3)),
+    )
+    a, b = (b64decode(scene["vertices"]) for scene in matched_scenes(found, LEVEL, [1, 1])["scenes"])
+    np.testing.assert_allclose(np.frombuffer(a, "<f4"), np.frombuffer(b, "<f4"), atol=1e-5)

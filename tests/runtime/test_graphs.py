@@ -19,7 +19,8 @@ from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
 from tests.in_process import train_in_process
-from tests.shapes.graph_files import lines, renumbered, ring, tree, write
+from tests.shapes.files import write_tree
+from tests.shapes.graph_files import lines, renumbered, ring, tree
 
 QUICK = {"samples": 64, "epochs": 2, "batch": 8}
 
@@ -30,7 +31,7 @@ def dataset(tmp_path_factory):
     files |= {f"trees/{size}.edges": lines(tree(size, size)) for size in range(10, 22)}
     files["trees/copy.csv"] = lines(renumbered(tree(20, 20)), ",")
     folder = tmp_path_factory.mktemp("graphs")
-    return build_dataset(write(folder / "source", files), folder / "set", Settings(**QUICK)).dataset
+    return build_dataset(write_tree(folder / "source", files), folder / "set", Settings(**QUICK)).dataset
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,10 @@ def test_the_other_recipe_follows_a_number_of_clusters_that_changes(dataset, tmp
 
 
 def test_search_and_duplicates_find_the_same_graph_under_other_numbers(run, tmp_path):
-    collection, query = Collection(run), write(tmp_path, {"q.txt": lines(renumbered(tree(15, 15)))}) / "q.txt"
+    collection, query = (
+        Collection(run),
+        write_tree(tmp_path, {"q.txt": lines(renumbered(tree(15, 15)))}) / "q.txt",
+    )
     by_file, by_id = collection.search([query, "trees/20.edges"], 3)
 
     assert [(match.id, match.score) for match in by_file.matches if match.close] == [("trees/15.edges", 1)]
@@ -92,14 +96,14 @@ def test_the_explorer_draws_a_graph_and_takes_one_as_a_query(run):
 
 
 def test_graphs_are_added_and_3d_shapes_refused(run, dataset, tmp_path):
-    cloud = write(tmp_path / "clouds", {"a.xyz": lines(np.random.default_rng(0).random((9, 3)))})
+    cloud = write_tree(tmp_path / "clouds", {"a.xyz": lines(np.random.default_rng(0).random((9, 3)))})
     with pytest.raises(UserError, match="trained on graphs"):
         add(run.location, cloud)
     with pytest.raises(UserError, match="trained on graphs"):
         Collection(run).search(cloud / "a.xyz")
     with pytest.raises(UserError, match="encoder=pointnet cannot read graphs"):
         Assignment.of(Location.of(tmp_path), Dataset.open(dataset), Settings(encoder="pointnet"))
-    add(run.location, write(tmp_path / "more", {"new.edges": lines(ring(30))}))
+    add(run.location, write_tree(tmp_path / "more", {"new.edges": lines(ring(30))}))
 
     assert Collection.open(run.location).search("new.edges")[0].matches[0].id.startswith("rings/")
 

@@ -28,6 +28,11 @@ def assert_measures(geometry, extents=(1, 2, 4), area=28):
     np.testing.assert_allclose(found["area"] or 0, area, rtol=1e-5)
 
 
+def volume(mesh):
+    """Positive if the faces are wound outwards."""
+    return np.linalg.det(mesh.vertices[mesh.faces]).sum() / 6
+
+
 def _lines(prefix, rows):
     return "".join(prefix + " ".join(map(str, row)) + "\n" for row in rows)
 

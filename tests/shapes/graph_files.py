@@ -42,10 +42,3 @@ def tu_files(graphs, classes, name="DS"):
         labels += list(np.arange(nodes) % 3)
     parts = {"A": edges, "graph_indicator": owners, "graph_labels": classes, "node_labels": labels}
     return {f"{name}_{part}.txt": lines(rows, ", ") for part, rows in parts.items()}
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
-    return folder

@@ -94,11 +94,13 @@ def test_a_rerun_reads_only_changes_and_equals_a_fresh_build(build, tmp_path):
 
 
 def test_labels_change_without_reading_again(build):
-    first, _ = build(PARTS)
+    first, opened_before = build(PARTS)
     summary, dataset = build(labels="none")
     assert summary.read == 0
     assert summary.fingerprint != first.fingerprint
     assert pq.read_table(f"{dataset.location}/shards")["label"].null_count == 20
+    with pytest.raises(UserError, match="has changed"):
+        opened_before.clouds([0])
 
 
 def test_rejections_are_tried_again_when_their_cause_may_have_gone(build):

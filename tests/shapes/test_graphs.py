@@ -10,7 +10,8 @@ from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.inspection import inspect_files
 from pipeline.shapes.readers import read_file
-from tests.shapes.graph_files import lines, ring, star, tu_files, write
+from tests.shapes.files import write_tree
+from tests.shapes.graph_files import lines, ring, star, tu_files
 
 SETTINGS = PrepareSettings(samples=64, meshes=False)
 FILES = tu_files([ring(3), star(4), ring(200)], [1, -1, 1])
@@ -18,8 +19,8 @@ TRIANGLE = b"OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"
 
 
 def test_a_tu_set_gives_the_same_graphs_from_a_folder_and_from_archives(tmp_path):
-    plain = write(tmp_path / "plain", FILES)
-    source = write(
+    plain = write_tree(tmp_path / "plain", FILES)
+    source = write_tree(
         tmp_path / "source", {f"gz/{name}.gz": gzip.compress(text) for name, text in FILES.items()}
     )
     shutil.copytree(plain, source / "folder")
@@ -37,10 +38,10 @@ def test_a_tu_set_gives_the_same_graphs_from_a_folder_and_from_archives(tmp_path
 
 
 def test_a_rerun_notices_a_change_in_any_file_of_the_set(tmp_path):
-    source = write(tmp_path / "source", FILES)
+    source = write_tree(tmp_path / "source", FILES)
     build_dataset(source, tmp_path / "set", SETTINGS)
     assert build_dataset(source, tmp_path / "set", SETTINGS).read == 0
-    write(source, {"DS_graph_labels.txt": b"7\r\n8\r\n9\r\n"})
+    write_tree(source, {"DS_graph_labels.txt": b"7\r\n8\r\n9\r\n"})
     build_dataset(source, tmp_path / "set", SETTINGS)
 
     assert Dataset.open(tmp_path / "set").catalogue["label"].to_pylist() == ["7", "8", "9"]
@@ -61,11 +62,11 @@ def test_a_rerun_notices_a_change_in_any_file_of_the_set(tmp_path):
 def test_a_damaged_set_is_refused_with_its_cause(tmp_path, part, content, cause):
     files = {name: text for name, text in (FILES | {f"DS_{part}.txt": content}).items() if text}
     with pytest.raises(UserError, match=cause):
-        read_file(write(tmp_path, files) / "DS_A.txt/3", SETTINGS)
+        read_file(write_tree(tmp_path, files) / "DS_A.txt/3", SETTINGS)
 
 
 def test_one_graph_of_a_set_is_named_by_its_number(tmp_path):
-    edges = write(tmp_path, FILES) / "DS_A.txt"
+    edges = write_tree(tmp_path, FILES) / "DS_A.txt"
     reports = list(inspect_files([str(edges)], SETTINGS))
 
     assert [reports[1][key] for key in ("path", "vertices", "edges")] == [f"{edges}/2", 4, 3]
@@ -76,13 +77,16 @@ def test_one_graph_of_a_set_is_named_by_its_number(tmp_path):
 
 def test_a_few_graphs_among_shapes_are_ignored_and_as_many_are_refused(tmp_path):
     cloud = lines(np.random.default_rng(0).random((9, 3)))
-    source = write(tmp_path / "source", {"a.off": TRIANGLE, "part_A.txt": cloud, "pairs.txt": lines(ring(5))})
+    source = write_tree(
+        tmp_path / "source", {"a.off": TRIANGLE, "part_A.txt": cloud, "pairs.txt": lines(ring(5))}
+    )
     summary = build_dataset(source, tmp_path / "set", SETTINGS)
 
     assert (summary.shapes, summary.ignored, Dataset.open(tmp_path / "set").holds_graphs) == (2, 1, False)
     assert "table(s) of pairs" in summary.notes[-1]
     assert (
-        build_dataset(write(source, {"ring.edges": lines(ring(5))}), tmp_path / "set", SETTINGS).shapes == 2
+        build_dataset(write_tree(source, {"ring.edges": lines(ring(5))}), tmp_path / "set", SETTINGS).shapes
+        == 2
     )
     with pytest.raises(UserError, match=r"both graphs, such as 'ring\.edges', and 3D shapes"):
-        build_dataset(write(source, {"ring2.edges": lines(ring(6))}), tmp_path / "other", SETTINGS)
+        build_dataset(write_tree(source, {"ring2.edges": lines(ring(6))}), tmp_path / "other", SETTINGS)

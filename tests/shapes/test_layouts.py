@@ -1,6 +1,8 @@
 import codecs
+import io
 import json
 
+import h5py
 import numpy as np
 import pytest
 
@@ -143,6 +145,15 @@ def test_modelnet_hdf5(build):
         np.testing.assert_array_equal(dataset.clouds([1])[1][0], [[0, 1, 0]] * 64)
 
 
+def test_an_hdf5_file_cannot_name_another_file_to_be_read(build, tmp_path):
+    CORNERS.tofile(tmp_path / "outside")
+    stream = io.BytesIO()
+    with h5py.File(stream, "w") as file:
+        file.create_dataset("data", CORNERS.shape, "f8", external=tmp_path / "outside")
+    _, dataset = build({"a.h5": stream.getvalue(), "b.off": part(0)})
+    assert [id for id, _ in dataset.rejected()] == ["a.h5"]
+
+
 TREE = {"x/1.off": part(1), "x/test/Gehäuse.off": part(2), "y/3.off": part(3)}
 
 
@@ -165,6 +176,11 @@ def test_labels_from_a_csv_file(build, tmp_path, content):
     summary, dataset = build(TREE, labels=str(tmp_path / "labels.csv"))
     assert columns(dataset)[0] == ["hex bolt", "nut", None]
     assert "1 without one" in summary.notes[0]
+
+
+def test_a_class_spelt_in_two_cases_is_one(build, tmp_path):
+    (tmp_path / "labels.csv").write_text("id,label\n1,Bolt\n3,BOLT\n")
+    assert columns(build(TREE, labels=str(tmp_path / "labels.csv"))[1])[0] == ["Bolt", None, "Bolt"]
 
 
 @pytest.mark.parametrize(

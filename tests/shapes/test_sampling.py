@@ -5,7 +5,7 @@ from pipeline.config import PrepareSettings
 from pipeline.shapes.cleaning import clean
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.sampling import sample
-from pipeline.shapes.triangles import first_occurrences
+from pipeline.shapes.triangles import first_occurrences, welding
 from tests.shapes.files import CORNERS, TRIANGLES
 
 SETTINGS = PrepareSettings()
@@ -38,6 +38,7 @@ def test_the_content_seeds_the_points():
 def test_a_format_with_a_unit_overrides_the_setting():
     inches, size = PrepareSettings(units="in"), sample(BOX, SETTINGS).size
     assert sample(BOX, inches).size == pytest.approx(25.4 * size)
+    assert sample(BOX, inches).hash != sample(BOX, SETTINGS).hash
     assert sample(BOX, inches).area == pytest.approx(25.4**2 * 28)
     assert sample(Geometry(CORNERS, BOX.faces, unit_mm=1000), inches).size == pytest.approx(1000 * size)
 
@@ -72,3 +73,7 @@ def test_first_occurrences_agree_with_unique(count):
     keys = random.choice(distinct, count)
     np.testing.assert_array_equal(first_occurrences(keys), np.sort(np.unique(keys, return_index=True)[1]))
     assert first_occurrences(distinct) is None
+
+
+def test_minus_zero_is_the_same_place_as_zero():
+    assert welding(np.array([[0.0, 1, 2], [3, 1, 2], [-0.0, 1, 2]])).tolist() == [0, 1, 0]

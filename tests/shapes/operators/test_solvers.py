@@ -29,6 +29,9 @@ def test_a_sphere_has_its_known_eigenvalues(operator, subdivisions):
         arrays["values"][:16], 4 * np.pi * degrees * (degrees + 1), rtol=0.12, atol=1e-3
     )
     np.testing.assert_allclose(np.square(arrays["vectors"][:, :16], dtype=float).mean(0), 1, atol=0.2)
+    # A gradient's mean square is its eigenvalue, and they are stored in units of that.
+    slopes = np.square(arrays["gradients"][..., 1:16], dtype=float).sum(1).mean(0)
+    np.testing.assert_allclose(slopes, 1, atol=0.25)
 
 
 def test_geodesics_on_a_sphere_are_great_circles():

@@ -102,6 +102,6 @@ def test_ply_cloud_with_columns_in_any_order_and_missing_returns():
 
 def test_ply_triangle_strips():
     strip = [n for a, b, c, d in QUADS for n in (a, b, d, c, -1)]
-    assert_measures(
-        read("a.ply", files.binary_ply(CORNERS, [strip]).replace(b"element face", b"element tristrips"))
-    )
+    mesh = read("a.ply", files.binary_ply(CORNERS, [strip]).replace(b"element face", b"element tristrips"))
+    assert_measures(mesh)
+    assert files.volume(mesh) == pytest.approx(8)

@@ -26,6 +26,7 @@ def test_gltf_transforms_nest_and_a_mesh_may_be_placed_twice():
     assert_measures(mesh, [4, 3, 14], 112 + 28)
     np.testing.assert_allclose(mesh.vertices.min(axis=0), [-4, -2, 0], atol=1e-9)
     assert mesh.unit_mm == 1000
+    assert files.volume(mesh) == pytest.approx(64 + 8)  # The mirrored box is not inside out.
 
 
 def test_gltf_gpu_instances():
@@ -42,6 +43,21 @@ def test_gltf_gpu_instances():
 @pytest.mark.parametrize(("mode", "order"), [(5, [0, 1, 2, 3]), (6, [0, 1, 3, 2])])
 def test_gltf_strips_and_fans(mode, order):
     assert_measures(read("a.glb", files.glb(CORNERS, order, mode=mode)), [0, 2, 4], 8)
+
+
+def test_gltf_quantised_positions_and_sparse_changes():
+    document, _ = files.gltf_parts()
+    tall = np.flatnonzero(CORNERS[:, 2]).astype("<u4")
+    arrays = [CORNERS.astype("u1") * 51, np.array(TRIANGLES, "<u4"), tall, CORNERS[tall].astype("u1") * 51]
+    arrays[3][:, 2] = 255
+    starts = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
+    document["bufferViews"] = [
+        {"buffer": 0, "byteOffset": start, "byteLength": array.nbytes} for start, array in zip(starts, arrays)
+    ]
+    sparse = {"count": 4, "indices": {"bufferView": 2, "componentType": 5125}, "values": {"bufferView": 3}}
+    document["accessors"][0] |= {"componentType": 5121, "normalized": True, "sparse": sparse}
+    data = files.glb_of(document, b"".join(array.tobytes() for array in arrays))
+    assert_measures(read("a.glb", data), [0.2, 0.4, 1], 1.36)
 
 
 def test_gltf_draco():
@@ -102,6 +118,12 @@ def test_3mf_components_in_another_part_placed_twice_in_inches():
     mesh = read("a.3mf", files.zipped(package))
     assert_measures(mesh, [2, 1, 10], 56)
     assert (mesh.unit_mm, mesh.vertices[:, 0].min()) == (25.4, -2)
+
+
+def test_3mf_supports_are_no_part_of_the_shape():
+    support = files.mesh_3mf(CORNERS + 9).replace('id="1"', 'id="2" type="support"')
+    model = files.model_3mf(files.mesh_3mf() + support, '<item objectid="1"/><item objectid="2"/>')
+    assert_measures(read("a.3mf", files.zipped({"3D/3dmodel.model": model})))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,24 @@
+import pytest
+
+from pipeline.config import PrepareSettings
+from pipeline.errors import UserError
+from pipeline.shapes.splits import Parts, annotated
+from tests.shapes.files import part
+
+
+def parts_of(dataset, **settings):
+    parts = Parts.of(dataset, annotated(dataset, PrepareSettings(**settings)))
+    return {name: rows.tolist() for name, rows in vars(parts).items()}
+
+
+def test_copies_are_trained_on_once_and_validation_stands_in_for_a_missing_test_split(build):
+    tree = {"train/a.off": part(0), "train/b.off": part(0), "train/c.off": part(1), "val/d.off": part(2)}
+    _, dataset = build(tree)
+    assert parts_of(dataset) == {"train": [0, 1, 2], "test": [3], "distinct": [0, 2, 3], "trained_on": [0, 2]}
+    assert parts_of(dataset, split="none")["trained_on"] == [0, 2, 3]
+    assert parts_of(build({"test/e.off": part(3)})[1])["test"] == [0]
+
+
+def test_folders_that_are_not_there_are_refused(build):
+    with pytest.raises(UserError, match="split=folders: no shape"):
+        parts_of(build({"a/1.off": part(0)})[1], split="folders")
