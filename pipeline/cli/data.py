@@ -34,16 +34,18 @@ def prepare(
 
     A rerun reads only what has changed.
     """
-    prepare_aloud(source, dataset, load_settings(config, overrides))
+    settings = load_settings(config, overrides)
+    with Meter("Starting") as meter:
+        prepare_aloud(meter, source, dataset, settings)
 
 
-def prepare_aloud(source: Place, dataset: Place, settings: PrepareSettings) -> None:
+def prepare_aloud(meter: Meter, source: Place, dataset: Place, settings: PrepareSettings) -> None:
     from pipeline.runtime.prepare import prepare
 
-    with Meter("Listing") as meter:
-        summary = prepare(source, dataset, settings, meter.count)
+    meter.show("Listing", 0, 0, [])
+    summary = prepare(source, dataset, settings, meter.count)
     removed = f", removed {counted(summary.removed, 'shape')}" if summary.removed else ""
-    say(
+    meter.say(
         _counts(summary),
         *rejection_lines(summary.rejections, summary.dataset),
         *summary.notes,

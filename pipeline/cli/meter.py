@@ -4,7 +4,7 @@ import time
 from datetime import timedelta
 from typing import Self
 
-from pipeline.cli.terminal import err
+from pipeline.cli.terminal import err, say
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -12,23 +12,22 @@ SECONDS_BETWEEN_LINES = 15
 class Meter:
     """A bar on a terminal; elsewhere, such as in a job's log, a line now and then."""
 
-    def __init__(self, first_phase: str | None = None) -> None:
-        """Without a `first_phase` the work is long, so a log gets a line as each phase begins."""
+    logs_each_phase = False
+
+    def __init__(self, first_phase: str) -> None:
         from rich.progress import BarColumn, Progress
 
         parts = "{task.description}", BarColumn(), "{task.fields[detail]}"
         self._bar = Progress(*parts, console=err, transient=True)
         self._task = self._bar.add_task("", detail="")
-        self._phase, self._logs_phases = first_phase, not first_phase
-        self._since, self._logged = (0.0, 0), time.monotonic()
+        self._phase, self._since, self._logged = first_phase, (0.0, 0), time.monotonic()
 
     def __enter__(self) -> Self:
-        if self._phase:
-            self.show(self._phase, 0, 0, [])
+        self.show(self._phase, 0, 0, [])
         return self
 
     def __exit__(self, *raised: object) -> None:
-        self.hide()
+        self._hide()
 
     def count(self, phase: str, done: int, total: int) -> None:
         self.show(phase, done, total, [f"{done:,} of {total:,}"])
@@ -47,11 +46,15 @@ class Meter:
             self._bar.tasks[0].total = total or None
             self._bar.update(self._task, description=phase, completed=done, detail=detail)
             self._bar.start()
-        elif (is_new and self._logs_phases) or (detail and now - self._logged > SECONDS_BETWEEN_LINES):
+        elif (is_new and self.logs_each_phase) or (detail and now - self._logged > SECONDS_BETWEEN_LINES):
             err.print(f"{phase}: {detail}" if detail else phase)
             self._logged = now
 
-    def hide(self) -> None:
-        """Until the next `show`. While the bar is up, rich sends standard output its way."""
+    def say(self, *lines: str) -> None:
+        """The bar goes until the next `show`: while it is up, rich sends standard output its way."""
+        self._hide()
+        say(*lines)
+
+    def _hide(self) -> None:
         if err.is_terminal:
             self._bar.stop()

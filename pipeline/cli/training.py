@@ -1,6 +1,7 @@
 """Commands that train and score a model."""
 
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -50,8 +51,8 @@ def run(
     from pipeline.cli.watching import RunMeter, print_outcome
     from pipeline.runtime.train import run_all
 
-    with RunMeter() as meter:
-        outcome = run_all(source, run, settings, prepare_aloud, meter.watch, meter.count)
+    with RunMeter("Starting") as meter:
+        outcome = run_all(source, run, settings, partial(prepare_aloud, meter), meter.watch, meter.count)
     print_outcome(outcome)
 
 
@@ -66,7 +67,7 @@ def train(
     from pipeline.cli.watching import RunMeter, print_outcome
     from pipeline.runtime.train import train
 
-    with RunMeter() as meter:
+    with RunMeter("Starting") as meter:
         outcome = train(dataset, run, settings, meter.watch, meter.count)
     print_outcome(outcome)
 

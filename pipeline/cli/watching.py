@@ -28,13 +28,13 @@ SHOWN_ERRORS = (1, 2.5, 5, 10)  # Of the cumulative curve, in hundredths.
 
 
 class RunMeter(Meter):
+    logs_each_phase = True
     _has_opened = _collapsed = False
 
     def watch(self, now: Progress, assignment: Assignment) -> None:
         plan, details = assignment.plan, []
         if not self._has_opened:
-            self.hide()
-            say(_opening(assignment))
+            self.say(_opening(assignment))
             self._has_opened = True
         if now.phase == "train":
             details = [f"epoch {min(len(now.epochs) + 1, plan.epochs)}/{plan.epochs}"]
