@@ -1,11 +1,7 @@
-import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
 
 from pipeline.config import Settings
 from pipeline.descriptors.collection import Collection
@@ -14,21 +10,14 @@ from pipeline.errors import UserError
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.parts import write_catalogue
 from tests.descriptors.stock import part, stocked, write_shapes
+from tests.runtime.servers import BUCKET, s3_server
 
-IN_S3 = """
-import os, sys
-from pyarrow import fs
+IN_S3 = f"""
 import pipeline
-from pipeline.storage import Location
 
-filesystem, endpoint = Location.of("s3://bucket").filesystem, os.environ["AWS_ENDPOINT_URL"]
-assert endpoint.removeprefix("http://") in repr(filesystem.__reduce__()), "it would reach for the real S3"
-fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("bucket")
-fs.copy_files(sys.argv[1], "bucket/run", destination_filesystem=filesystem)
-fs.copy_files(sys.argv[2], "bucket/new", destination_filesystem=filesystem)
-print(*pipeline.add("s3://bucket/run", "s3://bucket/new").ids)
-run = pipeline.open_run("s3://bucket/run")
-print(*sorted(match.id for match in run.search("s3://bucket/new/a.stl", 2)[0].matches))
+print(*pipeline.add("s3://{BUCKET}/run", "s3://{BUCKET}/new").ids)
+run = pipeline.open_run("s3://{BUCKET}/run")
+print(*sorted(match.id for match in run.search("s3://{BUCKET}/new/a.stl", 2)[0].matches))
 print(*[pair.a for pair in run.find_duplicates() if pair.b == "b.obj"])
 """
 
@@ -68,18 +57,8 @@ def test_the_index_is_rebuilt_but_added_shapes_are_not_guessed(trained_run, tmp_
 @pytest.mark.cluster
 def test_a_run_in_s3_is_added_to_searched_and_compared(trained_run, tmp_path):
     source = write_shapes(tmp_path, {"a.stl": part("crank"), "b.obj": part("crank", 48)})
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    try:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")} | {
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        }
-        command = [sys.executable, "-c", IN_S3, trained_run, source]
-        printed = subprocess.check_output(command, env=environment, text=True, timeout=120)
-    finally:
-        server.stop()
+    with s3_server() as server:
+        server.upload(trained_run, "run")
+        server.upload(source, "new")
+        printed = server.python(IN_S3)
     assert printed.splitlines() == ["a.stl b.obj", "a.stl b.obj", "a.stl"]

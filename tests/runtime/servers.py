@@ -1,5 +1,6 @@
 """A Ray cluster made by `ray start`, an S3 server and an MLflow server, all on loopback."""
 
+import os
 import secrets
 import shlex
 import subprocess
@@ -16,6 +17,13 @@ from moto.server import ThreadedMotoServer
 from tests.runtime.processes import ROOT, Program, free_port
 
 BUCKET = "shapecluster"
+ONLY_THIS_ENDPOINT = """
+import os
+from pipeline.storage import Location
+
+endpoint = os.environ["AWS_ENDPOINT_URL"].removeprefix("http://")
+assert endpoint in repr(Location.of("s3://any").filesystem.__reduce__()), "it would reach for the real S3"
+"""
 RAY = (sys.executable, "-m", "ray.scripts.scripts")
 # A second node needs Ray's multi-node switch on, which would also move it from loopback to the outward
 # address. So the switch is on in `ray start` alone, and the address is held.
@@ -36,6 +44,13 @@ class S3:
     def upload(self, folder, prefix):
         for file in (file for file in folder.rglob("*") if file.is_file()):
             self.client.upload_file(str(file), BUCKET, f"{prefix}/{file.relative_to(folder).as_posix()}")
+
+    def python(self, script):
+        """What it prints. It has a process of its own, as the endpoint is read once."""
+        others = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        env = others | self.env | {"AWS_EC2_METADATA_DISABLED": "true"}
+        command = sys.executable, "-c", ONLY_THIS_ENDPOINT + script
+        return subprocess.check_output(command, env=env, text=True, timeout=120)
 
     def names(self, prefix):
         found = self.client.list_objects_v2(Bucket=BUCKET, Prefix=f"{prefix}/").get("Contents", [])

@@ -6,13 +6,13 @@ import time
 
 import numpy as np
 import pytest
-from moto.server import ThreadedMotoServer
 
 from pipeline.errors import UserError
 from pipeline.runtime.prepare import prepare
 from pipeline.shapes import intake, store
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
+from tests.runtime.servers import BUCKET, s3_server
 from tests.shapes import files
 from tests.shapes.files import SETTINGS, part
 
@@ -46,21 +46,14 @@ def test_a_worker_that_cannot_write_gives_a_plain_error(tmp_path, ray_up):
         prepare(tmp_path / "source", tmp_path / "set", SETTINGS, block)
 
 
-S3_SCRIPT = """
-import os, sys
-from pyarrow import fs
+S3_SCRIPT = f"""
 from pipeline.config import PrepareSettings
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
-from pipeline.storage import Location
 
-filesystem, endpoint = Location.of("s3://bucket").filesystem, os.environ["AWS_ENDPOINT_URL"]
-assert endpoint.removeprefix("http://") in repr(filesystem.__reduce__()), "it would reach for the real S3"
-fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("bucket")
-fs.copy_files(sys.argv[1], "bucket/in", destination_filesystem=filesystem)
 for _ in range(2):
-    summary = build_dataset("s3://bucket/in", "s3://bucket/in/set", PrepareSettings(samples=64))
-    dataset = Dataset.open("s3://bucket/in/set")
+    summary = build_dataset("s3://{BUCKET}/in", "s3://{BUCKET}/in/set", PrepareSettings(samples=64))
+    dataset = Dataset.open("s3://{BUCKET}/in/set")
     surface = next(dataset.surfaces([3]))
     print(summary.read, summary.fingerprint, len(surface.faces), dataset.clouds([5])[0].sum())
 """
@@ -72,28 +65,9 @@ def test_s3_gives_what_a_local_folder_gives(tmp_path):
     source = files.write_tree(tmp_path / "source", TREE | archives | files.gltf_files())
     local = build_dataset(source, tmp_path / "set", SETTINGS)
     assert local.shapes == 17
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    try:
-        keys = {
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_DEFAULT_REGION": "us-east-1",
-        }
-        # A process of its own, as the endpoint is read once.
-        environment = (
-            {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-            | keys
-            | {
-                "AWS_EC2_METADATA_DISABLED": "true",
-                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            }
-        )
-        out = subprocess.check_output(
-            [sys.executable, "-c", S3_SCRIPT, source], env=environment, text=True, timeout=120
-        )
-    finally:
-        server.stop()
+    with s3_server() as server:
+        server.upload(source, "in")
+        out = server.python(S3_SCRIPT)
     total = Dataset.open(tmp_path / "set").clouds([5])[0].sum()
     assert out.splitlines() == [f"{read} {local.fingerprint} 12 {total!s}" for read in (18, 0)]
 
