@@ -78,7 +78,7 @@ def open_file(file: Location) -> Any:
     if not file.is_local:
         # Archives are read a few kilobytes at a time, and each read is a request.
         return io.BufferedReader(file.open(), 4 << 20)
-    if not os.path.isfile(file.path):
+    if not os.path.isfile(file.path) and not os.path.isdir(file.path):
         raise FileNotFoundError(errno.ENOENT, "no such file", file.path)
     return open(file.path, "rb")
 

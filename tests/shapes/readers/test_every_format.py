@@ -166,7 +166,9 @@ def test_limits(name):
 
 def test_errors_of_read_file_name_the_file(tmp_path):
     (tmp_path / "part.sldprt").write_bytes(b"x")
-    for name, cause in {"part.sldprt": "export it as", "gone.stl": "No such file"}.items():
+    (tmp_path / "parts").mkdir()
+    causes = {"part.sldprt": "export it as", "gone.stl": "No such file", "parts": "Is a directory"}
+    for name, cause in causes.items():
         with pytest.raises(UserError, match=f"{name}: .*{cause}"):
             read_file(tmp_path / name, SETTINGS)
 
