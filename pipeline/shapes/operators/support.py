@@ -60,6 +60,8 @@ class MeshSupport:
         edges = corners[:, 1:] - corners[:, :1]
         doubled = np.linalg.norm(np.cross(edges[:, 0], edges[:, 1]), axis=1)
         sound = np.flatnonzero(doubled > 1e-4 * np.square(edges).sum((1, 2)))  # A sliver's gradient is noise.
+        if len(sound) == 0:  # libigl would crash.
+            raise ValueError("all its faces are slivers")
         _, nearest, feet = igl.point_mesh_squared_distance(
             points.astype(np.float64), self.vertices, self.faces[sound].astype(np.int64)
         )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import trimesh
 
+from pipeline.shapes.faults import UnreadableShape
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import CLOUD_SPECTRUM, GEODESICS, SPECTRUM
 from pipeline.shapes.operators.meshing import evened, main_piece
@@ -89,6 +90,12 @@ def test_awkward_shapes_are_solved(name):
     assert spectrum["gradients"].shape == (512, 2, 48)
     assert spectrum["values"][0] < 1e-2 < spectrum["values"][-1]
     assert geodesics["distances"].shape == (128, 128) and geodesics["distances"].max() > 0.3
+
+
+@pytest.mark.parametrize("operator", [SPECTRUM, GEODESICS])
+def test_a_sliver_is_refused_with_its_cause(operator):
+    with pytest.raises(UnreadableShape, match="slivers"):
+        solved(Geometry(np.array([[0, 0, 0], [1, 0, 0], [0.5, 1e-7, 0]]), np.array([[0, 1, 2]])), operator)
 
 
 def test_a_finely_tessellated_cylinder_has_the_spectrum_of_a_coarse_one():
