@@ -1,0 +1,49 @@
+"""The manual's commands, links and worked example. Its Python and search examples run in other tests."""
+
+import re
+import shlex
+import textwrap
+from pathlib import Path
+
+import pytest
+import typer
+
+from pipeline.cli import app
+from pipeline.config import MethodSettings, PrepareSettings, Settings
+from pipeline.descriptors.model import Model
+from pipeline.encoders.network import ENCODERS
+from pipeline.runtime.sweep.grid import trials_of
+from tests.shapes.tubes import PROFILES, solved, tube
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_commands_take_the_options_and_settings_that_the_manual_gives_them(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    lines = [line for page in PAGES for line in re.findall(r"^shapecluster (.*)", page.read_text(), re.M)]
+    assert len(lines) > 20
+    for name, *words in (shlex.split(line, comments=True) for line in lines):
+        given = typer.main.get_command(app).commands[name].make_context(name, words).params
+        config = given.get("config") and Path(given["config"])
+        (trials_of if name == "sweep" else Settings.load)(config, given.get("overrides") or ())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_example_of_an_encoder_describes_a_shape(monkeypatch):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
+    exec(textwrap.dedent(code), example := {})
+    monkeypatch.setitem(ENCODERS, ("pointnet", "cloud"), example["Neighbours"])
+    nodes, descriptors = (
+        Model(MethodSettings(), PrepareSettings()).eval().local(solved(tube(PROFILES[0]), None))
+    )
+    assert descriptors.shape == (len(nodes), 128) and descriptors.std(0).max() > 0
