@@ -32,8 +32,12 @@ gpu: $(INSTALLED)
 k8s-validate: $(INSTALLED)
 	$(BIN)/python k8s/validate.py $(or $(CRDS),$(error Give the folder of KubeRay's CRDs: CRDS=FOLDER))
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+# Checked first: a .venv of an old Python would be kept, and fail again with the right one.
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Name Python 3.11 or later: make PYTHON=python3.11 ...')"
+	$(PYTHON) -m venv $(VENV)
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install --quiet --editable ".[dev]" -c constraints.txt
+	$(BIN)/pip install --editable ".[dev]" -c constraints.txt
 	touch $@
