@@ -35,4 +35,4 @@ class Uploads:
 def _read(name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
     geometry = read_bytes(name, data, settings)
     drawn = sample(geometry, settings)
-    return geometry, drawn, Shapes.of(geometry, drawn, settings, operator)
+    return geometry, drawn, Shapes.of(geometry, drawn, settings, operator, apart=False)

@@ -51,9 +51,16 @@ class Shapes:
 
     @classmethod
     def of(
-        cls, geometry: Geometry, drawn: Sample, settings: PrepareSettings, operator: Operator | None
+        cls,
+        geometry: Geometry,
+        drawn: Sample,
+        settings: PrepareSettings,
+        operator: Operator | None,
+        apart: bool = True,
     ) -> Shapes:
-        """One shape, just as a data set would give it."""
+        """One shape, just as a data set would give it. The solver may crash, and so runs `apart`."""
+        from pipeline.shapes.operators.solving import IDLE_BETWEEN_QUERIES, solve_apart
+
         if geometry.graph is not None:
             return cls(
                 drawn.points[None], drawn.normals[None], (), [in_unit_frame(geometry, drawn, settings)]
@@ -63,7 +70,11 @@ class Shapes:
         surface = cloud = Geometry(drawn.points, normals=drawn.normals)
         if operator.needs_surface and settings.meshes:
             surface = in_unit_frame(geometry, drawn, settings)
-        return cls(drawn.points[None], drawn.normals[None], [operator.solve(surface, cloud)])
+        if apart:
+            arrays = solve_apart(operator, surface, cloud, settings.read_seconds, IDLE_BETWEEN_QUERIES)
+        else:
+            arrays = operator.solve(surface, cloud)
+        return cls(drawn.points[None], drawn.normals[None], [arrays])
 
     @classmethod
     def joined(cls, parts: Sequence[Shapes]) -> Shapes:

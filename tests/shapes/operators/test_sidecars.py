@@ -10,10 +10,11 @@ from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.faults import UnreadableShape
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.operators import SPECTRUM, Operator
+from pipeline.shapes.operators import SPECTRUM, Operator, Shapes
 from pipeline.shapes.operators.sidecars import Sidecars, read_shapes
 from pipeline.shapes.operators.solving import solve_apart
 from pipeline.shapes.readers import read_file
+from pipeline.shapes.sampling import sample
 from tests.shapes.tubes import PROFILES, solved, tube
 
 
@@ -85,3 +86,9 @@ def test_a_solver_that_crashes_or_hangs_costs_one_shape():
     with pytest.raises(UnreadableShape, match=r"takes over 0\.2 s"):
         solve(hanging, 0.2)
     assert solve(adding)["sum"].tolist() == [1, 1, 1]
+
+
+def test_a_query_whose_solver_crashes_is_an_error_and_not_the_end_of_the_caller():
+    shape, settings = tube(PROFILES[0]), Settings()
+    with pytest.raises(UnreadableShape, match="the solver crashed"):
+        Shapes.of(shape, sample(shape, settings), settings, Operator("answer-1", crashing))
