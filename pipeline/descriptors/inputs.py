@@ -39,7 +39,9 @@ def geometry_of(shape: Shape, settings: PrepareSettings) -> Geometry:
         with_normals = shape.ndim == 2 and shape.shape[1] == 6
         return clean(Geometry(shape[:, :3], normals=shape[:, 3:]) if with_normals else Geometry(shape))
     if not isinstance(shape, Mesh):
-        raise UserError(f"A shape is a path, a mesh or a NumPy array of points, not {type(shape).__name__}.")
+        hint = " Give its file's path, or its `to_mesh()`." * hasattr(shape, "to_mesh")
+        kind = type(shape).__name__
+        raise UserError(f"A shape is a path, a mesh or a NumPy array of points, not {kind}.{hint}")
     return clean(Geometry(np.asarray(shape.vertices), np.asarray(getattr(shape, "faces", ()))))
 
 
