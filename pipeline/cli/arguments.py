@@ -24,7 +24,8 @@ def optional_place(place: str | None, overrides: list[str] | None) -> tuple[str 
 
 def _refuse_option(word: str) -> None:
     if word.startswith("-") and not os.path.exists(word):
-        raise UserError(f"There is no option {word}. Settings are written key=value, as in epochs=20.")
+        option = word.partition("=")[0]  # The value may hold a password.
+        raise UserError(f"There is no option {option}. Settings are written key=value, as in epochs=20.")
 
 
 def place_argument(name: str, help: str) -> Any:

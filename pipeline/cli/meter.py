@@ -43,7 +43,7 @@ class Meter:
             details = [*details, f"{timedelta(seconds=round(left))} left"]
         detail = ", ".join(details)
         if err.is_terminal:
-            self._bar.tasks[0].total = total or None
+            self._bar.tasks[0].total = total or None  # `update` cannot make a total unknown again.
             self._bar.update(self._task, description=phase, completed=done, detail=detail)
             self._bar.start()
         elif (is_new and self.logs_each_phase) or (detail and now - self._logged > SECONDS_BETWEEN_LINES):

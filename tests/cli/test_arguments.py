@@ -14,7 +14,7 @@ from pipeline.config import Settings
         ("run a.stl epochs=2", "RUN is missing before epochs=2"),
         ("sweep set seed=0,1", "OUT is missing before seed=0,1"),
         ("run a.stl run --epochs 2", "no option --epochs. Settings are written key=value"),
-        ("train --epochs=2 set run", "no option --epochs=2"),
+        ("train --epochs=2 set run", "no option --epochs. "),
         ("demo --quick", "no option --quick"),
         ("demo epoch=2", "Did you mean 'epochs'"),
         ("add run a.stl b.stl", "b.stl is one path too many"),
