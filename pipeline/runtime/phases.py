@@ -49,9 +49,9 @@ def carry_out(assignment: Assignment, team: Team, cluster: ClusterStep) -> None:
 
     progress.begin("describe", len(team.share(len(dataset))))
     describing.fit_bag(model.eval(), dataset, assignment.rows, cluster, team)
-    describing.fit_readout(model, dataset, assignment.rows, recipe.head_weight, team)
+    known = describing.fit_readout(model, dataset, assignment.rows, recipe.head_weight, team)
     protocol = Protocol.of(dataset, table)
-    descriptors, known = describing.describe_all(model, dataset, team, progress.update, protocol.rows)
+    descriptors, known = describing.describe_all(model, dataset, team, progress.update, known, protocol.rows)
     if not team.leads:
         return
     groups = describing.group(model, descriptors, plan.sizes[0], cluster)

@@ -8,10 +8,10 @@ import torch
 from pipeline.clustering.messages import ClusterStep, Request
 from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.describer import nearest_cluster
+from pipeline.descriptors.features import Known, features_in_parts, features_of
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.readout import WIDTH
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import read_shapes
 from pipeline.shapes.splits import evenly
 from pipeline.training.diagnosis import diverged
 from pipeline.training.team import Team
@@ -24,12 +24,15 @@ def fit_bag(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterSt
         bag.load_state_dict(team.from_leader(lambda: find_words(model, dataset, rows, cluster)))
 
 
-def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> None:
-    """Fit it to an even sample of the training `rows`; every worker ends with the same one."""
+def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> Known:
+    """Fit it to an even sample of the training `rows`; every worker ends with the same one.
+
+    Returns the features that this worker found on the way.
+    """
     sample = evenly(rows, max(READOUT_SHAPES, team.size))
     mine = sample[team.share(len(sample))]
-    parts = [torch.cat(model.features(shapes), 1) for _, shapes in read_shapes(dataset, model.operator, mine)]
-    features = torch.from_numpy(team.gather(torch.cat(parts), len(sample))).to(model.device)
+    own = features_of(model, dataset, mine, {})
+    features = torch.from_numpy(team.gather(own, len(sample))).to(model.device)
 
     def fit() -> dict[str, torch.Tensor]:
         if not features.isfinite().all():
@@ -39,21 +42,22 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
         return {name: value.cpu() for name, value in model.readout.state_dict().items()}
 
     model.readout.load_state_dict(team.from_leader(fit))
+    return dict(zip(mine.tolist(), own))
 
 
 def describe_all(
-    model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None], wanted: np.ndarray
-) -> tuple[np.ndarray, dict[int, torch.Tensor]]:
-    """On the leader, a descriptor for each row; and the joined features of the `wanted` rows in its share."""
-    mine = team.share(len(dataset))
+    model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None], known: Known, wanted: np.ndarray
+) -> tuple[np.ndarray, Known]:
+    """On the leader, a descriptor for each row; and the features of the `wanted` rows in its share."""
+    mine, done = team.share(len(dataset)), 0
     kept: dict[int, torch.Tensor] = {}
     descriptors = np.empty((len(mine), WIDTH), np.float32)
-    for rows, shapes in read_shapes(dataset, model.operator, mine):
-        places, features = np.searchsorted(mine, rows), model.features(shapes)
-        descriptors[places] = model.readout(*features).cpu().numpy()
+    for rows, features in features_in_parts(model, dataset, mine, known):
+        pooled, head = features.tensor_split([model.network.pooled_width], 1)
+        descriptors[np.searchsorted(mine, rows)] = model.readout(pooled, head).cpu().numpy()
         keep = np.isin(rows, wanted)
-        kept |= dict(zip(rows[keep].tolist(), torch.cat(features, 1)[torch.from_numpy(keep)]))
-        watch(int(places[-1]) + 1)
+        kept |= dict(zip(rows[keep].tolist(), features[torch.from_numpy(keep)]))
+        watch(done := done + len(rows))
     return team.gather(torch.from_numpy(descriptors), len(dataset)), kept
 
 
