@@ -89,6 +89,9 @@ class MethodSettings(Section):
     learning_rate: float = Field(5e-3, gt=0, description="The peak of the schedule")
     crop: float | None = Field(None, gt=0, le=1, description="The least share of a shape that a view keeps")
     stretch: float = Field(0.25, ge=0, lt=1, description="How far a view may stretch each axis")
+    atlas: int | None = Field(
+        None, ge=0, le=16384, description="The most training shapes that a shape is placed among; 0 for none"
+    )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the weights, the views and k-means")
 
 

@@ -10,7 +10,7 @@ from pipeline.descriptors.model import Model
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators.sidecars import read_shapes
 
-Known = Mapping[int, Tensor]  # By row: the pooled features joined to the head's.
+Known = Mapping[int, Tensor]  # By row: its `Features`, joined.
 
 
 def features_in_parts(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -11,9 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.descriptors.atlas import Atlas
+from pipeline.descriptors.grids import grids_of
 from pipeline.descriptors.readout import WIDTH, Readout
 from pipeline.encoders.batch import Batch
-from pipeline.encoders.clouds import canonical_frames
+from pipeline.encoders.clouds import Clouds, canonical_frames
 from pipeline.encoders.network import Network
 from pipeline.errors import UserError, require_format
 from pipeline.shapes.domains import require_domain
@@ -22,20 +25,27 @@ from pipeline.shapes.operators import Shapes, operator_for
 from pipeline.shapes.sampling import Sample
 from pipeline.storage import Location
 
-FORMAT = 1
+FORMAT = 2  # Format 1 is the same, but never has an atlas.
 RECORD = "model.json"
 WEIGHTS = "weights.safetensors"
 POINTS_AT_ONCE = 1 << 17
 
 
+class Features(NamedTuple):
+    pooled: Tensor
+    head: Tensor
+    grids: Tensor  # No columns, unless the model has an atlas.
+
+
 class Model(nn.Module):
     """Always in float32, so that machines agree."""
 
-    def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings) -> None:
+    def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings, landmarks: int = 0) -> None:
         super().__init__()
         self.settings, self.preprocessing = settings, preprocessing
         self.network, self.operator = Network(settings), operator_for(settings)
         self.readout = Readout(self.network.pooled_width, self.network.head_width)
+        self.atlas = Atlas(landmarks, settings.pose) if landmarks else None
         self.centroids = np.empty((0, WIDTH), np.float32)
         self.eval()
 
@@ -47,7 +57,9 @@ class Model(nn.Module):
         record = (location / RECORD).read_json()
         require_format(record.get("format"), FORMAT, f"The model in {location}")
         model = cls(
-            MethodSettings.checked(record["settings"]), PrepareSettings.checked(record["preprocessing"])
+            MethodSettings.checked(record["settings"]),
+            PrepareSettings.checked(record["preprocessing"]),
+            record.get("landmarks", 0),
         )
         try:
             weights = safetensors.torch.load((location / WEIGHTS).read_bytes())
@@ -64,8 +76,9 @@ class Model(nn.Module):
         weights = {**self.state_dict(), "centroids": torch.tensor(self.centroids)}
         (location / WEIGHTS).write_bytes(safetensors.torch.save(weights))
         settings, preprocessing = self.settings.model_dump(), self.preprocessing.model_dump()
+        landmarks = len(self.atlas.places) if self.atlas else 0
         (location / RECORD).write_json(
-            {"format": FORMAT, "settings": settings, "preprocessing": preprocessing}
+            {"format": FORMAT, "settings": settings, "preprocessing": preprocessing, "landmarks": landmarks}
         )
 
     @property
@@ -79,13 +92,27 @@ class Model(nn.Module):
 
     def describe(self, shapes: Shapes) -> np.ndarray:
         """(shapes, 256) unit rows."""
-        return self.readout(*self.features(shapes)).cpu().numpy()
+        return self.descriptors(self.features(shapes))
+
+    def descriptors(self, features: Features) -> np.ndarray:
+        encoded = self.readout(features.pooled, features.head)
+        return (self.atlas(encoded, features.grids) if self.atlas else encoded).cpu().numpy()
 
     @torch.no_grad()
-    def features(self, shapes: Shapes) -> tuple[Tensor, Tensor]:
-        """The pooled features and the head's."""
-        parts = [self.network(batch) for batch in self.batches(shapes)]
-        return torch.cat([pooled for pooled, _ in parts]), torch.cat([head for _, head in parts])
+    def features(self, shapes: Shapes) -> Features:
+        parts = [(*self.network(batch), self._grids(batch)) for batch in self.batches(shapes)]
+        return Features(*map(torch.cat, zip(*parts)))
+
+    def parted(self, joined: Tensor) -> Features:
+        """Features that were joined into one row a shape."""
+        pooled = self.network.pooled_width
+        return Features(*joined.tensor_split([pooled, pooled + self.network.head_width], 1))
+
+    def _grids(self, batch: Batch) -> Tensor:
+        if self.atlas is None:
+            return torch.empty(len(batch), 0, device=self.device)
+        assert isinstance(batch, Clouds)
+        return grids_of(batch.points, batch.normals)
 
     def batches(self, shapes: Shapes) -> Iterator[Batch]:
         require_domain(self.settings, bool(shapes.graphs))

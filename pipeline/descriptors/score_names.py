@@ -11,6 +11,7 @@ SCORE_NAMES = ERRORS | {
     "round_trips": "Points that return by way of two other shapes",
     "map": "Retrieval mAP",
     "map_reranked": "Retrieval mAP, re-ranked",
+    "map_encoder": "Retrieval mAP, encoder alone",
     "svm": "Linear SVM accuracy",
     "svm_folds": "SVM accuracy, 10-fold",
     "nearest_neighbour": "Nearest-neighbour accuracy",

@@ -21,7 +21,7 @@ def evaluate(
     model: Model, dataset: Dataset, protocol: Protocol, cluster: ClusterStep, known: Known
 ) -> Scores:
     """`known` holds the model's features of rows that it has just described."""
-    rows, width = protocol.rows, model.network.pooled_width
+    rows, queries = protocol.rows, protocol.queries
     probes = Shapes.joined(
         [shapes for _, shapes in read_shapes(dataset, model.operator, rows[protocol.probes])]
     )
@@ -30,15 +30,19 @@ def evaluate(
     if untrained.network.bag:
         untrained.network.bag.load_state_dict(find_words(untrained, dataset, rows[fitted], cluster))
     scores: Scores = {}
-    for title, scored, features in (("trained", model, known), ("untrained", untrained, {})):
-        pooled, head = features_of(scored, dataset, rows, features).tensor_split([width], 1)
+    for title, scored, at_hand in (("trained", model, known), ("untrained", untrained, {})):
+        features = scored.parted(features_of(scored, dataset, rows, at_hand))
+        pooled, head, _ = features
         if scored is untrained:
             # A random head would only add noise, and flatter the training.
             scored.readout.fit(pooled[fitted], head[fitted], head_weight=0)
-        descriptors = scored.readout(pooled, head).cpu().numpy()
+        descriptors = scored.descriptors(features)
         found = _labelled_scores(protocol, descriptors, pooled.cpu().numpy())
+        if model.atlas and len(queries):
+            alone = scored.readout(pooled[queries], head[queries]).cpu().numpy()
+            found["map_encoder"] = metrics.retrieval_map(alone, protocol.labels[queries])
         if dataset.holds_graphs:
-            found |= cross_validated(descriptors[protocol.queries], protocol.labels[protocol.queries])
+            found |= cross_validated(descriptors[queries], protocol.labels[queries])
         for name, value in (found | label_free_scores(scored, probes, descriptors[protocol.probes])).items():
             scores.setdefault(name, {})[title] = value
     return scores

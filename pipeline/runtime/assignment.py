@@ -51,6 +51,8 @@ class Assignment:
         # A run that has begun keeps its domain. One that records none took machined meshes for surfaces.
         all_bend = bool(record) and record.get("domain") != "cloud"
         method = with_domain(settings, dataset, rows, all_bend)
+        if record and not record.get("landmarks"):  # Nor does it gain an atlas, which would shorten it.
+            method = method.model_copy(update={"atlas": 0})
         # Workers have no use for the tracking URI, which may hold a password.
         settings = settings.model_copy(update={"tracking_uri": None})
         whole = cls(run, dataset, settings, method, Plan.of(method, len(rows)), rows, table)
@@ -91,6 +93,7 @@ class Assignment:
             "batch": plan.batch,
             "view_points": plan.points,
             "crop": plan.crop,
+            "atlas": plan.landmarks,
         }
         return self.method.model_dump() | chosen
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
 from pipeline.descriptors import run as layout
+from pipeline.descriptors.atlas import ENCODED
 from pipeline.descriptors.model import Model
 from pipeline.evaluation.correspondence import correspondence_scores
 from pipeline.evaluation.protocol import Protocol
@@ -30,7 +31,7 @@ def carry_out(assignment: Assignment, team: Team, cluster: ClusterStep) -> None:
     """Train, describe, group and score. `metrics.json` is written last, and marks the run as trained."""
     run, dataset, table, plan = assignment.run, assignment.dataset, assignment.table, assignment.plan
     progress = ProgressFile(run if team.leads else None)
-    model = Model(assignment.method, dataset.settings).to(team.device)
+    model = Model(assignment.method, dataset.settings, plan.landmarks).to(team.device)
 
     progress.begin("load")
     recipe = _recipe(assignment, model, team.share(plan.shapes))
@@ -64,7 +65,8 @@ def carry_out(assignment: Assignment, team: Team, cluster: ClusterStep) -> None:
     else:
         scores, unscored = evaluate(model, dataset, protocol, cluster, known), []
     progress.begin("finish")
-    diagnosed = warnings(state.history[-1], descriptors, groups, plan, len(model.centroids))
+    # The encoder's part alone, since an atlas tells shapes apart even if training has collapsed.
+    diagnosed = warnings(state.history[-1], descriptors[:, :ENCODED], groups, plan, len(model.centroids))
     (run / layout.METRICS).write_json(
         {
             "format": layout.FORMAT,

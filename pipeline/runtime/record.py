@@ -65,6 +65,7 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
         "trained_on": hashlib.sha256(assignment.rows.tobytes()).hexdigest()[:16],
         "settings": settings.model_dump(),
         "domain": assignment.method.domain,
+        "landmarks": assignment.plan.landmarks,
     }
     if before and before["fingerprint"] != record["fingerprint"]:
         _refuse(run, [f"other data (fingerprint {before['fingerprint']}, not {record['fingerprint']})"])

@@ -25,11 +25,12 @@ def fit_bag(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterSt
 
 
 def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> Known:
-    """Fit it to an even sample of the training `rows`; every worker ends with the same one.
+    """Fit it, and the atlas, to an even sample of the training `rows`; every worker ends with the same.
 
     Returns the features that this worker found on the way.
     """
-    sample = evenly(rows, max(READOUT_SHAPES, team.size))
+    landmarks = len(model.atlas.places) if model.atlas else 0
+    sample = evenly(rows, max(READOUT_SHAPES, landmarks, team.size))
     mine = sample[team.share(len(sample))]
     own = features_of(model, dataset, mine, {})
     features = torch.from_numpy(team.gather(own, len(sample))).to(model.device)
@@ -37,11 +38,14 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
     def fit() -> dict[str, torch.Tensor]:
         if not features.isfinite().all():
             raise diverged(model.settings)
-        width = model.network.pooled_width
-        model.readout.fit(features[:, :width], features[:, width:], head_weight)
-        return {name: value.cpu() for name, value in model.readout.state_dict().items()}
+        pooled, head, grids = model.parted(features)
+        model.readout.fit(pooled, head, head_weight)
+        if model.atlas:
+            chosen = evenly(np.arange(len(sample)), landmarks)
+            model.atlas.fit(model.readout(pooled, head)[chosen], grids[chosen])
+        return {name: value.cpu() for name, value in model.state_dict().items()}
 
-    model.readout.load_state_dict(team.from_leader(fit))
+    model.load_state_dict(team.from_leader(fit))
     return dict(zip(mine.tolist(), own))
 
 
@@ -53,8 +57,7 @@ def describe_all(
     kept: dict[int, torch.Tensor] = {}
     descriptors = np.empty((len(mine), WIDTH), np.float32)
     for rows, features in features_in_parts(model, dataset, mine, known):
-        pooled, head = features.tensor_split([model.network.pooled_width], 1)
-        descriptors[np.searchsorted(mine, rows)] = model.readout(pooled, head).cpu().numpy()
+        descriptors[np.searchsorted(mine, rows)] = model.descriptors(model.parted(features))
         keep = np.isin(rows, wanted)
         kept |= dict(zip(rows[keep].tolist(), features[torch.from_numpy(keep)]))
         watch(done := done + len(rows))

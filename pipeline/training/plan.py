@@ -26,6 +26,8 @@ FEWEST_EPOCHS = 6
 STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 # Of recipe=correspondence. Each shape costs a refined map an epoch, and every worker holds them all.
 PAIR_EPOCHS, PAIRS_IN_EPOCH, PAIR_POINTS, MOST_PAIRED = 6, 300, 512, 200
+# Every described shape is matched with each landmark of the atlas. Too few make no neighbour graph.
+FEWEST_LANDMARKS, LANDMARKS = 32, 8192
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Plan:
     points: int
     crop: float
     sizes: tuple[int, ...]  # of the clusterings; the first is also the number of groups
+    landmarks: int = 0
 
     @classmethod
     def of(cls, settings: MethodSettings, shapes: int) -> Plan:
@@ -51,19 +54,18 @@ class Plan:
                 f"clusters={settings.clusters} is more than the {shapes:,} distinct shapes to train on: "
                 "ask for fewer, or leave it unset."
             )
+        sizes, landmarks = _sizes(settings, shapes), _landmarks(settings, shapes)
         if settings.recipe == "correspondence":
             batch, points = settings.batch or 2, min(settings.points or PAIR_POINTS, SITES)
             steps = math.ceil(2 * PAIRS_IN_EPOCH / batch)
-            return PairPlan(
-                shapes, settings.epochs or PAIR_EPOCHS, steps, batch, points, 1, _sizes(settings, shapes)
-            )
+            return PairPlan(shapes, settings.epochs or PAIR_EPOCHS, steps, batch, points, 1, sizes)
         batch = settings.batch or min(BATCH, max(shapes, 8))
         steps = max(math.ceil(shapes / batch), FEWEST_STEPS)
-        budget = _step_budget(shapes) * STEP_SHARES[settings.domain or "cloud"]
+        budget = _step_budget(shapes, landmarks) * STEP_SHARES[settings.domain or "cloud"]
         epochs = settings.epochs or max(round(budget / steps), FEWEST_EPOCHS)
         crop = settings.crop or _usual_crop(settings)
         points = settings.points or VIEW_POINTS[settings.encoder, settings.domain or "cloud"]
-        return cls(shapes, epochs, steps, batch, points, crop, _sizes(settings, shapes))
+        return cls(shapes, epochs, steps, batch, points, crop, sizes, landmarks)
 
     def batch_of_worker(self, workers: int) -> int:
         return max(math.ceil(self.batch / workers), 4)  # Batch norm needs a few.
@@ -80,15 +82,32 @@ class PairPlan(Plan):
         return math.ceil(self.batch / 2 / workers)
 
 
-def _step_budget(shapes: int) -> float:
-    """500 steps for a few hundred shapes, then growing with the square root: 9,000 for 100,000."""
-    return min(10 * shapes, max(500, 29 * math.sqrt(shapes)))
+def _step_budget(shapes: int, landmarks: int) -> float:
+    """500 steps for a few hundred shapes, then growing with the square root. An atlas needs fewer."""
+    return min(10 * shapes, max(500, (20 if landmarks else 29) * math.sqrt(shapes)))
 
 
 def _usual_crop(settings: MethodSettings) -> float:
     if settings.domain == "surface":  # Each point's input depends on the whole shape: a crop hides nothing.
         return 1
     return 0.3 if settings.pose == "aligned" or settings.domain == "graph" else 0.5
+
+
+def _landmarks(settings: MethodSettings, shapes: int) -> int:
+    in_space = settings.domain in (None, "cloud") and settings.recipe != "correspondence"
+    if settings.atlas and not in_space:
+        raise UserError(
+            f"atlas={settings.atlas} matches rigid shapes, so it needs domain=cloud: leave it unset."
+        )
+    if settings.atlas and settings.atlas < FEWEST_LANDMARKS:
+        raise UserError(
+            f"atlas={settings.atlas} is too few shapes: give {FEWEST_LANDMARKS} or more, or 0 for none."
+        )
+    # DeepCluster stays the published method.
+    usual = LANDMARKS if in_space and settings.recipe == "prototypes" else 0
+    return (
+        min(shapes, usual if settings.atlas is None else settings.atlas) if shapes >= FEWEST_LANDMARKS else 0
+    )
 
 
 def _sizes(settings: MethodSettings, shapes: int) -> tuple[int, ...]:

@@ -34,7 +34,8 @@ def write_clouds(folder, count, distinct):
 def test_training_beats_the_untrained_encoder(parts_dataset, tmp_path):
     run = train_in_process(parts_dataset.location, tmp_path, Settings(epochs=20, points=64, batch=32))
     scores = Run.open(run).metrics["scores"]
-    assert scores["map"]["trained"] > scores["map"]["untrained"] + 0.05
+    assert scores["map_encoder"]["trained"] > scores["map"]["untrained"] + 0.05
+    assert scores["map"]["trained"] > scores["map_encoder"]["trained"]
 
 
 def test_the_saved_model_gives_the_stored_descriptors_and_groups(trained_run):
@@ -45,6 +46,14 @@ def test_the_saved_model_gives_the_stored_descriptors_and_groups(trained_run):
     np.testing.assert_allclose(np.linalg.norm(run.descriptors, axis=1), 1, atol=1e-5)
     np.testing.assert_allclose(again, np.stack(table["descriptor"].to_pylist()), atol=1e-4)
     assert (again @ run.model.centroids.T).argmax(1).tolist() == table["cluster"].to_pylist()
+
+
+def test_an_atlas_of_some_shapes_is_saved_and_describes_all(parts_dataset, tmp_path):
+    run = Run.open(train_in_process(parts_dataset.location, tmp_path, Settings(atlas=40, **QUICK)))
+    again = run.model.describe(Shapes(*parts_dataset.clouds(np.arange(96))))
+
+    assert len(run.model.atlas.places) == run.metrics["settings"]["atlas"] == 40
+    np.testing.assert_allclose(again, run.descriptors, atol=1e-3)
 
 
 def test_a_turned_and_resampled_part_gets_nearly_the_same_descriptor(trained_run):

@@ -107,3 +107,17 @@ def test_a_run_keeps_its_domain_and_one_that_records_none_was_on_surfaces(parts_
         (assigned().run / RECORD).write_json(record)
         assert assigned().method.domain == "surface"
         record = record_of(assigned(), record)
+
+
+def test_a_run_that_records_no_atlas_goes_on_without_one(parts_dataset, tmp_path):
+    def assigned():
+        return Assignment.of(Location.of(tmp_path), parts_dataset, Settings())
+
+    begin(assigned())
+    assert assigned().plan.landmarks == 96
+    record = Run(Location.of(tmp_path)).record
+    del record["landmarks"], record["settings"]["atlas"]
+    for _ in range(2):
+        (assigned().run / RECORD).write_json(record)
+        assert assigned().plan.landmarks == 0
+        record = record_of(assigned(), begun_with(assigned().run, Settings()))

@@ -17,6 +17,22 @@ def test_defaults_suit_any_size(shapes, recipe):
     assert (500 if shapes >= 50 else 1) <= plan.epochs * plan.steps <= 10_000
 
 
+@pytest.mark.parametrize(
+    ("settings", "shapes", "landmarks"),
+    [
+        ({}, 31, 0),
+        ({}, 600, 600),
+        ({}, 100_000, 8192),
+        ({"atlas": 0}, 600, 0),
+        ({"recipe": "deepcluster"}, 600, 0),
+        ({"recipe": "deepcluster", "atlas": 100}, 600, 100),
+        ({"encoder": "diffusion", "domain": "surface"}, 600, 0),
+    ],
+)
+def test_rigid_shapes_get_an_atlas(settings, shapes, landmarks):
+    assert Plan.of(Settings(**settings), shapes).landmarks == landmarks
+
+
 def test_the_learning_rate_warms_up_then_falls_to_nothing():
     plan = Plan.of(Settings(), 1000)
     shares = [plan.learning_rate_share(step) for step in range(plan.epochs * plan.steps)]
@@ -32,6 +48,8 @@ def test_the_learning_rate_warms_up_then_falls_to_nothing():
         ({}, 1, "1 distinct shape"),
         ({}, 0, "split=none"),
         ({"clusters": 61}, 60, "clusters=61 is more than the 60"),
+        ({"atlas": 5}, 60, "give 32 or more"),
+        ({"atlas": 50, "encoder": "monet", "domain": "surface"}, 60, "needs domain=cloud"),
     ],
 )
 def test_impossible_plans_say_what_to_change(settings, shapes, message):

@@ -20,6 +20,7 @@ SHOWN = (
     "copy_top1",
     "effective_rank",
     "map",
+    "map_encoder",
     "svm_folds",
     "group_ami",
 )

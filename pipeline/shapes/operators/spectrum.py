@@ -10,6 +10,8 @@ from pipeline.shapes.operators.support import Support
 
 # Just below the spectrum, and small beside its first gap: 25 on a sphere, 0.1 on a wire 100 times its girth.
 SHIFT = 0.01
+# A sound surface needs a few. On a degenerate one ARPACK would go on for minutes.
+MOST_RESTARTS = 50
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,8 @@ def spectrum_of(support: Support, pairs: int) -> Spectrum:
     else:
         factors = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
         start = np.random.default_rng(0).standard_normal(count)
-        inverses, vectors = eigsh(
-            LinearOperator(shifted.shape, factors.solve, dtype=float), pairs, v0=start, tol=1e-5
-        )
+        inverse = LinearOperator(shifted.shape, factors.solve, dtype=float)
+        inverses, vectors = eigsh(inverse, pairs, v0=start, maxiter=MOST_RESTARTS, tol=1e-5)
         values, vectors = 1 / inverses[::-1], vectors[:, ::-1]
     values, vectors = (values[:pairs] - SHIFT).clip(min=0), scale @ vectors[:, :pairs]
     lacking = pairs - len(values)  # In a cloud of very few points.
