@@ -33,10 +33,12 @@ class Operator:
         try:
             with np.errstate(all="ignore"):
                 arrays = self.solver(surface, cloud)
+            if not all(np.isfinite(array).all() for array in arrays.values()):
+                raise ArithmeticError
         except (ArithmeticError, RuntimeError, ValueError, IndexError) as error:
-            raise UnreadableShape(f"its {self.title} cannot be solved for: {error}") from None
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise UnreadableShape(f"its {self.title} cannot be solved for: it is too thin or degenerate")
+            # The native solvers name the assertion that failed, which tells a user nothing.
+            cause = error if isinstance(error, ValueError) else "it is too thin or degenerate"
+            raise UnreadableShape(f"its {self.title} cannot be solved for: {cause}") from None
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 

@@ -1,0 +1,5 @@
+# The best scores measured on ModelNet. For ModelNet10, whose headings agree, add pose=aligned.
+encoder: monet
+epochs: 30
+pose: upright
+up: z
