@@ -18,7 +18,8 @@ from tests.in_process import train_in_process
 
 def one_cluster(request):
     """Predicting it is no task, so only the contrast between views is left."""
-    return pseudo_labels(replace(request, sizes=(1,)))
+    found = pseudo_labels(replace(request, previous=None))
+    return replace(found, labels=[0 * found.labels[0]], centroids=[found.centroids[0][:1]])
 
 
 # The clustering step, the weight of the contrast, and settings.

@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f k8s/Dockerfile --target cpu -t shapecluster:0.2.0-cpu .
-#   docker build -f k8s/Dockerfile --target gpu -t shapecluster:0.2.0-gpu .
+#   docker build -f k8s/Dockerfile --target cpu -t shapecluster:0.3.0-cpu .
+#   docker build -f k8s/Dockerfile --target gpu -t shapecluster:0.3.0-gpu .
 FROM python:3.11-slim-bookworm AS base
 # The commands that KubeRay adds to its pods call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/* \
