@@ -51,12 +51,12 @@ def best_likeness(grids: Tensor, others: Tensor, pose: Pose) -> Tensor:
     # A flip negates the parts that are odd along its axis, so one product serves all flips.
     flips = grids.new_tensor([[(-1) ** (flip & odd).bit_count() for odd in range(8)] for flip in signs])
     step = max(4, PRODUCTS_AT_ONCE[grids.device.type] // (8 * len(orders) * count))
-    return torch.cat(
-        [
-            (flips @ (parts.flatten(1, 2) @ others).flatten(1)).amax(0).view(-1, len(orders), count).amax(1)
-            for parts in _by_parity(turned).split(step, 1)
-        ]
-    )
+    # Written in place: small results kept between the large products would fragment the heap by gigabytes.
+    best = grids.new_empty(len(grids), count)
+    for parts, room in zip(_by_parity(turned).split(step, 1), best.split(step)):
+        products = flips @ (parts.flatten(1, 2) @ others).flatten(1)
+        torch.amax(products.amax(0).view(-1, len(orders), count), 1, out=room)
+    return best
 
 
 def folded(grids: Tensor) -> Tensor:

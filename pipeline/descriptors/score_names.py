@@ -11,7 +11,7 @@ SCORE_NAMES = ERRORS | {
     "round_trips": "Points that return by way of two other shapes",
     "map": "Retrieval mAP",
     "map_reranked": "Retrieval mAP, re-ranked",
-    "map_encoder": "Retrieval mAP, encoder alone",
+    "map_encoder": "Retrieval mAP without the atlas",
     "svm": "Linear SVM accuracy",
     "svm_folds": "SVM accuracy, 10-fold",
     "nearest_neighbour": "Nearest-neighbour accuracy",
@@ -31,6 +31,7 @@ SCORED = {
     "d2": "D2",
     "wave_kernel": "Wave kernel",
 }
+ATLAS_NOTE = "Untrained has no atlas either, so what training itself gained is in the row without the atlas."
 
 
 def format_score(name: str, value: float) -> str:

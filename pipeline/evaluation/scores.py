@@ -5,7 +5,8 @@ import numpy as np
 from pipeline.clustering.messages import ClusterStep
 from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.features import Known, features_of
-from pipeline.descriptors.model import Model
+from pipeline.descriptors.model import Features, Model
+from pipeline.descriptors.readout import WIDTH
 from pipeline.descriptors.reranking import smoothed
 from pipeline.descriptors.score_names import Scores
 from pipeline.evaluation import metrics
@@ -30,13 +31,15 @@ def evaluate(
     if untrained.network.bag:
         untrained.network.bag.load_state_dict(find_words(untrained, dataset, rows[fitted], cluster))
     scores: Scores = {}
+    ranked = np.union1d(queries, protocol.probes)  # The classifiers' examples need no descriptor.
     for title, scored, at_hand in (("trained", model, known), ("untrained", untrained, {})):
         features = scored.parted(features_of(scored, dataset, rows, at_hand))
         pooled, head, _ = features
         if scored is untrained:
             # A random head would only add noise, and flatter the training.
             scored.readout.fit(pooled[fitted], head[fitted], head_weight=0)
-        descriptors = scored.descriptors(features)
+        descriptors = np.zeros((len(rows), WIDTH), np.float32)
+        descriptors[ranked] = scored.descriptors(Features(*(part[ranked] for part in features)))
         found = _labelled_scores(protocol, descriptors, pooled.cpu().numpy())
         if model.atlas and len(queries):
             alone = scored.readout(pooled[queries], head[queries]).cpu().numpy()

@@ -50,9 +50,7 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
     run, dataset = assignment.run, assignment.dataset.location
     inside = dataset.uri.startswith(f"{run}/")
     # Graphs leave no choice of encoder, so naming it or not is the same run.
-    settings = (
-        assignment.method if assignment.dataset.holds_graphs else MethodSettings.within(assignment.settings)
-    )
+    settings = (on_graphs if assignment.dataset.holds_graphs else MethodSettings.within)(assignment.settings)
     record = {
         "format": layout.FORMAT,
         "dataset": dataset.uri.removeprefix(f"{run}/"),

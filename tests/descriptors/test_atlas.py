@@ -71,13 +71,47 @@ def test_a_stranger_gets_no_place_and_keeps_its_own_features():
 def test_one_more_sampling_of_a_much_copied_shape_joins_its_copies():
     shapes = torch.randn(4, WIDTH), torch.rand(4, GRID_WIDTH)
 
-    def copies(count):
-        return [noisy(F.normalize(rows, dim=1).repeat(count, 1), 0.04) for rows in shapes]
+    def copies(noise):
+        return [noisy(F.normalize(rows, dim=1).repeat(30, 1), noise) for rows in shapes]
 
-    landmarks = copies(30)
+    landmarks = copies(0.02)
     atlas = fitted(*landmarks)
 
-    assert (atlas(*copies(30)) * atlas(*landmarks)).sum(1).min() > 0.97
+    assert (atlas(*copies(0.05)) * atlas(*landmarks)).sum(1).min() > 0.97
+
+
+def test_the_outline_follows_the_grids_alone():
+    descriptors, grids = chains(3, 20)[0]()
+    descriptors = descriptors[torch.randperm(60)]
+    outlines = F.normalize(
+        fitted(descriptors, grids, "aligned")(descriptors, grids)[:, ENCODED:-PLACE], dim=1
+    )
+    centred = F.normalize(grids - grids.mean(0), dim=1)
+
+    torch.testing.assert_close(outlines @ outlines.T, centred @ centred.T, atol=0.02, rtol=0)
+
+
+def test_a_shape_between_two_families_does_not_join_them():
+    centres = F.normalize(torch.randn(2, GRID_WIDTH), dim=1)
+    between = noisy(F.normalize(centres.sum(0), dim=0).repeat(8, 1), 0.8)
+    grids = torch.cat([noisy(centres.repeat_interleave(40, 0), 0.3), between])
+    descriptors = F.normalize(torch.randn(88, WIDTH), dim=1)
+    places = fitted(descriptors, grids, "aligned").places
+
+    assert (places[80:] @ places[:80].T).abs().max() < 0.7
+
+
+def test_a_crowd_does_not_draw_in_the_shapes_of_a_loose_family():
+    crowd, loose = F.normalize(torch.randn(2, GRID_WIDTH), dim=1)
+    loose = F.normalize(crowd + 0.6 * loose, dim=0)
+
+    def draw():
+        grids = torch.cat([noisy(crowd.repeat(40, 1), 0.05), noisy(loose.repeat(40, 1), 0.7)])
+        return F.normalize(torch.randn(80, WIDTH), dim=1), grids
+
+    places = F.normalize(fitted(*draw(), "aligned")(*draw())[:, -PLACE:], dim=1)
+
+    assert (places[40:] @ places[:40].T).mean() < 0
 
 
 def test_identical_landmarks_give_unit_descriptors():

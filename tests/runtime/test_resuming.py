@@ -11,6 +11,9 @@ from pipeline.descriptors.run import RECORD, Run
 from pipeline.errors import UserError
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.record import begun_with, record_of
+from pipeline.runtime.sweep.grid import trials_of
+from pipeline.runtime.sweep.running import comparable
+from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
 from tests.in_process import train_in_process
@@ -121,3 +124,26 @@ def test_a_run_that_records_no_atlas_goes_on_without_one(parts_dataset, tmp_path
         (assigned().run / RECORD).write_json(record)
         assert assigned().plan.landmarks == 0
         record = record_of(assigned(), begun_with(assigned().run, Settings()))
+
+
+def test_a_run_on_graphs_resumes_any_number_of_times(tmp_path):
+    (tmp_path / "rings").mkdir()
+    for size in range(5, 9):
+        (tmp_path / f"rings/{size}.edges").write_text("".join(f"{i} {(i + 1) % size}\n" for i in range(size)))
+    build_dataset(tmp_path / "rings", tmp_path / "dataset", Settings())
+    run, dataset = Location.of(tmp_path / "run"), Dataset.open(tmp_path / "dataset")
+    begin(Assignment.of(run, dataset, Settings()))
+    first = Run(run).record
+
+    assert record_of(Assignment.of(run, dataset, Settings()), begun_with(run, Settings())) == first
+
+
+def test_new_runs_of_a_sweep_get_no_atlas_beside_one_that_records_none(parts_dataset, tmp_path):
+    out, trials = Location.of(tmp_path), trials_of(None, ["seed=0,1"])
+    begin(Assignment.of(out / trials[0].name, parts_dataset, trials[0].settings))
+    assert comparable(out, trials) == trials
+    record = Run(out / trials[0].name).record
+    del record["landmarks"]
+    (out / trials[0].name / RECORD).write_json(record)
+
+    assert [trial.settings.atlas for trial in comparable(out, trials)] == [None, 0]

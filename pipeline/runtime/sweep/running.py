@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from pipeline.descriptors import run as layout
 from pipeline.descriptors.run import is_trained
 from pipeline.errors import UserError, require_format
 from pipeline.locking import sole_writer
-from pipeline.runtime.assignment import Assignment
+from pipeline.runtime.assignment import Assignment, has_begun
 from pipeline.runtime.placement import Placement
 from pipeline.runtime.prepare import on_ray_data
 from pipeline.runtime.record import begun_with, record_of
@@ -57,6 +57,7 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
         sole_writer(location),
         ExitStack() as ray_up,
     ):
+        trials = comparable(location, trials)
         record = _checked_record(location, opened, trials)
         untrained = [trial for trial in trials if not is_trained(location / trial.name)]
         settings = [trial.settings for trial in untrained or trials]
@@ -104,6 +105,18 @@ def _solve_operators(
         if operator := operator_for(method):
             left_out[trial.name] = unsolved(operator, trial.settings.read_seconds)
     return left_out
+
+
+def comparable(location: Location, trials: list[Trial]) -> list[Trial]:
+    """Beside runs of a release that had no atlas, new ones have none either: their scores are averaged."""
+    begun = [trial.name for trial in trials if has_begun(location / trial.name)]
+    earlier = {name for name in begun if "landmarks" not in layout.Run(location / name).record}
+    return [
+        replace(trial, settings=trial.settings.model_copy(update={"atlas": 0}))
+        if earlier and trial.name not in earlier
+        else trial
+        for trial in trials
+    ]
 
 
 def _checked_record(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[str, Any]:
