@@ -93,12 +93,11 @@ def test_the_outline_follows_the_grids_alone():
 
 def test_a_shape_between_two_families_does_not_join_them():
     centres = F.normalize(torch.randn(2, GRID_WIDTH), dim=1)
-    between = noisy(F.normalize(centres.sum(0), dim=0).repeat(8, 1), 0.8)
+    between = noisy(F.normalize(centres.sum(0), dim=0)[None], 0.8)
     grids = torch.cat([noisy(centres.repeat_interleave(40, 0), 0.3), between])
-    descriptors = F.normalize(torch.randn(88, WIDTH), dim=1)
-    places = fitted(descriptors, grids, "aligned").places
+    places = fitted(noisy(grids[:, :WIDTH], 0.1), grids, "aligned").places
 
-    assert (places[80:] @ places[:80].T).abs().max() < 0.7
+    assert (places[80:] @ places[:80].T).abs().max() < 0.5
 
 
 def test_a_crowd_does_not_draw_in_the_shapes_of_a_loose_family():
