@@ -20,7 +20,7 @@ STRETCH = 0.7
 # Of the points at each end of an axis, so that a stray one does not move the box.
 OUTSIDE = 0.002
 # The orders of the axes, and the flips, whose bits stand for x, y and z.
-POSES = {
+POSES: dict[Pose, tuple[list[tuple[int, ...]], list[int]]] = {
     "any": (list(permutations(range(3))), list(range(8))),
     "upright": ([(0, 1, 2), (1, 0, 2)], [0b000, 0b010, 0b100, 0b110]),
     "aligned": ([(0, 1, 2)], [0b000]),

@@ -42,7 +42,7 @@ class Model(nn.Module):
 
     def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings, landmarks: int = 0) -> None:
         super().__init__()
-        self.settings, self.preprocessing = settings, preprocessing
+        self.settings, self.preprocessing, self.landmarks = settings, preprocessing, landmarks
         self.network, self.operator = Network(settings), operator_for(settings)
         self.readout = Readout(self.network.pooled_width, self.network.head_width)
         self.atlas = Atlas(landmarks, settings.pose) if landmarks else None
@@ -76,10 +76,8 @@ class Model(nn.Module):
         weights = {**self.state_dict(), "centroids": torch.tensor(self.centroids)}
         (location / WEIGHTS).write_bytes(safetensors.torch.save(weights))
         settings, preprocessing = self.settings.model_dump(), self.preprocessing.model_dump()
-        landmarks = len(self.atlas.places) if self.atlas else 0
-        (location / RECORD).write_json(
-            {"format": FORMAT, "settings": settings, "preprocessing": preprocessing, "landmarks": landmarks}
-        )
+        record = {"format": FORMAT, "settings": settings, "preprocessing": preprocessing}
+        (location / RECORD).write_json(record | {"landmarks": self.landmarks})
 
     @property
     def device(self) -> torch.device:

@@ -29,8 +29,7 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
 
     Returns the features that this worker found on the way.
     """
-    landmarks = len(model.atlas.places) if model.atlas else 0
-    sample = evenly(rows, max(READOUT_SHAPES, landmarks, team.size))
+    sample = evenly(rows, max(READOUT_SHAPES, model.landmarks, team.size))
     mine = sample[team.share(len(sample))]
     own = features_of(model, dataset, mine, {})
     features = torch.from_numpy(team.gather(own, len(sample))).to(model.device)
@@ -41,7 +40,7 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
         pooled, head, grids = model.parted(features)
         model.readout.fit(pooled, head, head_weight)
         if model.atlas:
-            chosen = evenly(np.arange(len(sample)), landmarks)
+            chosen = evenly(np.arange(len(sample)), model.landmarks)
             model.atlas.fit(model.readout(pooled, head)[chosen], grids[chosen])
         return {name: value.cpu() for name, value in model.state_dict().items()}
 

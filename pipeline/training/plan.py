@@ -105,9 +105,8 @@ def _landmarks(settings: MethodSettings, shapes: int) -> int:
         )
     # DeepCluster stays the published method.
     usual = LANDMARKS if in_space and settings.recipe == "prototypes" else 0
-    return (
-        min(shapes, usual if settings.atlas is None else settings.atlas) if shapes >= FEWEST_LANDMARKS else 0
-    )
+    most = usual if settings.atlas is None else settings.atlas
+    return min(shapes, most) if shapes >= FEWEST_LANDMARKS else 0
 
 
 def _sizes(settings: MethodSettings, shapes: int) -> tuple[int, ...]:
