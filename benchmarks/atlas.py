@@ -1,0 +1,35 @@
+"""The time to fit a full atlas, and to place a shape in it, on generated rows.
+
+usage: python -m benchmarks.atlas
+"""
+
+import time
+
+import torch
+import torch.nn.functional as F
+
+from pipeline.descriptors.atlas import Atlas
+from pipeline.descriptors.grids import GRID_WIDTH, POSES
+from pipeline.descriptors.readout import WIDTH
+from pipeline.runtime.worker import keep_freed_memory
+from pipeline.training.plan import LANDMARKS
+
+PLACED = 1000
+
+
+def main():
+    keep_freed_memory()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    descriptors, grids = (F.normalize(torch.rand(LANDMARKS, width), dim=1) for width in (WIDTH, GRID_WIDTH))
+    for pose in POSES:
+        atlas, started = Atlas(LANDMARKS, pose), time.process_time()
+        atlas.fit(descriptors, grids)
+        fitted = time.process_time()
+        atlas(descriptors[:PLACED], grids[:PLACED])
+        each = 1e3 * (time.process_time() - fitted) / PLACED
+        print(f"pose={pose}: {fitted - started:.0f} s to fit, {each:.1f} ms a shape, on one core")
+
+
+if __name__ == "__main__":
+    main()
