@@ -16,5 +16,5 @@ def train_in_process(dataset, run, settings, cluster=pseudo_labels):
     assignment = Assignment.of(Location.of(run), Dataset.open(dataset), settings)
     assignment = assignment.with_operators(on_this_machine, lambda phase, done, total: None)
     (assignment.run / RECORD).write_json(record_of(assignment, None))
-    assignment.carry_out(Team(torch.device("cpu")), cluster)
+    assignment.carry_out(Team(torch.device("cuda" if settings.device == "cuda" else "cpu")), cluster)
     return assignment.run
