@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import signal
+import site
 import socket
 import subprocess
 import sys
@@ -17,13 +18,12 @@ from typing import Any
 
 import psutil
 import ray
+from ray._private import ray_constants, services
 
 from pipeline.errors import UserError
 from pipeline.runtime.offline import is_embedded
 
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-# What workers still need from the real home: S3 and MLflow credentials, and `pip install --user`.
-SHARED_WITH_WORKERS = (".aws", ".mlflow", ".local", ".cache")
 EMBEDDED = {
     "enable_metrics_collection": False,  # With no dashboard, nothing reads these two.
     "task_events_report_interval_ms": 0,
@@ -135,21 +135,33 @@ def _ending_with_us(processes: list[psutil.Process]) -> Iterator[None]:
 
 
 def _start(home: Path) -> None:
-    # Ray asks the cloud metadata addresses unless it finds this file in its home.
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = Path.home()
-    for name in SHARED_WITH_WORKERS:
-        if (real_home / name).exists():
-            (home / name).symlink_to(real_home / name)
-    os.environ.setdefault("TRITON_HOME", str(real_home))  # So that compiled kernels outlast the run.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
     ray._private.worker._worker_logs_enabled = False  # `log_to_driver` lets the raylet's notices through.
-    os.environ["HOME"] = str(home)
-    try:
-        gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which has no CUDA.
+    gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which has no CUDA.
+    with _without_cloud_detection(home):
         ray.init(
             address="local", num_gpus=gpus, include_dashboard=False, _system_config=dict(EMBEDDED), **QUIET
         )
+
+
+@contextmanager
+def _without_cloud_detection(home: Path) -> Iterator[None]:
+    """Ray's dashboard process asks the cloud metadata addresses unless its home holds a bootstrap file.
+
+    That process alone gets `home`. Ours must not change, because other threads read credentials from it.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    private = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    start_process = services.start_ray_process
+
+    def start(command: list[str], process_type: str, *arguments: Any, **options: Any) -> Any:
+        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
+            options["env_updates"] = (options.get("env_updates") or {}) | private
+        return start_process(command, process_type, *arguments, **options)
+
+    services.start_ray_process = start
+    try:
+        yield
     finally:
-        os.environ["HOME"] = str(real_home)
+        services.start_ray_process = start_process
