@@ -6,9 +6,9 @@ from pathlib import Path
 
 import mlflow
 from mlflow.entities import LoggedModelOutput
-from mlflow.exceptions import MlflowException
 
 from pipeline.errors import UserError
+from pipeline.runtime.passwords import masked
 from pipeline.storage import Location
 
 NAME = "model"
@@ -55,8 +55,7 @@ def download_model(uri: str, tracking_uri: str | None, folder: str) -> Path:
         package = mlflow.artifacts.download_artifacts(
             uri, dst_path=folder, tracking_uri=tracking_uri, registry_uri=tracking_uri
         )
-    except (MlflowException, OSError) as error:
-        raise UserError(
-            f"Cannot fetch {uri} from {tracking_uri or mlflow.get_tracking_uri()}: {error}"
-        ) from None
+    except Exception as error:  # Each kind of store has its own errors, and any may quote its URI.
+        stores = [tracking_uri] if tracking_uri else [mlflow.get_tracking_uri(), mlflow.get_registry_uri()]
+        raise UserError(masked(f"Cannot fetch {uri} from {stores[0]}: {error}", *stores)) from None
     return Path(package, "artifacts", NAME)
