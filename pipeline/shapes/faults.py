@@ -1,8 +1,13 @@
 """Why a file gives no shape."""
 
+import errno
 import os
+from collections.abc import Iterator
 
 from pipeline.errors import UserError
+
+# Failures of a disk or a network share, which no content of a file can cause.
+PASSING_ERRNOS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN)
 
 
 class UnreadableShape(UserError):
@@ -33,11 +38,25 @@ def require_file_size(size: int, limit_mb: int) -> None:
 
 def explain(error: Exception, suffix: str) -> UnreadableShape:
     """Parsers raise every kind of exception at a damaged file."""
+    # Archive libraries report a failed read as a bad archive, so what led to the error counts too.
+    for cause in _chain(error):
+        if isinstance(cause, MemoryError):
+            return MissingPiece("there is not enough memory to read it")
+        if isinstance(cause, OSError) and ("AWS Error" in str(cause) or cause.errno in PASSING_ERRNOS):
+            return _cannot_open(cause)
     if isinstance(error, UnreadableShape):
         return error
-    if isinstance(error, MemoryError):
-        return MissingPiece("there is not enough memory to read it")
-    if isinstance(error, OSError) and (error.errno or str(error).startswith("AWS Error")):
-        return MissingPiece(f"it cannot be opened: {os.strerror(error.errno) if error.errno else error}")
+    if isinstance(error, OSError) and error.errno:
+        return _cannot_open(error)
     detail = " ".join(str(error).split())[:160] or type(error).__name__
     return UnreadableShape(f"it is damaged, cut short or not a {suffix} file ({detail})")
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__context__
+
+
+def _cannot_open(error: OSError) -> MissingPiece:
+    return MissingPiece(f"it cannot be opened: {os.strerror(error.errno) if error.errno else error}")
