@@ -54,7 +54,10 @@ class Describer:
         return nearest_cluster(self.model, self.describe(shapes))
 
     def describe_points(self, shape: Shape) -> PointDescriptors:
-        """A point that the encoder does not describe has the descriptor of the nearest that it does."""
+        """A point that the encoder does not describe has the descriptor of the nearest that it does.
+
+        A cloud's point that is not finite keeps its row, which is all NaN.
+        """
         from scipy.spatial import cKDTree
 
         geometry, drawn = self._drawn(shape)
@@ -62,7 +65,10 @@ class Describer:
         points = self._own_points(geometry, drawn)[nodes]
         if not geometry.is_cloud:
             return PointDescriptors(points, descriptors)
-        return PointDescriptors(geometry.vertices, descriptors[cKDTree(points).query(geometry.vertices)[1]])
+        nearest = cKDTree(points).query(geometry.vertices)[1]
+        return PointDescriptors(
+            *(_in_given_rows(geometry, rows) for rows in (geometry.vertices, descriptors[nearest]))
+        )
 
     def critical_points(self, shape: Shape) -> CriticalPoints:
         """The points that hold the network's maxima."""
@@ -86,6 +92,15 @@ class Describer:
             return geometry.vertices
         millimetres = drawn.points * np.float64(drawn.size) + drawn.centre
         return millimetres / unit_mm(geometry, self.model.preprocessing)
+
+
+def _in_given_rows(cloud: Geometry, values: np.ndarray) -> np.ndarray:
+    """Puts back, as NaN, the rows that cleaning dropped from the cloud."""
+    if cloud.kept is None:
+        return values
+    restored = np.full((len(cloud.kept), values.shape[1]), np.nan, values.dtype)
+    restored[cloud.kept] = values
+    return restored
 
 
 def nearest_cluster(model: Model, descriptors: np.ndarray) -> np.ndarray:

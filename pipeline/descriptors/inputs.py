@@ -1,7 +1,7 @@
 """What callers may hand over as a shape."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -11,7 +11,7 @@ from pipeline.errors import UserError
 from pipeline.shapes.cleaning import clean
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.graphs import graph_shape
-from pipeline.shapes.readers import read_file
+from pipeline.shapes.guard import read_guarded
 
 
 @runtime_checkable
@@ -26,10 +26,15 @@ Shape = str | os.PathLike[str] | Geometry | Mesh | np.ndarray
 Item = TypeVar("Item")
 
 
-def geometry_of(shape: Shape, settings: PrepareSettings) -> Geometry:
-    """An array is a cloud: n x 3, or n x 6 with normals. Or a graph: m x 2 numbers of nodes."""
+def geometry_of(
+    shape: Shape, settings: PrepareSettings, meanwhile: Callable[[], object] | None = None
+) -> Geometry:
+    """An array is a cloud (n x 3, or n x 6 with normals) or a graph (m x 2 numbers of nodes).
+
+    A file is read in a child process, and `meanwhile` runs here during that time.
+    """
     if isinstance(shape, str | os.PathLike):
-        return read_file(shape, settings)
+        return read_guarded(shape, settings, meanwhile)
     if isinstance(shape, Geometry):
         return clean(shape)
     if isinstance(shape, np.ndarray) and _are_edges(shape):

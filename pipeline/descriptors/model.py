@@ -14,19 +14,18 @@ from torch import Tensor, nn
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.atlas import Atlas
 from pipeline.descriptors.grids import grids_of
+from pipeline.descriptors.model_record import FORMAT, RECORD, read_model_record
 from pipeline.descriptors.readout import WIDTH, Readout
 from pipeline.encoders.batch import Batch
 from pipeline.encoders.clouds import Clouds, canonical_frames
 from pipeline.encoders.network import Network
-from pipeline.errors import UserError, require_format
+from pipeline.errors import UserError
 from pipeline.shapes.domains import require_domain
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Shapes, operator_for
 from pipeline.shapes.sampling import Sample
 from pipeline.storage import Location
 
-FORMAT = 2  # Format 1 is the same, but never has an atlas.
-RECORD = "model.json"
 WEIGHTS = "weights.safetensors"
 POINTS_AT_ONCE = 1 << 17
 
@@ -52,10 +51,7 @@ class Model(nn.Module):
     @classmethod
     def load(cls, place: str | os.PathLike[str] | Location) -> Model:
         location = Location.of(place)
-        if not (location / RECORD).exists():
-            raise UserError(f"{location} is not a model's folder: it has no {RECORD}.")
-        record = (location / RECORD).read_json()
-        require_format(record.get("format"), FORMAT, f"The model in {location}")
+        record = read_model_record(location)
         model = cls(
             MethodSettings.checked(record["settings"]),
             PrepareSettings.checked(record["preprocessing"]),

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.config import PrepareSettings
+from pipeline.descriptors.model_record import read_model_record
 from pipeline.errors import UserError, require_format
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
@@ -71,6 +73,11 @@ class Run:
         from pipeline.descriptors.model import Model  # Imports torch, which takes seconds.
 
         return Model.load(self.location / MODEL)
+
+    @cached_property
+    def preprocessing(self) -> PrepareSettings:
+        """The model's settings for reading files, without the wait for torch."""
+        return PrepareSettings.checked(read_model_record(self.location / MODEL)["preprocessing"])
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

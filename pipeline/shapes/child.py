@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -15,6 +16,7 @@ ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 IDLE = 75  # The exit code of a child that was given no work.
 Send = Callable[[Any], None]
 Result = TypeVar("Result")
+_children = threading.local()
 
 
 class Died(Exception):
@@ -31,21 +33,32 @@ class Child:
         self._process: Any = None
         self._end: Callable[[], None] = lambda: None
 
-    def call(self, seconds: float, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Raises what the function does, or `Died`."""
-        ((result, error),) = self.messages(_call, seconds, function, *arguments)
+    def call(
+        self,
+        seconds: float,
+        function: Callable[..., Result],
+        *arguments: Any,
+        meanwhile: Callable[[], object] | None = None,
+    ) -> Result:
+        """Raises what the function does, or `Died`. `meanwhile` runs here while the child works."""
+        ((result, error),) = self.messages(_call, seconds, function, *arguments, meanwhile=meanwhile)
         if error:
             raise error
         return result
 
-    def messages(self, work: Callable[..., None], *arguments: Any) -> Generator[Any, None, None]:
+    def messages(
+        self, work: Callable[..., None], *arguments: Any, meanwhile: Callable[[], object] | None = None
+    ) -> Generator[Any, None, None]:
         """What `work(send, *arguments)` sends, until it returns or the process has `Died`."""
         if self._process is None or self._process.poll() is not None:
             self._start()
         try:
-            with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+            with suppress(BrokenPipeError):
                 self._process.stdin.write(pickle.dumps((work, arguments), protocol=5))
                 self._process.stdin.flush()
+            if meanwhile:
+                meanwhile()
+            with suppress(EOFError, pickle.UnpicklingError):
                 while (message := pickle.load(self._process.stdout)) is not None:
                     yield message
                 return
@@ -69,6 +82,11 @@ class Child:
             start_new_session=True,  # Ctrl-C is the parent's to handle.
         )
         self._end = weakref.finalize(self, _kill, self._process)
+
+
+def shared_child(idle_seconds: float) -> Child:
+    """The calling thread's own. A forked process gets a new one, since it must not talk to its parent's."""
+    return vars(_children).setdefault(f"{os.getpid()} {idle_seconds}", Child(idle_seconds))
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:

@@ -1,14 +1,20 @@
 """Runs the readers in a child process, so that one that crashes or hangs costs a single file."""
 
+import os
 import signal
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.child import Child, Died, Send, end_after
+from pipeline.shapes.child import Child, Died, Send, end_after, shared_child
+from pipeline.shapes.faults import MissingPiece
+from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers import read_file
 from pipeline.shapes.sources import Entry
 from pipeline.shapes.walking import Outcome, Summarise, Walker
 from pipeline.storage import Location
+
+IDLE_BETWEEN_QUERIES = 300  # Seconds. Starting a child takes longer than reading most files.
 
 
 class Guard(Child):
@@ -29,6 +35,19 @@ class Guard(Child):
                     yield entries[place], outcome
                     known.add(outcome.id)
                     place += outcome.id == entries[place].id
+
+
+def read_guarded(
+    place: str | os.PathLike[str] | Location,
+    settings: PrepareSettings,
+    meanwhile: Callable[[], object] | None = None,
+) -> Geometry:
+    """`read_file`, within `read_seconds` and safe from crashes. `meanwhile` runs while the child reads."""
+    file, child = Location.of(place), shared_child(IDLE_BETWEEN_QUERIES)
+    try:
+        return child.call(settings.read_seconds, read_file, file, settings, meanwhile=meanwhile)
+    except Died as death:
+        raise MissingPiece(f"{file}: {cause_of(death, settings)}") from None
 
 
 def cause_of(death: Died, settings: PrepareSettings) -> str:

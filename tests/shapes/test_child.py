@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from pipeline.shapes.child import Child
+from tests.runtime.processes import until
 
 
 def test_one_process_serves_every_call_and_ends_with_its_owner():
@@ -27,3 +28,14 @@ def test_an_idle_child_leaves_and_no_call_is_lost_to_that():
             time.sleep(pause / 1000)
             assert child.call(60, abs, -pause) == pause
         assert not first.is_running()
+
+
+def test_the_child_works_while_the_parent_does(tmp_path):
+    def wait_for_the_child():
+        until((tmp_path / "made").exists, 60)
+
+    with closing(Child()) as child:
+        child.call(60, os.mkdir, tmp_path / "made", meanwhile=wait_for_the_child)
+        with pytest.raises(ZeroDivisionError):
+            child.call(60, abs, -1, meanwhile=lambda: 1 / 0)
+        assert child.call(60, abs, -2) == 2, "the abandoned call's answer must not reach the next"
