@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ from pipeline.errors import UserError
 
 S3 = "s3://"
 PARTIAL_SUFFIX = ".partial"
+# The pauses between attempts double from 50 ms, so these ride out about 100 seconds of errors.
+S3_ATTEMPTS = 12
 
 
 class DamagedFile(UserError, ValueError):
@@ -25,10 +28,23 @@ class DamagedFile(UserError, ValueError):
 
 
 @cache
-def _s3() -> fs.FileSystem:
-    # pyarrow finds credentials and region as the AWS tools do, but not their endpoint.
+def _s3(bucket: str) -> fs.FileSystem:
+    # pyarrow finds credentials as the AWS tools do, but neither their endpoint nor a bucket's own region.
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return fs.S3FileSystem(endpoint_override=endpoint or None)
+    connect = partial(
+        fs.S3FileSystem,
+        endpoint_override=endpoint or None,
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(S3_ATTEMPTS),
+        allow_delayed_open=True,  # A small file then takes one request, not three.
+    )
+    configured = connect()
+    try:
+        configured.get_file_info(bucket)
+    except OSError as error:
+        # `resolve_s3_region` would ask AWS's global endpoint, which a private network may not reach.
+        if elsewhere := re.search(r"bucket is located in '([\w-]+)'", str(error)):
+            return connect(region=elsewhere[1])
+    return configured
 
 
 @dataclass(frozen=True)
@@ -36,6 +52,8 @@ class Location:
     """An absolute local path or an `s3://` URI."""
 
     uri: str
+    # Called before each change here or below, in any process that is sent this location. It may raise.
+    fence: Callable[[], None] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, place: str | os.PathLike[str] | Location) -> Location:
@@ -53,7 +71,7 @@ class Location:
         return self.uri
 
     def __truediv__(self, name: str) -> Location:
-        return Location(f"{self.uri.rstrip('/')}/{name}")
+        return replace(self, uri=f"{self.uri.rstrip('/')}/{name}")
 
     @property
     def is_local(self) -> bool:
@@ -61,7 +79,7 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return fs.LocalFileSystem() if self.is_local else _s3()
+        return fs.LocalFileSystem() if self.is_local else _s3(self.path.partition("/")[0])
 
     @property
     def path(self) -> str:
@@ -74,7 +92,7 @@ class Location:
 
     @property
     def parent(self) -> Location:
-        return Location(self.uri.rpartition("/")[0] or "/")
+        return replace(self, uri=self.uri.rpartition("/")[0] or "/")
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -104,19 +122,29 @@ class Location:
     def writing(self) -> Iterator[pa.NativeFile]:
         """A stream whose content appears under this name only once it is whole."""
         # The leading dot keeps pyarrow from reading a leftover as part of a data set.
-        partial = self.parent / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
+        draft = Location(self.parent.uri) / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
         if self.is_local:
             os.makedirs(self.parent.path, exist_ok=True)
         try:
-            with self.filesystem.open_output_stream(partial.path, compression=None) as stream:
+            with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
                 yield stream
-            self.filesystem.move(partial.path, self.path)
+            self._check_fence()
+            self.filesystem.move(draft.path, self.path)
         except BaseException:
-            partial.delete()
+            draft.delete()
             raise
 
     def write_bytes(self, data: bytes) -> None:
         with self.writing() as stream:
+            stream.write(data)
+
+    def post(self, data: bytes) -> None:
+        """Replaces a short-lived notice. In S3 that is one request, but an interrupt may leave it empty."""
+        if self.is_local:
+            self.write_bytes(data)
+            return
+        self._check_fence()
+        with self.filesystem.open_output_stream(self.path, compression=None) as stream:
             stream.write(data)
 
     def write_json(self, value: Any) -> None:
@@ -124,9 +152,15 @@ class Location:
 
     def delete(self) -> None:
         """Remove this file, if it is there."""
+        self._check_fence()
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path)
 
     def delete_folder(self) -> None:
+        self._check_fence()
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
+
+    def _check_fence(self) -> None:
+        if self.fence:
+            self.fence()

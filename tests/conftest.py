@@ -18,6 +18,20 @@ def ray_up():
         yield
 
 
+@pytest.fixture
+def local_s3(monkeypatch):
+    """A server on loopback, which this process's s3:// locations name."""
+    from pipeline import storage
+    from tests.runtime.servers import s3_server
+
+    with s3_server() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        storage._s3.cache_clear()
+        yield server
+        storage._s3.cache_clear()
+
+
 @pytest.fixture(scope="session")
 def parts_dataset(tmp_path_factory):
     """96 generated parts, labelled by family."""

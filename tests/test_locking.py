@@ -1,21 +1,18 @@
-import pytest
-from pyarrow import fs
+import pickle
 
-from pipeline import locking, storage
+import pytest
+
+from pipeline import locking
 from pipeline.errors import UserError
-from pipeline.locking import LOCK_NAME, sole_writer
+from pipeline.locking import LOCK_NAME, LeaseLost, sole_writer
 from pipeline.storage import Location
-from tests.runtime.servers import BUCKET, s3_server
+from tests.runtime.servers import BUCKET
 
 
 @pytest.fixture
-def in_s3(monkeypatch):
-    with s3_server() as server:
-        keys = {"access_key": "test", "secret_key": "test", "region": "us-east-1"}
-        filesystem = fs.S3FileSystem(endpoint_override=server.env["AWS_ENDPOINT_URL"], **keys)
-        monkeypatch.setattr(storage, "_s3", lambda: filesystem)
-        monkeypatch.setattr(locking, "RENEW_SECONDS", 0.4)
-        yield Location.of(f"s3://{BUCKET}/run")
+def in_s3(local_s3, monkeypatch):
+    monkeypatch.setattr(locking, "RENEW_SECONDS", 0.4)
+    return Location.of(f"s3://{BUCKET}/run")
 
 
 @pytest.fixture
@@ -36,3 +33,18 @@ def test_the_lease_of_a_killed_writer_is_taken_over(in_s3):
     with sole_writer(in_s3):
         assert b"killed" not in (in_s3 / LOCK_NAME).read_bytes()
     assert not (in_s3 / LOCK_NAME).exists()
+
+
+def test_a_stalled_writer_and_its_workers_change_nothing_after_a_takeover(in_s3, local_s3, monkeypatch):
+    monkeypatch.setattr(locking, "RENEW_SECONDS", 600)
+    with sole_writer(in_s3) as held:
+        in_a_worker = pickle.loads(pickle.dumps(held / "model"))
+        (in_a_worker / "weights").write_bytes(b"first")
+        (in_s3 / LOCK_NAME).post(b"another 0")
+        weights = in_a_worker / "weights"
+        for change in (lambda: weights.write_bytes(b"late"), weights.delete, in_a_worker.delete_folder):
+            with pytest.raises(LeaseLost, match="took s3://shapecluster/run over"):
+                change()
+
+    assert local_s3.names("run/model") == {"weights"} and weights.read_bytes() == b"first"
+    assert local_s3.read("run/.lock") == b"another 0"

@@ -1,5 +1,6 @@
 """How far a run is. The leading worker writes it into the run's folder, and the driver reads it there."""
 
+import json
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -7,7 +8,11 @@ from dataclasses import asdict, dataclass, field
 from pipeline.storage import Location
 
 NAME = "progress.json"
-WRITE_SECONDS = 1.0
+
+
+def seconds_between_writes(run: Location) -> float:
+    """S3 charges for each request."""
+    return 1.0 if run.is_local else 10.0
 
 
 @dataclass
@@ -41,11 +46,11 @@ class ProgressFile:
 
     def update(self, done: int, epochs: list[dict[str, float]] | None = None) -> None:
         self._now.done, self._now.epochs = done, epochs or self._now.epochs
-        if time.perf_counter() - self._written >= WRITE_SECONDS:
+        if self._run and time.perf_counter() - self._written >= seconds_between_writes(self._run):
             self._write()
 
     def _write(self) -> None:
         self._written = time.perf_counter()
         if self._run:
             with suppress(OSError):  # Training goes on; a full disk is reported by the next checkpoint.
-                (self._run / NAME).write_json(asdict(self._now))
+                (self._run / NAME).post(json.dumps(asdict(self._now)).encode())

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from pipeline.config import RuntimeSettings
 from pipeline.errors import UserError
+from pipeline.runtime import passwords
 from pipeline.runtime.sharing import vanishes
 from pipeline.storage import Location
 
@@ -45,8 +45,7 @@ class Store:
         return self.masked(self.uri)
 
     def masked(self, text: str) -> str:
-        password = urlsplit(self.uri).password
-        return text.replace(f":{password}@", ":***@") if password else text
+        return passwords.masked(text, self.uri)
 
     @property
     def file(self) -> Location | None:

@@ -13,8 +13,9 @@ from pathlib import Path
 import boto3
 import requests
 from moto.server import ThreadedMotoServer
+from werkzeug import Request
 
-from tests.runtime.processes import ROOT, Program, free_port
+from tests.runtime.processes import ROOT, Program, completed, free_port
 
 BUCKET = "shapecluster"
 ONLY_THIS_ENDPOINT = """
@@ -40,6 +41,12 @@ PRIVATE_MOUNTS = ("unshare", "--map-root-user", "--mount")
 class S3:
     env: dict
     client: object
+    server: object
+
+    def intercept(self, reply):
+        """`reply` sees each request first, and may return a response to give in the server's place."""
+        app = self.server.app
+        self.server.app = lambda environ, start: (reply(Request(environ)) or app)(environ, start)
 
     def upload(self, folder, prefix):
         for file in (file for file in folder.rglob("*") if file.is_file()):
@@ -75,7 +82,7 @@ def s3_server():
     )
     client.create_bucket(Bucket=BUCKET)
     try:
-        yield S3(env, client)
+        yield S3(env, client, server._server)
     finally:
         server.stop()
 
@@ -105,16 +112,17 @@ class Cluster(ExitStack):
             "RAY_worker_niceness": "0",
         }
 
-    def start_head(self):
+    def start_head(self, *more):
         ports = f"--port={self.port}", f"--dashboard-port={self.dashboard.rpartition(':')[2]}"
         options = "--head", "--dashboard-host=127.0.0.1", f"--temp-dir={self.home}", "--disable-usage-stats"
-        self.head = self.enter_context(self._node(RAY, *options, *ports, agent=self.agent))
+        self.head = self.enter_context(self._node(RAY, *options, *ports, *more, agent=self.agent))
 
-    def second_node(self, blind_to=None):
+    def second_node(self, blind_to=None, *more):
         """`blind_to` is a folder that is empty as it sees it."""
         hide = f'mount -t tmpfs none {shlex.quote(str(blind_to))} && exec "$@"'
         prefix = [*PRIVATE_MOUNTS, "sh", "-c", hide, "sh"] if blind_to else []
-        return self._node([*prefix, *RAY_ON_LOOPBACK], f"--address=127.0.0.1:{self.port}", agent=free_port())
+        address = f"--address=127.0.0.1:{self.port}"
+        return self._node([*prefix, *RAY_ON_LOOPBACK], address, *more, agent=free_port())
 
     def _node(self, ray, *options, agent):
         common = "--block", "--num-cpus=1", "--num-gpus=0", "--node-ip-address=127.0.0.1"
@@ -126,6 +134,10 @@ class Cluster(ExitStack):
             0.5,
         )
         return node
+
+    def status(self):
+        """What the autoscaler sees."""
+        return completed(Program(*RAY, "status", f"--address=127.0.0.1:{self.port}", env=self.env))[1]
 
     def submit(self, *entrypoint):
         command = "job", "submit", f"--address={self.dashboard}", "--working-dir", ".", "--"
