@@ -7,6 +7,7 @@ by default all on a GPU, and 1,024 on a CPU.
 """
 
 import argparse
+import os
 import statistics
 import tempfile
 import time
@@ -134,7 +135,8 @@ def main():
 
     with tempfile.TemporaryDirectory() as scratch, ray_session():
         shapes = epochs.training_shapes(arguments.folder, Path(scratch), arguments.shapes)
-        cluster = start_clusterer(torch.get_num_threads(), ON_GPU)
+        card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0] if ON_GPU else None
+        cluster = start_clusterer(torch.get_num_threads(), card)
         job = partial(epochs.job_of, shapes, DEVICE, cluster, batch=BATCH, points=POINTS)
         epoch = job(recipe="deepcluster", epochs=4 if ON_GPU else 2).train().history[-1]
         plain_training, plain_embedding, _ = rates[bf16 and not ON_GPU]

@@ -66,6 +66,10 @@ class Assignment:
         sidecars = Sidecars(self.dataset, operator)
         return self.without(sidecars.complete(execute, progress, seconds=self.settings.read_seconds).left_out)
 
+    def with_settings(self, **changes: str) -> Assignment:
+        """For settings of the runtime, which do not change the plan."""
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
     def without(self, reasons: dict[str, str]) -> Assignment:
         """The method stays as it is: it chose the operator that these ids failed."""
         if not reasons:

@@ -3,7 +3,7 @@
 import errno
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -13,8 +13,9 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipeline.errors import ShortcutFailed, UserError
 from pipeline.runtime.assignment import Assignment
-from pipeline.runtime.nodes import answering_nodes, live_nodes
-from pipeline.runtime.placement import GPU_OF_WORKER, NoCuda, Placement
+from pipeline.runtime.autoscaling import awaited_placement
+from pipeline.runtime.nodes import forget_lost_nodes
+from pipeline.runtime.placement import NoCuda, Placement
 from pipeline.runtime.worker import work
 
 SCRATCH = ".ray-train"
@@ -22,7 +23,6 @@ SCRATCH = ".ray-train"
 UNUSED_CALLBACKS = ("DatasetsCallback", "PlacementGroupCleanerCallback")
 NO_ROOM_TO_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 BUGS = (AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
-SECONDS_FOR_NEW_NODES = 900
 SECONDS_IN_QUEUE = 3600
 log = logging.getLogger(__name__)
 
@@ -57,21 +57,17 @@ def fit(assignment: Assignment) -> None:
         if assignment.settings.device == "cuda":
             raise
         log.warning(f"{error} Training on the CPU.")
-        fit(_with(assignment, device="cpu"))
+        fit(assignment.with_settings(device="cpu"))
     except ShortcutFailed as error:
         log.warning(f"{error} Going on with accelerate=never, which is slower.")
-        fit(_with(assignment, accelerate="never"))
-
-
-def _with(assignment: Assignment, **changes: str) -> Assignment:
-    return replace(assignment, settings=assignment.settings.model_copy(update=changes))
+        fit(assignment.with_settings(accelerate="never"))
 
 
 def _fit_with_restarts(assignment: Assignment) -> None:
     """Restarts are made here, not by Ray Train, which would also retry a user's mistake."""
     settings = assignment.settings
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    placement, failures = Placement.of(settings, live_nodes()), 0
+    placement, failures = awaited_placement(settings), 0
     while True:
         try:
             return _fit_when_free(assignment, placement)
@@ -81,7 +77,8 @@ def _fit_with_restarts(assignment: Assignment) -> None:
             raise _given_up(f"Ray Train failed: {error}") from None
         if failures > settings.restarts:
             raise _given_up(f"Training failed with restarts={settings.restarts} used up: {cause}")
-        placement = _what_is_left(assignment)
+        forget_lost_nodes()
+        placement = awaited_placement(settings, shrink=True)
         log.warning(
             f"A worker was lost. Going on from the last checkpoint with workers={placement.workers} "
             f"(restart {failures} of {settings.restarts})."
@@ -114,23 +111,6 @@ def _cause_of(error: Exception) -> str:
     return f"{type(first).__name__}: {first}"
 
 
-def _what_is_left(assignment: Assignment) -> Placement:
-    """If the last node that could train is gone, Kubernetes or the autoscaler may bring another."""
-    nodes, deadline, told = answering_nodes(), time.monotonic() + SECONDS_FOR_NEW_NODES, False
-    while True:
-        try:
-            return Placement.of(assignment.settings, nodes, shrink=True)
-        except UserError as error:
-            if time.monotonic() > deadline:
-                raise _given_up(f"No node is left to train on. {error}") from None
-        if not told:
-            log.warning(
-                f"No node is left to train on. Waiting {SECONDS_FOR_NEW_NODES // 60} minutes for one."
-            )
-        time.sleep(2)
-        nodes, told = live_nodes(), True
-
-
 def _fit_when_free(assignment: Assignment, placement: Placement) -> None:
     deadline = time.monotonic() + SECONDS_IN_QUEUE
     while time.monotonic() < deadline:
@@ -139,8 +119,8 @@ def _fit_when_free(assignment: Assignment, placement: Placement) -> None:
         except ray.train.ControllerError as error:
             if type(error.controller_failure).__name__ != "WorkerGroupStartupTimeoutError":
                 raise
-        placement = Placement.of(assignment.settings, live_nodes(), shrink=True)
-        log.warning(f"Waiting for other jobs to free {placement.workers} x {placement.cpus} cores.")
+        placement = awaited_placement(assignment.settings, shrink=True)
+        log.warning(f"Waiting for other jobs to free {placement}.")
     raise _given_up("Other jobs held the cluster for an hour. Lower workers or threads, or add nodes.")
 
 
@@ -148,14 +128,13 @@ def _fit_once(assignment: Assignment, placement: Placement) -> None:
     if placement.workers > assignment.plan.shapes:
         raise UserError(f"{assignment.plan.shapes} shapes are too few for workers={placement.workers}.")
     run = assignment.run
-    resources = {"CPU": placement.cpus} | ({"GPU": GPU_OF_WORKER} if placement.on_gpu else {})
     (run / SCRATCH).delete_folder()
     _Trainer(
         work,
         train_loop_config={"assignment": ray.put(assignment), "placement": placement},
         backend_config=_OwnProcessGroup(),
         scaling_config=ray.train.ScalingConfig(
-            num_workers=placement.workers, use_gpu=placement.on_gpu, resources_per_worker=resources
+            num_workers=placement.workers, use_gpu=placement.on_gpu, resources_per_worker=placement.resources
         ),
         run_config=ray.train.RunConfig(
             name=SCRATCH,

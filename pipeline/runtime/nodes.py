@@ -19,10 +19,9 @@ def live_nodes() -> Nodes:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def answering_nodes() -> Nodes:
+def forget_lost_nodes() -> None:
     """For some seconds after a node is lost, Ray still lists it as alive. This waits until it knows."""
     ask_other_nodes(bool)
-    return live_nodes()
 
 
 def on_node(node_id: str | None = None) -> Any:

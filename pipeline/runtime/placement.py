@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pipeline.config import RuntimeSettings
 from pipeline.errors import UserError
 
-# The rest of a card is the k-means actor's. More than half keeps two workers off one card.
-GPU_OF_WORKER = 0.75
 MOST_CPUS_BESIDE_A_GPU = 4
 # What a worker, with its share of the actor and of Ray Train, needs before it holds any shapes.
 MEMORY_OF_WORKER = 1.5 * 2**30
@@ -45,6 +43,14 @@ class Placement:
         largest = MOST_CPUS_BESIDE_A_GPU if on_gpu else max(int(node.get("CPU", 0)) for node in nodes)
         fitting = (cpus for cpus in range(1, largest + 1) if _room(nodes, cpus, on_gpu) >= together)
         return cls(workers, settings.threads or max(fitting), on_gpu)
+
+    def __str__(self) -> str:
+        return f"{self.workers} x ({'1 GPU, ' * self.on_gpu}{self.cpus} CPU)"
+
+    @property
+    def resources(self) -> dict[str, float]:
+        """Of each worker. Given fractions of cards, Ray would plan more workers than a node has cards."""
+        return {"CPU": self.cpus, "GPU": 1} if self.on_gpu else {"CPU": self.cpus}
 
     def at_once(self, nodes: Nodes) -> int:
         """How many runs like this fit side by side."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from pipeline.config import RuntimeSettings
 from pipeline.errors import UserError
 from pipeline.runtime.offline import is_embedded
 from pipeline.storage import Location
@@ -36,10 +37,12 @@ def shared_places(reads: Places, writes: Places, database: Location | None = Non
     if is_embedded():
         yield
         return
+    from pipeline.runtime.autoscaling import awaited_placement
     from pipeline.runtime.nodes import other_nodes
     from pipeline.runtime.session import ray_session
 
     with ray_session():
+        awaited_placement(RuntimeSettings(device="cpu"))  # A head alone can neither work nor be checked.
         if other_nodes():
             here = os.getcwd()
             _require_seen([Location.of(place) for place in reads], outputs, database)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,6 @@ from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.runtime import progress
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
-from pipeline.runtime.placement import Placement
 from pipeline.runtime.prepare import on_ray_data
 from pipeline.runtime.record import begun_with, record_of
 from pipeline.runtime.sharing import require_lasting, shared_places
@@ -59,9 +58,9 @@ def run_all(
     if not source.exists():
         raise UserError(f"{source} does not exist.")
 
-    def assign(begun: bool) -> Assignment:
-        (require_unchanged if begun else prepare)(source, location / "dataset", settings)
-        return Assignment.of(location, Dataset.open(location / "dataset"), settings)
+    def assign(held: Location, begun: bool) -> Assignment:
+        (require_unchanged if begun else prepare)(source, held / "dataset", settings)
+        return Assignment.of(held, Dataset.open(held / "dataset"), settings)
 
     return _train(source, location, settings, assign, watch, solving)
 
@@ -72,27 +71,29 @@ def train(
     """Begins a run, resumes it, or finishes whatever is left of it."""
     assignment = Assignment.of(Location.of(run), Dataset.open(dataset), settings)
     require_lasting(assignment.dataset.location)  # The run will need it for search.
-    return _train(
-        assignment.dataset.location, assignment.run, settings, lambda begun: assignment, watch, solving
-    )
+
+    def assign(held: Location, begun: bool) -> Assignment:
+        return replace(assignment, run=held)
+
+    return _train(assignment.dataset.location, assignment.run, settings, assign, watch, solving)
 
 
 def _train(
     source: Location,
     run: Location,
     settings: Settings,
-    assign: Callable[[bool], Assignment],
+    assign: Callable[[Location, bool], Assignment],
     watch: Watch,
     solving: Progress,
 ) -> Outcome:
     require_lasting(run)
     store = Store.of(settings, run)
     store.require_up()
-    with shared_places([source], [run], store.file), sole_writer(run), ExitStack() as ray_up:
+    with shared_places([source], [run], store.file), sole_writer(run) as held, ExitStack() as ray_up:
         # Whatever can be refused without Ray is refused before it starts.
         if before := begun_with(run, settings):
-            record_of(assignment := assign(True), before)
-        experiment = start_services(store, [settings], None if is_trained(run) else ray_up)
+            record_of(assignment := assign(held, True), before)
+        experiment, [settings] = start_services(store, [settings], None if is_trained(run) else ray_up)
 
         def fit_and_stop_ray(assignment: Assignment) -> None:
             from pipeline.runtime.fitting import fit
@@ -100,17 +101,22 @@ def _train(
             # A core is idle while the workers start, and the report's map will need this.
             with ThreadPoolExecutor() as aside:
                 aside.submit(import_module, "sklearn.manifold")
-                fit(assignment)
+                fit(assignment.with_settings(device=settings.device))
             ray_up.close()
 
-        assignment = assignment if before else assign(False)
+        assignment = assignment if before else assign(held, False)
         if not is_trained(run):
             assignment = assignment.with_operators(on_ray_data, solving)
         return see_through(assignment, before, experiment, fit_and_stop_ray, watch)
 
 
-def start_services(store: Store, settings: list[Settings], ray_up: ExitStack | None) -> Experiment:
-    """Opens MLflow, and meanwhile starts Ray in `ray_up` and checks that each of the runs can be placed."""
+def start_services(
+    store: Store, settings: list[Settings], ray_up: ExitStack | None
+) -> tuple[Experiment, list[Settings]]:
+    """Opens MLflow, and meanwhile starts Ray in `ray_up` and checks that each of the runs can be placed.
+
+    The settings come back with the device that each run is to keep.
+    """
 
     def open_experiment() -> Experiment:
         from pipeline.runtime.tracking import Experiment
@@ -118,18 +124,16 @@ def start_services(store: Store, settings: list[Settings], ray_up: ExitStack | N
         return Experiment(store, settings[0].experiment)
 
     if ray_up is None:
-        return open_experiment()
+        return open_experiment(), settings
     # Before the thread starts: two that import one library at once may see half of it.
-    from pipeline.runtime.nodes import live_nodes
+    from pipeline.runtime.autoscaling import checked_for_cluster
     from pipeline.runtime.session import ray_session
 
     with ThreadPoolExecutor() as aside:
         experiment = aside.submit(open_experiment)
         ray_up.enter_context(ray_session())
-        nodes = live_nodes()
-        for each in settings:
-            Placement.of(each, nodes)
-    return experiment.result()
+        settings = checked_for_cluster(settings)
+    return experiment.result(), settings
 
 
 def see_through(
@@ -159,7 +163,7 @@ def see_through(
     except BaseException as error:
         tracker.abandon(error)
         raise
-    return Outcome(layout.Run.open(run), str(experiment.store), was_trained)
+    return Outcome(layout.Run.open(run.uri), str(experiment.store), was_trained)
 
 
 def finish(location: Location) -> layout.Run:
@@ -191,10 +195,13 @@ def _following(assignment: Assignment, tracker: Tracker, watch: Watch | None) ->
 
     def follow(tell: Callable[[progress.Progress], None], seconds: float) -> threading.Thread:
         def loop() -> None:
-            now = progress.Progress()
+            now, pause = (
+                progress.Progress(),
+                max(seconds, progress.seconds_between_writes(assignment.run) / 2),
+            )
             while not ended.is_set():
                 tell(now := progress.read_progress(assignment.run, now))
-                ended.wait(seconds)
+                ended.wait(pause)
 
         thread = threading.Thread(target=loop, daemon=True)
         thread.start()

@@ -35,8 +35,9 @@ def work(config: dict[str, Any]) -> None:
     # Only the leader clusters. Its actor starts first, to load faiss while the workers load torch.
     threads = placement.cpus * context.get_local_world_size()
     leads = context.get_world_rank() == 0
-    cluster = start_clusterer(threads, placement.on_gpu) if leads else None
-    assignment.carry_out(_join(placement, settings.collective_seconds), cluster)
+    card = str(ray.get_gpu_ids()[0]) if placement.on_gpu else None
+    cluster = start_clusterer(threads, card) if leads else None
+    assignment.carry_out(_join(placement, card, settings.collective_seconds), cluster)
 
 
 def keep_freed_memory() -> None:
@@ -46,19 +47,19 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
 
 
-def _join(placement: Placement, patience: int) -> Team:
+def _join(placement: Placement, card: str | None, patience: int) -> Team:
     import torch
 
+    from pipeline.training.cuda import cuda_fault
     from pipeline.training.team import Team
 
     torch.set_num_threads(placement.cpus)
     device = torch.device("cpu")
-    if placement.on_gpu:
-        from ray.train.torch import get_device
-
-        if not torch.cuda.is_available():
-            raise NoCuda("Ray sees a GPU, but torch cannot use it: check the driver, and run `make gpu`.")
-        torch.cuda.set_device(device := get_device())
+    if card:
+        index = os.environ["CUDA_VISIBLE_DEVICES"].split(",").index(card)
+        if fault := cuda_fault(index):
+            raise NoCuda(f"Ray sees a GPU, but {fault}")
+        torch.cuda.set_device(device := torch.device("cuda", index))
     rank = ray.train.get_context().get_world_rank()
     if placement.workers > 1:
         _start_process_group(rank, placement, timedelta(seconds=patience))

@@ -54,21 +54,22 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
     store.require_up()
     with (
         shared_places([opened.location], [location], store.file),
-        sole_writer(location),
+        sole_writer(location) as held,
         ExitStack() as ray_up,
     ):
         trials = comparable(location, trials)
         record = _checked_record(location, opened, trials)
         untrained = [trial for trial in trials if not is_trained(location / trial.name)]
         settings = [trial.settings for trial in untrained or trials]
-        experiment = start_services(store, settings, ray_up if untrained else None)
+        experiment, settings = start_services(store, settings, ray_up if untrained else None)
+        untrained = [replace(trial, settings=checked) for trial, checked in zip(untrained, settings)]
 
         left_out = _solve_operators(location, opened, untrained, say)
 
         from pipeline.runtime.tracking import Entry
 
         tags = {"sweep": location.uri, "dataset": opened.location.uri}
-        parent = Entry(experiment, location / RECORD, record, {}, tags)
+        parent = Entry(experiment, held / RECORD, record, {}, tags)
         if fault := parent.attempt(lambda: parent.client.update_run(parent.run_id, status="RUNNING")):
             raise UserError(f"MLflow at {store} cannot be used: {fault}")
         runner = _Runner(opened, left_out, location, parent, say, len(trials))
@@ -79,7 +80,7 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
             raise
         finished = [trial for trial in trials if trial.name not in runner.failures]
         summary = Summary.of([(trial, layout.Run(location / trial.name).metrics) for trial in finished])
-        _publish(summary, runner.failures, location, parent)
+        _publish(summary, runner.failures, held, parent)
     return Outcome(summary, runner.failures, location, str(store))
 
 
@@ -166,13 +167,18 @@ class _Runner:
     def run(self, trials: list[Trial], untrained: list[Trial]) -> None:
         placements, at_once = {}, 1
         if untrained:
+            from pipeline.runtime.autoscaling import awaited_placement
             from pipeline.runtime.nodes import live_nodes
 
+            for each in untrained:
+                awaited_placement(each.settings)
             nodes = live_nodes()
             placements = {
                 each.name: Placement.of(each.settings, nodes, runs=len(untrained)) for each in untrained
             }
             at_once = min(len(untrained), *(placement.at_once(nodes) for placement in placements.values()))
+        checked = {trial.name: trial for trial in untrained}
+        trials = [checked.get(trial.name, trial) for trial in trials]
         self.say(f"{len(trials)} runs, {len(untrained)} to train, {at_once} at a time.")
         with ThreadPoolExecutor(at_once) as pool:
             try:
@@ -186,7 +192,8 @@ class _Runner:
             settings = settings.model_copy(update={"workers": placement.workers, "threads": placement.cpus})
         try:
             assignment = Assignment.of(run, self.dataset, settings).without(self.left_out.get(trial.name, {}))
-            with sole_writer(run):
+            with sole_writer(run) as held:
+                assignment = replace(assignment, run=held)
                 tags = {"mlflow.parentRunId": self.parent.run_id}
                 before = begun_with(run, settings)
                 see_through(assignment, before, self.parent.experiment, self._fit, None, tags)
