@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+TORCH := $(shell sed -n 's/^torch==//p' constraints.txt)
 
 .PHONY: demo test test-cluster lint gpu k8s-validate
 
@@ -24,9 +25,13 @@ lint: $(INSTALLED)
 gpu: $(INSTALLED)
 	$(BIN)/pip uninstall --yes faiss-cpu faiss-gpu
 	$(BIN)/pip install faiss-gpu -c constraints.txt
+ifdef CUDA
+	$(BIN)/pip install "torch==$(TORCH)+$(CUDA)" --index-url https://download.pytorch.org/whl/$(CUDA)
+else
 	$(BIN)/python -c "import torch; assert torch.version.cuda" 2>/dev/null \
-		|| $(BIN)/pip install --upgrade "torch===$$(sed -n 's/^torch==//p' constraints.txt)"
-	$(BIN)/python -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU'"
+		|| $(BIN)/pip install --upgrade "torch===$(TORCH)"
+endif
+	$(BIN)/python -c "from pipeline.training.cuda import cuda_fault; raise SystemExit(cuda_fault())"
 	$(BIN)/python -c "import faiss; assert faiss.get_num_gpus(), 'faiss sees no GPU'"
 
 k8s-validate: $(INSTALLED)
@@ -34,7 +39,7 @@ k8s-validate: $(INSTALLED)
 
 # Checked first: a .venv of an old Python would be kept, and fail again with the right one.
 $(BIN)/pip:
-	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('Name Python 3.11 or later: make PYTHON=python3.11 ...')"
+	@$(PYTHON) -c "import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit('Name Python 3.11 to 3.14: make PYTHON=python3.11 ...')"
 	$(PYTHON) -m venv $(VENV)
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip

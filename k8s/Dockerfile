@@ -1,7 +1,9 @@
 # From the repository's root:
 #   docker build -f k8s/Dockerfile --target cpu -t shapecluster:0.3.0-cpu .
 #   docker build -f k8s/Dockerfile --target gpu -t shapecluster:0.3.0-gpu .
-FROM python:3.11-slim-bookworm AS base
+# The platform is the nodes', not that of the machine that builds: faiss-gpu exists for no other.
+ARG PLATFORM=linux/amd64
+FROM --platform=$PLATFORM python:3.11-slim-bookworm AS base
 # The commands that KubeRay adds to its pods call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --no-create-home --home-dir /tmp shapecluster
@@ -22,12 +24,16 @@ USER 1000
 FROM base AS gpu
 # The wheels bring CUDA with them; the node supplies only the driver. Triton builds its launchers with gcc.
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
-RUN pip install torch
+# For V100 cards, or drivers below 580: --build-arg CUDA=cu126
+ARG CUDA
+RUN pip install torch ${CUDA:+--index-url https://download.pytorch.org/whl/$CUDA}
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
 # The two builds of faiss own the same files, so one must go before the other comes.
 RUN pip install "/src[server,step]" && pip uninstall -y faiss-cpu && pip install faiss-gpu
 COPY jobs jobs
 COPY conf conf
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver here, and leaves it to the image to look.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=/usr/local/nvidia/bin:$PATH
 USER 1000

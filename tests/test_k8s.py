@@ -1,7 +1,10 @@
 """What an API server accepts, but KubeRay or a reviewer would not. `make k8s-validate` checks the rest."""
 
 import shutil
+import subprocess
+import threading
 import tomllib
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -76,5 +79,30 @@ def test_a_job_keeps_the_rules_that_only_the_operator_enforces(name):
     spec = job["spec"]
     assert len(job["metadata"]["name"]) <= 47
     assert spec["submissionMode"] == "K8sJobMode" and spec["shutdownAfterJobFinishes"]
+    assert spec["backoffLimit"] == 0 and spec["preRunningDeadlineSeconds"] > 0
+    pod = spec["submitterPodTemplate"]["spec"]
+    assert pod["initContainers"][0]["image"] == pod["containers"][0]["image"]
     assert (ROOT / spec["entrypoint"].split()[1]).is_file()
     assert spec["rayClusterSpec"] == one(render(name.removesuffix("-job")), "RayCluster")["spec"]
+
+
+@pytest.mark.skipif(not shutil.which("wget"), reason="the image has wget")
+@pytest.mark.parametrize(("statuses", "fails"), [([503, 200], False), ([503], True)])
+def test_a_job_waits_for_mlflow_or_says_where_to_look(statuses, fails):
+    [waiter] = one(render("cpu-job"), "RayJob")["spec"]["submitterPodTemplate"]["spec"]["initContainers"]
+
+    class Starting(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0))
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Starting) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        env = {
+            "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{server.server_port}",
+            "ATTEMPTS": str(len(statuses)),
+        }
+        result = subprocess.run(waiter["command"], env=env, capture_output=True, text=True)
+        server.shutdown()
+
+    assert not statuses and bool(result.returncode) == fails == ("describe pod" in result.stdout)

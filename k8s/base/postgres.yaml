@@ -58,5 +58,6 @@ spec:
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
+        # storageClassName: standard # Name one if `kubectl get storageclass` shows no default.
         accessModes: [ReadWriteOnce]
         resources: {requests: {storage: 10Gi}}

@@ -20,4 +20,6 @@ replacements:
   - source: {kind: RayCluster, fieldPath: spec.headGroupSpec.template.spec.containers.0.image}
     targets:
       - select: {kind: RayJob}
-        fieldPaths: [spec.submitterPodTemplate.spec.containers.0.image]
+        fieldPaths:
+          - spec.submitterPodTemplate.spec.initContainers.0.image
+          - spec.submitterPodTemplate.spec.containers.0.image

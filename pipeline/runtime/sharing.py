@@ -42,7 +42,8 @@ def shared_places(reads: Places, writes: Places, database: Location | None = Non
     from pipeline.runtime.session import ray_session
 
     with ray_session():
-        awaited_placement(RuntimeSettings(device="cpu"))  # A head alone can neither work nor be checked.
+        # A head without workers could neither do the work nor show what they see.
+        awaited_placement(RuntimeSettings.checked({"device": "cpu"}))
         if other_nodes():
             here = os.getcwd()
             _require_seen([Location.of(place) for place in reads], outputs, database)

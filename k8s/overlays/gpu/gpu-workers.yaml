@@ -1,5 +1,5 @@
-# A copy of the CPU group, with a card. A training worker takes three quarters of it and four cores;
-# the k-means actor takes the last quarter of the first worker's card.
+# A copy of the CPU group, with a card. A training worker takes the card and four cores,
+# and the k-means actor shares those of the first worker.
 - {op: copy, from: /spec/workerGroupSpecs/0, path: /spec/workerGroupSpecs/-}
 - {op: replace, path: /spec/workerGroupSpecs/1/groupName, value: gpu}
 - {op: replace, path: /spec/workerGroupSpecs/1/replicas, value: 2}
