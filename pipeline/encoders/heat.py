@@ -13,7 +13,8 @@ VALUE_NOISE = 0.1
 
 def heat_signatures(values: Tensor, vectors: Tensor) -> Tensor:
     """(shapes, points, times): the logarithm of the heat that stays at a point."""
-    times = torch.logspace(math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME), SIGNATURES).to(values)
+    exponents = math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME)
+    times = torch.logspace(*exponents, SIGNATURES, device=values.device).to(values.dtype)
     with torch.autocast(times.device.type, enabled=False):
         return (vectors.square() @ decay(values[..., None] * times) + 1e-3).log()
 

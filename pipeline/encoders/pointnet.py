@@ -59,9 +59,9 @@ class PointNet(Encoder):
     def _on_kernels(self, clouds: Tensor) -> Tensor:
         from pipeline.encoders import fused
 
-        clouds, layers = clouds.to(_working_dtype(clouds)), [*self._layers, self.last]
+        layers, dtype = [*self._layers, self.last], _working_dtype(clouds)
         with torch.autocast(clouds.device.type, enabled=False):
-            return (fused.in_training if self.training else fused.outside_training)(clouds, layers)
+            return (fused.in_training if self.training else fused.outside_training)(clouds, layers, dtype)
 
     @torch.no_grad()
     def _embed(self, clouds: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from pipeline.encoders.pointnet import PointNet
 from pipeline.encoders.precision import has_bf16
 from pipeline.errors import ShortcutFailed
-from pipeline.training.recipes import Prototypes, Recipe
+from pipeline.training.recipes import RECIPES, Prototypes, Recipe
 from pipeline.training.step import Recorder, Step, cuda_graph
 
 # Shapes trained on, times points in a view. A shorter run is over in the time that compiling takes.
@@ -35,8 +35,10 @@ class Acceleration:
         plan, encoder, always = recipe.plan, recipe.network.encoder, accelerate == "always"
         is_long = always or plan.epochs * plan.steps * plan.batch * plan.points >= LONG_RUN
         is_pointnet = isinstance(encoder, PointNet) and encoder.by_maximum
-        # Power iteration finds another number of clusters each epoch, and a graph's shapes are fixed.
-        is_static = is_pointnet and recipe.settings.clusterer != "pic"
+        # A CUDA graph's tensors have fixed sizes. Power iteration finds another number of clusters each
+        # epoch, a batch of graphs has any number of edges, and correspondence replaces its targets.
+        settings = recipe.settings
+        is_static = settings.recipe in RECIPES and settings.clusterer != "pic" and settings.domain != "graph"
         may_lag = isinstance(recipe, Prototypes) and (always or plan.epochs >= FEWEST_EPOCHS_TO_LAG)
         return cls(
             cuda_graph if is_static and recipe.shapes.tensors[0].device == recipe.device else None,

@@ -144,6 +144,6 @@ def test_the_kernels_compile_once_for_all_sizes_and_fit_the_card(capability):
         checked, programs = pool.submit(_compile, capability).result()
     names, machine_code, shared = zip(*programs)
 
-    assert len(set(names)) == 6 and len(programs) == checked
+    assert len(set(names)) == 9 and len(programs) == checked
     assert min(machine_code) > 0
     assert max(shared) <= SHARED_MEMORY[capability]
