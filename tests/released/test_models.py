@@ -10,9 +10,11 @@ import safetensors.numpy
 import pipeline
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.model import Model
+from tests.released.weights import made_up
+from tests.shapes.tubes import PROFILES, tube
 
 # The format, landmarks and settings; a checksum of the weights' names and shapes; some numbers of one
-# cloud's descriptor. All as release 0.2.0 computed them for format 1, and 0.3.0 for format 2.
+# shape's descriptor. All as release 0.2.0 computed them for format 1, and 0.3.0 for format 2.
 RELEASED = [
     (1, 0, "encoder=pointnet pose=any", 1339765643, [0.065, 0.0893, -0.0216, -0.0258, 0.1227]),
     (1, 0, "encoder=pointnet pose=aligned", 2661558902, [0.0565, 0.0902, -0.0056, -0.0121, 0.1256]),
@@ -20,18 +22,24 @@ RELEASED = [
     (1, 0, "encoder=diffusion domain=cloud", 35961391, [-0.0149, 0.0375, 0.0136, -0.0553, -0.0601]),
     (1, 0, "encoder=diffusion domain=surface", 1439925810, [0.0354, -0.0039, -0.0508, -0.1035, -0.006]),
     (2, 40, "encoder=pointnet pose=any", 1566165109, [0.0369, 0.0507, -0.0122, -0.0236, -0.0649]),
+    (2, 0, "encoder=monet domain=surface", 3908338693, [0.0502, -0.0313, 0.0503, -0.1247, 0.0629]),
+    (2, 0, "encoder=monet domain=graph", 2632209397, [0.0603, 0.0183, -0.0033, -0.0825, 0.0391]),
+    (
+        2,
+        0,
+        "encoder=diffusion domain=surface recipe=correspondence",
+        2432358027,
+        [-0.0176, 0.0159, 0.0363, 0.0373, 0.0598],
+    ),
+    (
+        2,
+        0,
+        "recipe=deepcluster pooling=mean points=64",
+        3798731228,
+        [0.1078, 0.0677, -0.0175, -0.1111, 0.1964],
+    ),
+    (2, 40, "pose=upright pooling=bag", 2607385559, [0.0049, -0.0625, -0.0363, 0.0019, -0.1814]),
 ]
-
-
-def made_up(name, shape):
-    random = np.random.RandomState(zlib.crc32(name.encode()))
-    if name.endswith("num_batches_tracked"):
-        return np.array(9)
-    if name.endswith(("running_var", "deviation", "head_weight")) or (
-        name.endswith("weight") and len(shape) == 1
-    ):
-        return np.ones(shape, np.float32)
-    return random.normal(0, shape[-1] ** -0.5, shape).astype(np.float32)
 
 
 def write_model(folder, format, landmarks, text):
@@ -46,12 +54,16 @@ def write_model(folder, format, landmarks, text):
     return zlib.crc32(repr(shapes).encode())
 
 
-def described(folder):
-    cloud = np.random.RandomState(0).random((512, 6)) ** 3 * [1, 2, 4, 1, 1, 1]
-    return pipeline.load_model(folder).describe(cloud)[0, [0, 1, 2, 130, -1]]
+def described(folder, settings):
+    shape = np.random.RandomState(0).random((512, 6)) ** 3 * [1, 2, 4, 1, 1, 1]
+    if "domain=graph" in settings:
+        shape = np.array([(node, node // 3) for node in range(1, 20)] + [(7, 19)])
+    elif "correspondence" in settings or "monet domain=surface" in settings:
+        shape = tube(PROFILES[1], 1)
+    return pipeline.load_model(folder).describe(shape)[0, [0, 1, 2, 130, -1]]
 
 
 @pytest.mark.parametrize(("format", "landmarks", "settings", "checksum", "expected"), RELEASED)
-def test_it_describes_a_cloud_as_before(tmp_path, format, landmarks, settings, checksum, expected):
+def test_it_describes_a_shape_as_before(tmp_path, format, landmarks, settings, checksum, expected):
     assert write_model(tmp_path, format, landmarks, settings) == checksum
-    np.testing.assert_allclose(described(tmp_path), expected, atol=1e-3)
+    np.testing.assert_allclose(described(tmp_path, settings), expected, atol=1e-3)
