@@ -1,12 +1,12 @@
 """The checks and repairs that every shape goes through. Vertices are never merged or reordered."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
 from pipeline.shapes.faults import UnreadableShape
-from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.geometry import Body, Geometry
 from pipeline.shapes.triangles import BLOCK, cross, first_occurrences, position_keys
 
 LARGEST = 1e60  # Beyond it, or below its inverse, a squared area leaves float64.
@@ -44,7 +44,7 @@ def _clean_cloud(cloud: Geometry) -> Geometry:
 
 
 def _clean_mesh(mesh: Geometry) -> Geometry:
-    vertices, faces = mesh.vertices, np.asarray(mesh.faces)
+    vertices, faces, bodies = mesh.vertices, np.asarray(mesh.faces), mesh.bodies
     if faces.ndim != 2 or faces.shape[1] != 3 or faces.dtype.kind not in "iu":
         raise UnreadableShape(f"faces must be n x 3 integers, not {faces.shape} of {faces.dtype}")
     require_known_vertices(faces, len(vertices))
@@ -56,11 +56,23 @@ def _clean_mesh(mesh: Geometry) -> Geometry:
         vertices = np.where(sound[:, None], vertices, vertices[faces[0, 0]])
     keys = position_keys(vertices).take(faces)
     if (first := first_occurrences(keys[:, 0] + keys[:, 1] + keys[:, 2])) is not None:
-        faces = faces.take(first, axis=0)
+        if bodies:
+            faces, bodies = _without_repeated_bodies(faces, bodies, first)
+        else:
+            faces = faces.take(first, axis=0)
     blocks = chain([faces[:4]], (faces[start : start + BLOCK] for start in range(0, len(faces), BLOCK)))
     if not any(_has_area(vertices, block) for block in blocks):
         raise UnreadableShape("every face has zero area")
-    return Geometry(vertices, np.ascontiguousarray(faces, np.int32), unit_mm=mesh.unit_mm)
+    return Geometry(vertices, np.ascontiguousarray(faces, np.int32), unit_mm=mesh.unit_mm, bodies=bodies)
+
+
+def _without_repeated_bodies(
+    faces: np.ndarray, bodies: tuple[Body, ...], first: np.ndarray
+) -> tuple[np.ndarray, tuple[Body, ...]]:
+    """Bodies that touch may have triangles in common, and each keeps its own so that it stays closed."""
+    owners = np.searchsorted([body.vertices.stop for body in bodies], faces[:, 0], side="right")
+    is_new = np.bincount(owners[first], minlength=len(bodies)) > 0
+    return faces[is_new[owners]], tuple(compress(bodies, is_new))
 
 
 def require_known_vertices(indices: np.ndarray, count: int) -> None:

@@ -18,13 +18,23 @@ class Graph:
 
 
 @dataclass(frozen=True)
+class Body:
+    """One solid or sheet of a CAD file. A part that an assembly uses four times gives four bodies."""
+
+    name: str
+    placement: np.ndarray  # (4, 4), from the body's own axes to the file's, in the file's unit
+    vertices: range  # which of the geometry's vertices are this body's
+
+
+@dataclass(frozen=True)
 class Geometry:
     vertices: np.ndarray  # (n, 3), in the file's own order, axes and unit
     faces: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int32))  # none: a cloud
     normals: np.ndarray | None = None  # (n, 3), of a cloud that has them
     unit_mm: float | None = None  # millimetres in one unit, where it is known
     graph: Graph | None = None  # of which the vertices are only a drawing
-    kept: np.ndarray | None = None  # a mask of the file's rows, if a cloud lost those that are not numbers
+    kept: np.ndarray | None = None  # a mask of the file's rows, if a cloud lost those that are not points
+    bodies: tuple[Body, ...] = ()  # of a CAD file, in the order of their vertices
 
     @property
     def is_cloud(self) -> bool:
@@ -35,3 +45,9 @@ class Geometry:
         used = np.full(len(self.vertices), self.is_cloud)
         used[self.faces.ravel()] = True
         return used
+
+    def mesh_of(self, body: Body) -> "Geometry":
+        """That body alone, where it lies in this geometry."""
+        start, stop = body.vertices.start, body.vertices.stop
+        faces = self.faces[(start <= self.faces[:, 0]) & (self.faces[:, 0] < stop)]
+        return Geometry(self.vertices[start:stop], faces - start, unit_mm=self.unit_mm)

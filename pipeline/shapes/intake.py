@@ -16,7 +16,7 @@ from pipeline.shapes import ledger, store
 from pipeline.shapes.faults import MissingPiece
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import Guard
-from pipeline.shapes.readers import suffix_of
+from pipeline.shapes.readers import cad, suffix_of
 from pipeline.shapes.sampling import in_unit_frame, sample
 from pipeline.shapes.sources import Entry
 from pipeline.storage import Location
@@ -24,7 +24,8 @@ from pipeline.storage import Location
 # A part is written when it reaches any of these, which bounds both memory and the work that a crash loses.
 PART_ROWS, PART_BYTES, PART_SECONDS = 4096, 64 << 20, 20.0
 # Work is weighed in bytes of a text mesh. Tasks are few, as each costs Ray about as much as 5 MB do.
-FILE_WEIGHT, SLOWNESS = 100_000, {".step": 100, ".stp": 100, ".3mf": 5, ".7z": 10, ".gz": 4, ".h5": 10}
+FILE_WEIGHT, SLOWNESS = 100_000, {".3mf": 5, ".7z": 10, ".gz": 4, ".h5": 10}
+SLOWNESS |= dict.fromkeys(cad.SUFFIXES, 100) | {".stpz": 500}
 TASKS, LIGHTEST_TASK, HEAVIEST_TASK = 24, 16 << 20, 256 << 20
 LARGEST_SURFACE = 170_000_000  # Vertices or faces: a Parquet value holds 2 GB.
 _guards = threading.local()
@@ -42,6 +43,7 @@ def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
             raise MissingPiece("its surface is too large to store: prepare with meshes=false")
         vertices = in_unit_frame(geometry, drawn, settings).vertices
         facts |= {"vertices": vertices.tobytes(), "face_steps": store.pack_faces(geometry.faces)}
+        facts["bodies"] = [store.pack_body(body) for body in geometry.bodies]
     return facts
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from pipeline.locking import LOCK_NAME
-from pipeline.shapes.geometry import Geometry, Graph
+from pipeline.shapes.geometry import Body, Geometry, Graph
 from pipeline.storage import PARTIAL_SUFFIX, Location
 
 FORMAT = 1
@@ -36,6 +36,16 @@ SURFACE_SCHEMA = pa.schema(
         "vertices": pa.large_binary(),
         "face_steps": pa.large_binary(),
         "graph": pa.large_binary(),
+        "bodies": pa.list_(
+            pa.struct(
+                {
+                    "name": pa.string(),
+                    "placement": pa.list_(pa.float64()),
+                    "first_vertex": pa.int64(),
+                    "vertex_count": pa.int64(),
+                }
+            )
+        ),
     }
 )
 
@@ -95,12 +105,26 @@ def pack_graph(graph: Graph) -> bytes:
     return safetensors.numpy.save(vars(graph))
 
 
+def pack_body(body: Body) -> dict[str, object]:
+    return {
+        "name": body.name,
+        "placement": body.placement.ravel().tolist(),
+        "first_vertex": body.vertices.start,
+        "vertex_count": len(body.vertices),
+    }
+
+
+def _unpack_body(name: str, placement: list[float], first_vertex: int, vertex_count: int) -> Body:
+    return Body(name, np.reshape(placement, (4, 4)), range(first_vertex, first_vertex + vertex_count))
+
+
 def surfaces_of(table: pa.Table) -> Iterator[Geometry]:
-    """Earlier versions wrote no column for graphs."""
+    """Earlier versions wrote no columns for graphs and bodies."""
     for row in table.to_pylist():
         vertices = np.frombuffer(row["vertices"], "<f4").reshape(-1, 3).copy()
         graph = Graph(**safetensors.numpy.load(row["graph"])) if row.get("graph") else None
-        yield Geometry(vertices, unpack_faces(row["face_steps"]), graph=graph)
+        bodies = tuple(_unpack_body(**body) for body in row.get("bodies") or ())
+        yield Geometry(vertices, unpack_faces(row["face_steps"]), graph=graph, bodies=bodies)
 
 
 def cloud_array(column: pa.ChunkedArray) -> np.ndarray:

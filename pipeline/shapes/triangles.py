@@ -64,6 +64,18 @@ def welding(vertices: np.ndarray) -> np.ndarray:
     return firsts[places]
 
 
+def is_closed(faces: np.ndarray) -> bool:
+    """Whether every edge of a welded mesh has an even number of faces."""
+    keys = np.sort(edge_keys(faces))
+    return len(keys) % 2 == 0 and bool((keys[::2] == keys[1::2]).all())
+
+
+def edge_keys(faces: np.ndarray) -> np.ndarray:
+    """A number for the edge opposite each corner, in the order of `faces.ravel()`. It ignores direction."""
+    ends = faces[:, [1, 2, 0]].ravel().astype(np.int64), faces[:, [2, 0, 1]].ravel()
+    return np.minimum(*ends) << 32 | np.maximum(*ends)
+
+
 def proper(faces: np.ndarray) -> np.ndarray:
     """Those with three different corners."""
     return faces[(faces != np.roll(faces, 1, axis=1)).all(1)]

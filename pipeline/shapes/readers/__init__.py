@@ -20,8 +20,8 @@ from pipeline.shapes.faults import (
     require_file_size,
 )
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.readers import arrays, edge_list, gltf, obj, off, ply, points, step, stl, threemf, tu
-from pipeline.shapes.readers.gltf import Sibling
+from pipeline.shapes.readers import arrays, cad, edge_list, gltf, obj, off, ply, points, stl, threemf, tu
+from pipeline.shapes.readers.siblings import Sibling
 from pipeline.storage import Location
 
 __all__ = [
@@ -37,28 +37,30 @@ __all__ = [
 
 READERS: dict[str, Callable[..., Geometry]] = {
     ".3mf": threemf.read,
+    **dict.fromkeys(cad.BREP_SUFFIXES, cad.read_brep),
     ".csv": edge_list.read_points_or_edges,
     **dict.fromkeys(edge_list.SUFFIXES, edge_list.read),
     ".glb": gltf.read,
     ".gltf": gltf.read,
+    **dict.fromkeys(cad.IGES_SUFFIXES, cad.read_iges),
     ".npy": arrays.read_npy,
     ".obj": obj.read,
     ".off": off.read,
     ".ply": ply.read,
     ".pts": points.read,
-    ".step": step.read,
+    **dict.fromkeys(cad.STEP_SUFFIXES, cad.read_step),
     ".stl": stl.read,
-    ".stp": step.read,
     ".tsv": edge_list.read_if_edges,
     ".txt": edge_list.read_points_or_edges,
     ".xyz": points.read,
     ".xyzn": points.read,
 }
+_NEED_SIBLINGS = (gltf.read, cad.read_step)
 CLOUD_SETS = dict.fromkeys((".h5", ".hdf5"), arrays.read_hdf5)
 # Shapes that would be lost without a word if they were ignored.
 UNSUPPORTED = {
-    *(".3dm", ".3ds", ".amf", ".blend", ".brep", ".catpart", ".dae", ".e57", ".f3d", ".fbx", ".fcstd"),
-    *(".iges", ".igs", ".ipt", ".jt", ".las", ".laz", ".pcd", ".prt", ".rar", ".sat", ".skp", ".sldasm"),
+    *(".3dm", ".3ds", ".amf", ".blend", ".catpart", ".dae", ".e57", ".f3d", ".fbx", ".fcstd"),
+    *(".ipt", ".jt", ".las", ".laz", ".pcd", ".prt", ".rar", ".sat", ".skp", ".sldasm"),
     *(".sldprt", ".usd", ".usda", ".usdc", ".usdz", ".vtk", ".wrl", ".x3d", ".x_b", ".x_t"),
 }
 _SUFFIX = re.compile(r"(\.tar)?\.[^./]*$")
@@ -138,7 +140,7 @@ def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibli
     try:
         with np.errstate(all="ignore"):  # Damaged bytes spell every kind of number.
             reader = READERS[suffix]
-            geometry = gltf.read(data, settings, sibling) if reader is gltf.read else reader(data, settings)
+            geometry = reader(data, settings, sibling) if reader in _NEED_SIBLINGS else reader(data, settings)
             require_face_count(len(geometry.faces), settings.max_faces)
             return clean(geometry)
     except Exception as error:

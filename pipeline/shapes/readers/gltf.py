@@ -3,7 +3,6 @@
 import base64
 import json
 import struct
-from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,8 +13,7 @@ from pipeline.shapes.faults import MissingPiece, UnreadableShape, cut_short, req
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.polygons import strip_triangles
 from pipeline.shapes.readers.scene import Node, Placed, flatten
-
-Sibling = Callable[[str], bytes]  # Reads a file by its path from the one being read.
+from pipeline.shapes.readers.siblings import Sibling, is_outside, read_sibling
 
 _TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
@@ -154,14 +152,10 @@ class _Document:
         if buffer["uri"].startswith("data:"):
             return memoryview(base64.b64decode(buffer["uri"].partition(",")[2]))
         name = unquote(buffer["uri"]).replace("\\", "/").removeprefix("./")
-        if name.startswith("/") or ":" in name or ".." in name.split("/"):
+        if is_outside(name):
             raise UnreadableShape(f"its buffer {name!r} lies outside its folder, and is not read")
-        try:
-            if self.sibling is None:
-                raise KeyError(name)
-            content = self.sibling(name)
-        except (OSError, KeyError):
-            raise MissingPiece(f"its buffer {name!r} is missing: copy that along, or export a .glb") from None
+        if (content := read_sibling(self.sibling, name)) is None:
+            raise MissingPiece(f"its buffer {name!r} is missing: copy that along, or export a .glb")
         if len(content) < buffer["byteLength"]:
             raise MissingPiece(f"its buffer {name!r} is cut short: copy that again")
         return memoryview(content)

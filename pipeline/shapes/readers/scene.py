@@ -1,7 +1,7 @@
-"""Flattens a tree of placed meshes, as glTF and 3MF hold, into one geometry."""
+"""Flattens a tree of placed meshes, as glTF, 3MF and CAD files hold, into one geometry."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.config import PrepareSettings
 from pipeline.shapes.cleaning import require_known_vertices
 from pipeline.shapes.faults import UnreadableShape, require_face_count
-from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.geometry import Body, Geometry
 
 Placed = tuple[Hashable, np.ndarray]  # A node's key, and one 4 x 4 transform of it or a stack of them.
 
@@ -21,7 +21,11 @@ class Node:
 
 
 def flatten(
-    roots: Iterable[Placed], load: Callable[..., Node], unit_mm: float, settings: PrepareSettings
+    roots: Iterable[Placed],
+    load: Callable[..., Node],
+    unit_mm: float | None,
+    settings: PrepareSettings,
+    if_empty: str = "its scene holds no triangles or points",
 ) -> Geometry:
     """Where there are both, faces make the shape and loose points are left out."""
     node = cache(load)
@@ -46,8 +50,8 @@ def flatten(
     except RecursionError:
         raise UnreadableShape("its scene contains itself, or is nested too deeply") from None
     if not pieces:
-        raise UnreadableShape("its scene holds no triangles or points")
-    return Geometry(pieces[0].vertices, pieces[0].faces, unit_mm=unit_mm)
+        raise UnreadableShape(if_empty)
+    return replace(pieces[0], unit_mm=unit_mm)
 
 
 def _copies(piece: Geometry, moves: np.ndarray) -> Geometry:
@@ -55,7 +59,16 @@ def _copies(piece: Geometry, moves: np.ndarray) -> Geometry:
     faces = piece.faces + len(piece.vertices) * np.arange(len(moves))[:, None, None]
     mirrored = np.linalg.det(moves[:, :3, :3]) < 0
     faces[mirrored] = faces[mirrored][:, :, ::-1]
-    return Geometry(vertices.reshape(-1, 3), faces.reshape(-1, 3))
+    bodies = tuple(
+        _renumbered(replace(body, placement=moves[copy] @ body.placement), copy * len(piece.vertices))
+        for copy in range(len(moves) if piece.bodies else 0)
+        for body in piece.bodies
+    )
+    return Geometry(vertices.reshape(-1, 3), faces.reshape(-1, 3), bodies=bodies)
+
+
+def _renumbered(body: Body, offset: int) -> Body:
+    return replace(body, vertices=range(body.vertices.start + offset, body.vertices.stop + offset))
 
 
 def _joined(pieces: list[Geometry]) -> list[Geometry]:
@@ -67,4 +80,5 @@ def _joined(pieces: list[Geometry]) -> list[Geometry]:
         return pieces
     firsts = np.cumsum([0, *(len(piece.vertices) for piece in pieces)])
     faces = np.concatenate([piece.faces + first for piece, first in zip(pieces, firsts)])
-    return [Geometry(np.concatenate([piece.vertices for piece in pieces]), faces)]
+    bodies = tuple(_renumbered(body, first) for piece, first in zip(pieces, firsts) for body in piece.bodies)
+    return [Geometry(np.concatenate([piece.vertices for piece in pieces]), faces, bodies=bodies)]

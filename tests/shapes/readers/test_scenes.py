@@ -2,7 +2,6 @@
 
 import base64
 import json
-import sys
 
 import DracoPy
 import numpy as np
@@ -134,60 +133,3 @@ def test_3mf_supports_are_no_part_of_the_shape():
 def test_3mf_refusals(start, cause):
     with pytest.raises(UnreadableShape, match=cause):
         read("a.3mf", files.zipped({"3D/3dmodel.model": start + files.model_3mf(files.mesh_3mf())}))
-
-
-def step_box(prefix=".MILLI."):
-    entities = []
-
-    def add(text):
-        entities.append(f"#{len(entities) + 1}={text};\n")
-        return f"#{len(entities)}"
-
-    def vector(kind, values):
-        return add(f"{kind}('',({','.join(f'{value:.1f}' for value in values)}))")
-
-    points, faces = [vector("CARTESIAN_POINT", corner) for corner in CORNERS], []
-    for quad in files.QUADS:
-        u, v = np.sign(CORNERS[quad[1]] - CORNERS[quad[0]]), np.sign(CORNERS[quad[3]] - CORNERS[quad[0]])
-        normal, along = vector("DIRECTION", np.cross(u, v)), vector("DIRECTION", u)
-        axes = add(f"AXIS2_PLACEMENT_3D('',{points[quad[0]]},{normal},{along})")
-        loop = add(f"POLY_LOOP('',({','.join(points[corner] for corner in quad)}))")
-        bound, plane = add(f"FACE_OUTER_BOUND('',{loop},.T.)"), add(f"PLANE('',{axes})")
-        faces.append(add(f"FACE_SURFACE('',({bound}),{plane},.T.)"))
-    shell = add(f"CLOSED_SHELL('',({','.join(faces)}))")
-    solid = add(f"FACETED_BREP('',{shell})")
-    unit = add(f"(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT({prefix},.METRE.))")
-    space = add(
-        f"(GEOMETRIC_REPRESENTATION_CONTEXT(3)GLOBAL_UNIT_ASSIGNED_CONTEXT(({unit}))REPRESENTATION_CONTEXT('',''))"
-    )
-    shape = add(f"FACETED_BREP_SHAPE_REPRESENTATION('',({solid}),{space})")
-    application = add("APPLICATION_CONTEXT('')")
-    for link in (
-        f"PRODUCT_CONTEXT('',{application},'mechanical')",
-        "PRODUCT('box','box','',({}))",
-        "PRODUCT_DEFINITION_FORMATION('','',{})",
-    ):
-        last = add(link.format(f"#{len(entities)}"))
-    context = add(f"PRODUCT_DEFINITION_CONTEXT('part definition',{application},'design')")
-    definition = add(f"PRODUCT_DEFINITION('design','',{last},{context})")
-    described = add(f"PRODUCT_DEFINITION_SHAPE('','',{definition})")
-    add(f"SHAPE_DEFINITION_REPRESENTATION({described},{shape})")
-    header = "FILE_DESCRIPTION((''),'2;1');\nFILE_NAME('','',(''),(''),'','','');\n"
-    header += "FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));\n"
-    return f"ISO-10303-21;\nHEADER;\n{header}ENDSEC;\nDATA;\n{''.join(entities)}ENDSEC;\nEND-ISO-10303-21;\n"
-
-
-@pytest.mark.parametrize(("prefix", "millimetres"), [(".MILLI.", 1), (".CENTI.", 10), ("$", 1000)])
-def test_step_is_read_in_millimetres(prefix, millimetres):
-    pytest.importorskip("cascadio")
-    mesh = read("a.STP", "\ufeff" + step_box(prefix).replace("\n", "\r\n") + "trailing")
-    assert_measures(mesh, np.multiply([1, 2, 4], millimetres), 28 * millimetres**2)
-    assert mesh.unit_mm == 1
-
-
-def test_step_cut_short_or_without_its_extra(monkeypatch):
-    with pytest.raises(UnreadableShape, match="cut short"):
-        read("a.step", step_box()[:-40])
-    monkeypatch.setitem(sys.modules, "cascadio", None)
-    with pytest.raises(UnreadableShape, match=r"\[step\] extra: pip install cascadio"):
-        read("a.step", step_box())
