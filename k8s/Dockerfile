@@ -4,8 +4,8 @@
 # The platform is the nodes', not that of the machine that builds: faiss-gpu exists for no other.
 ARG PLATFORM=linux/amd64
 FROM --platform=$PLATFORM python:3.11-slim-bookworm AS base
-# The commands that KubeRay adds to its pods call wget.
-RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/* \
+# The commands that KubeRay adds to its pods call wget, and OpenCASCADE links libGL.
+RUN apt-get update && apt-get install -y --no-install-recommends wget libgl1 && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --no-create-home --home-dir /tmp shapecluster
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt PYTHONUNBUFFERED=1
 COPY constraints.txt /src/
