@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.cli.meter import Meter
 from pipeline.cli.terminal import columns, counted, say, warn
 from pipeline.descriptors.run import REPORT
-from pipeline.descriptors.score_names import ATLAS_NOTE, CURVE, SCORE_NAMES, SCORED, format_score
+from pipeline.descriptors.score_names import CURVE, SCORE_NAMES, SCORED, format_score
 from pipeline.training.diagnosis import collapse
 
 if TYPE_CHECKING:
@@ -71,8 +71,6 @@ def print_scores(scores: dict[str, dict[str, Any]]) -> None:
             rows.append([f"Within {error:g} of the truth, %", *(f"{100 * share:.1f}" for share in shares)])
         rows.append(["Pairs", *(str(scores["match_pairs"][key]) for key in keys)])
     say(*columns(rows, "<" + ">" * len(keys)))
-    if "map_encoder" in scores:
-        say(ATLAS_NOTE)
 
 
 def print_outcome(outcome: Outcome) -> None:

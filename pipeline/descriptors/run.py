@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.config import PrepareSettings
+from pipeline.descriptors.metrics_file import read_metrics
 from pipeline.descriptors.model_record import read_model_record
 from pipeline.errors import UserError, require_format
 from pipeline.shapes.dataset import Dataset
@@ -81,7 +82,7 @@ class Run:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        return (self.location / METRICS).read_json()
+        return read_metrics(self.location / METRICS)
 
     @cached_property
     def table(self) -> pa.Table:

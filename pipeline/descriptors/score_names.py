@@ -18,7 +18,11 @@ SCORE_NAMES = ERRORS | {
     "group_accuracy": "Grouping accuracy",
     "group_nmi": "Grouping NMI",
     "group_ami": "Grouping AMI",
+    "kmeans_accuracy": "k-means, told how many classes: accuracy",
+    "kmeans_nmi": "k-means, told how many classes: NMI",
+    "kmeans_ami": "k-means, told how many classes: AMI",
     "copy_top1": "A resampled copy finds its original",
+    "copy_top1_same_row": "A resampled copy finds its original, not a twin",  # Only in runs up to 0.3.0.
     "view_agreement": "Two crops fall in the same group (AMI)",
     "effective_rank": "Effective rank",
 }
@@ -31,7 +35,6 @@ SCORED = {
     "d2": "D2",
     "wave_kernel": "Wave kernel",
 }
-ATLAS_NOTE = "Untrained has no atlas either, so what training itself gained is in the row without the atlas."
 
 
 def format_score(name: str, value: float) -> str:

@@ -8,6 +8,8 @@ from scipy.spatial.distance import pdist
 
 from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.codebook import bag_of, cluster_here
+from pipeline.descriptors.fitting import find_centroids
+from pipeline.descriptors.model import Model
 from pipeline.descriptors.score_names import Scores
 from pipeline.encoders.batch import stacked
 from pipeline.encoders.heat import heat_signatures
@@ -17,15 +19,16 @@ from pipeline.evaluation.scores import retrieval_and_grouping
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.domains import mostly
-from pipeline.shapes.operators import CLOUD_SPECTRUM, SPECTRUM, Operator
+from pipeline.shapes.operators import CLOUD_SPECTRUM, SPECTRUM
 from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine, read_shapes
 
 D2_POINTS, D2_BINS, D2_REACH = 512, 64, 3.0
 EIGENVALUES = 30
 
 
-def baseline_scores(dataset: Dataset, protocol: Protocol, own: Operator | None, progress: Progress) -> Scores:
-    """Retrieval and grouping among the shapes that a model is scored on. `own` is that model's operator."""
+def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress: Progress) -> Scores:
+    """Retrieval and grouping among the shapes that `model` is scored on, in as many groups as it has."""
+    own = model.operator
     rows, labels = protocol.rows[protocol.queries], protocol.labels[protocol.queries]
     if len(rows) == 0 or dataset.holds_graphs:
         return {}
@@ -44,7 +47,10 @@ def baseline_scores(dataset: Dataset, protocol: Protocol, own: Operator | None, 
         found["hks_bag"] = bag_of_signatures(signatures), labels[solved]
     scores: Scores = {}
     for title, (features, classes) in found.items():
-        for name, value in retrieval_and_grouping(_by_distance(features), classes).items():
+        descriptors = _by_distance(features)
+        centroids = find_centroids(descriptors, len(model.centroids), model.settings.seed, cluster_here)
+        groups = (descriptors @ centroids.T).argmax(1)
+        for name, value in retrieval_and_grouping(descriptors, groups, classes).items():
             scores.setdefault(name, {})[title] = value
     return scores
 

@@ -1,5 +1,7 @@
 """Scores that need no labels."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -16,7 +18,10 @@ GROUPS = 16
 SHAPES_AT_ONCE = 100
 
 
-def label_free_scores(model: Model, shapes: Shapes, descriptors: np.ndarray) -> dict[str, float]:
+def label_free_scores(
+    model: Model, shapes: Shapes, descriptors: np.ndarray, are_copies: Callable[[int, int], bool]
+) -> dict[str, float]:
+    """`are_copies` takes the positions of two of the `shapes`."""
     with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
         torch.manual_seed(0)
         agreed = _view_agreement(*_described_views(model, shapes, 3))
@@ -25,7 +30,9 @@ def label_free_scores(model: Model, shapes: Shapes, descriptors: np.ndarray) -> 
     if shapes.graphs or shapes.operators:
         return scores
     originals, copies = _described_halves(model, shapes)
-    return {"copy_top1": float(((copies @ originals.T).argmax(1) == np.arange(len(shapes))).mean())} | scores
+    nearest = (copies @ originals.T).argmax(1).tolist()
+    hits = [found == own or are_copies(own, found) for own, found in enumerate(nearest)]
+    return {"copy_top1": float(np.mean(hits))} | scores
 
 
 def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarray]:

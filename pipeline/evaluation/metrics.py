@@ -57,9 +57,13 @@ def fit_groups(descriptors: np.ndarray, count: int) -> KMeans:
     return KMeans(min(count, len(np.unique(descriptors, axis=0))), n_init=5, random_state=0).fit(descriptors)
 
 
-def grouping(descriptors: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
-    """With as many groups as classes: accuracy under the best matching, NMI and AMI."""
-    groups = fit_groups(descriptors, len(np.unique(labels))).labels_
+def kmeans_at_classes(descriptors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The groups of the usual protocol in papers, in which k-means is told the number of classes."""
+    return fit_groups(descriptors, len(np.unique(labels))).labels_
+
+
+def grouping(groups: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
+    """Accuracy under the best one-to-one matching of groups and classes, NMI and AMI."""
     table = np.zeros((groups.max() + 1, labels.max() + 1))
     np.add.at(table, (groups, labels), 1)
     return float(table[linear_sum_assignment(-table)].sum() / len(labels)), *agreement(groups, labels)

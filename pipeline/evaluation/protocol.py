@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from pipeline.evaluation.copies import Copies
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.splits import Parts
 
@@ -24,6 +25,8 @@ class Protocol:
     queries: np.ndarray
     examples: np.ndarray  # that classifiers are fitted to
     probes: np.ndarray  # for the scores that need no labels
+    has_split: bool  # Whether the queries are held out.
+    repeats: int = 0  # Held-out shapes that are not scored, because they repeat a training shape.
 
     @classmethod
     def of(cls, dataset: Dataset, table: pa.Table) -> Protocol:
@@ -34,12 +37,32 @@ class Protocol:
         candidates = held_out if len(held_out) else np.arange(len(dataset))
         queries = _sample(candidates[known[candidates]], MOST_QUERIES)
         examples = _sample(parts.train[known[parts.train]], MOST_EXAMPLES if len(held_out) else 0)
-        counts = np.bincount(labels[queries], minlength=1)
-        if np.count_nonzero(counts) < 2 or counts.max() < 2:
+        if not _can_be_scored(labels[queries]):
             queries = examples = queries[:0]
         probes = _sample(parts.distinct, MOST_LABEL_FREE)
         rows = np.unique(np.concatenate([queries, examples, probes]))
-        return cls(rows, labels[rows], *(np.searchsorted(rows, some) for some in (queries, examples, probes)))
+        queries, examples, probes = (np.searchsorted(rows, some) for some in (queries, examples, probes))
+        return cls(rows, labels[rows], queries, examples, probes, has_split=len(held_out) > 0)
+
+    def without_repeats(self, copies: Copies, trained_on: np.ndarray) -> Protocol:
+        """Drops the held-out queries that repeat a row that the model or a classifier is fitted to."""
+        if not self.has_split:
+            return self
+        rows = self.rows[self.queries]
+        seen = np.setdiff1d(np.union1d(trained_on, self.rows[self.examples]), rows)
+        queries = self.queries[~copies.with_a_copy_among(rows, seen)]
+        kept = replace(self, queries=queries, repeats=len(self.queries) - len(queries))
+        return kept if _can_be_scored(self.labels[queries]) else replace(kept, queries=queries[:0])
+
+    @property
+    def warnings(self) -> list[str]:
+        warning = f"{self.repeats:,} of the held-out shapes repeat a training shape, and were not scored."
+        return [warning] if self.repeats else []
+
+
+def _can_be_scored(labels: np.ndarray) -> bool:
+    counts = np.bincount(labels, minlength=1)
+    return bool(np.count_nonzero(counts) >= 2 and counts.max() >= 2)
 
 
 def _numbered(labels: pa.ChunkedArray) -> np.ndarray:

@@ -3,21 +3,30 @@
 import logging
 from collections.abc import Container
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings, parse_overrides
-from pipeline.descriptors.run import FORMAT, Run
+from pipeline.descriptors.metrics_file import FORMAT, has_earlier_scores
+from pipeline.descriptors.run import Run
 from pipeline.descriptors.score_names import Scores
 from pipeline.errors import UserError, require_format
+from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.protocol import Protocol
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine
-from pipeline.shapes.splits import annotated
+from pipeline.shapes.splits import Parts, annotated
+
+if TYPE_CHECKING:
+    from pipeline.descriptors.features import Known
+    from pipeline.descriptors.model import Model
 
 BASELINES = "baselines.json"
+log = logging.getLogger(__name__)
 
 
 def scores_of(
@@ -31,7 +40,7 @@ def scores_of(
     if unknown := sorted(set(changes) - {"labels", "split"}):
         raise UserError(f"evaluate takes only the settings labels and split, not {', '.join(unknown)}.")
     if dataset_place is None and not changes:
-        return _side_by_side(run.metrics["scores"], _own_baselines(run, progress))
+        return _own_scores(run, progress)
     for_matching = run.record["settings"]["recipe"] == "correspondence"
     dataset = run.dataset if dataset_place is None else Dataset.open(dataset_place)
     table = annotated(dataset, PrepareSettings.checked(changes), for_matching)
@@ -45,9 +54,46 @@ def _of_shapes(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) 
     from pipeline.descriptors.codebook import cluster_here
     from pipeline.evaluation.baselines import baseline_scores
     from pipeline.evaluation.scores import evaluate
+    from pipeline.evaluation.untrained import untrained_like
 
+    model, own = run.model, _own_dataset(run)
+    dataset, protocol = _readable(run, dataset, table, progress)
+    copies = Copies(dataset)
+    trained_on = _trained_on(run) if dataset is own else protocol.rows[protocol.examples]
+    protocol = protocol.without_repeats(copies, trained_on)
+    for warning in protocol.warnings:
+        log.warning(warning)
+    models: dict[str, tuple[Model, Known]] = {"trained": (model, {})}
+    if own is not None:
+        _warn_of_training_on(run, dataset, protocol)
+        untrained, known = untrained_like(
+            model, own, _trained_on(run), cluster_here, len(protocol.queries) > 0
+        )
+        models["untrained"] = untrained, known if dataset is own else {}
+    scores = evaluate(models, dataset, protocol, copies)
+    return _side_by_side(scores, baseline_scores(dataset, protocol, model, progress))
+
+
+def _own_dataset(run: Run) -> Dataset | None:
+    try:
+        return run.dataset
+    except UserError as error:
+        log.warning(f"There is no untrained baseline, as it is fitted to the training shapes: {error}")
+        return None
+
+
+def _warn_of_training_on(run: Run, dataset: Dataset, protocol: Protocol) -> None:
+    """Another split or data set may hold out shapes that the run did not."""
+    scored = dataset.catalogue["hash"].take(protocol.rows[protocol.queries])
+    seen = np.count_nonzero(pc.is_in(scored, run.dataset.catalogue["hash"].take(_trained_on(run))))
+    if protocol.has_split and seen:
+        log.warning(f"The model was trained on {seen:,} of the held-out shapes, though not on their labels.")
+
+
+def _readable(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> tuple[Dataset, Protocol]:
+    """A shape whose operator cannot be solved for makes room in the sample for another."""
     protocol, operator = Protocol.of(dataset, table), run.model.operator
-    while operator:  # A shape that cannot be solved for makes room in the sample for another.
+    while operator:
         readable = Sidecars(dataset, operator).complete(on_this_machine, progress, protocol.rows)
         if len(readable) == len(dataset):
             break
@@ -55,8 +101,11 @@ def _of_shapes(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) 
             raise UserError(f"The model's encoder can read too few of the shapes in {dataset.location}.")
         dataset, table = readable, table.filter(pc.is_in(table["id"], readable.catalogue["id"]))
         protocol = Protocol.of(dataset, table)
-    scores = evaluate(run.model, dataset, protocol, cluster_here, {})
-    return _side_by_side(scores, baseline_scores(dataset, protocol, operator, progress))
+    return dataset, protocol
+
+
+def _trained_on(run: Run) -> np.ndarray:
+    return Parts.of(run.dataset, run.table[: len(run.dataset)], run.record["trained_on"]).trained_on
 
 
 def _of_matching(run: Run, dataset: Dataset, table: pa.Table) -> Scores:
@@ -66,7 +115,7 @@ def _of_matching(run: Run, dataset: Dataset, table: pa.Table) -> Scores:
     if not scores:
         raise UserError(" ".join([f"{dataset.location} has no two shapes to match.", *warnings]))
     for warning in warnings:
-        logging.getLogger(__name__).warning(warning)
+        log.warning(warning)
     return scores
 
 
@@ -78,22 +127,31 @@ def _as_in_training(run: Run, table: pa.Table, but: Container[str]) -> pa.Table:
     return table
 
 
-def _own_baselines(run: Run, progress: Progress) -> Scores:
-    """Worked out once, and kept in the run."""
-    if (file := run.location / BASELINES).exists():
-        stored = file.read_json()
-        require_format(stored.get("format"), FORMAT, str(file))
-        return stored["scores"]
-    if "map" not in run.metrics["scores"]:
-        return {}
-    from pipeline.evaluation.baselines import baseline_scores
-
+def _own_scores(run: Run, progress: Progress) -> Scores:
+    """What `metrics.json` lacks is worked out once and kept in the run. A run of 0.3.0 is scored anew."""
+    stored, file = run.metrics["scores"], run.location / BASELINES
+    is_earlier = has_earlier_scores(run.metrics)
+    if not is_earlier and "map" not in stored:
+        return stored
+    if file.exists():
+        kept = file.read_json()
+        require_format(kept.get("format"), FORMAT, str(file))
+        if kept["format"] == FORMAT:
+            return kept["scores"]
     try:
-        protocol = Protocol.of(run.dataset, run.table[: len(run.dataset)])
-        scores = baseline_scores(run.dataset, protocol, run.model.operator, progress)
+        table = run.table[: len(run.dataset)]
+        if is_earlier:
+            scores = _of_shapes(run, run.dataset, table, progress)
+        else:
+            from pipeline.evaluation.baselines import baseline_scores
+
+            protocol = Protocol.of(run.dataset, table)
+            protocol = protocol.without_repeats(Copies(run.dataset), _trained_on(run))
+            scores = _side_by_side(stored, baseline_scores(run.dataset, protocol, run.model, progress))
     except UserError as error:  # The run's own scores still stand.
-        logging.getLogger(__name__).warning(f"There are no baselines: {error}")
-        return {}
+        lacking = "These are the scores of an earlier release" if is_earlier else "There are no baselines"
+        log.warning(f"{lacking}: {error}")
+        return stored
     with suppress(OSError):  # A run that may only be read can still be scored.
         file.write_json({"format": FORMAT, "scores": scores})
     return scores

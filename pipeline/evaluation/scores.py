@@ -1,15 +1,16 @@
-"""A model's scores on a data set, each beside the same encoder's before training."""
+"""A model's scores on a data set, each beside those of the same model without training."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.clustering.messages import ClusterStep
-from pipeline.descriptors.codebook import find_words
+from pipeline.descriptors.describer import nearest_cluster
 from pipeline.descriptors.features import Known, features_of
 from pipeline.descriptors.model import Features, Model
-from pipeline.descriptors.readout import WIDTH
 from pipeline.descriptors.reranking import smoothed
 from pipeline.descriptors.score_names import Scores
 from pipeline.evaluation import metrics
+from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.folds import cross_validated
 from pipeline.evaluation.label_free import label_free_scores
 from pipeline.evaluation.protocol import Protocol
@@ -19,49 +20,53 @@ from pipeline.shapes.operators.sidecars import read_shapes
 
 
 def evaluate(
-    model: Model, dataset: Dataset, protocol: Protocol, cluster: ClusterStep, known: Known
+    models: Mapping[str, tuple[Model, Known]], dataset: Dataset, protocol: Protocol, copies: Copies
 ) -> Scores:
-    """`known` holds the model's features of rows that it has just described."""
-    rows, queries = protocol.rows, protocol.queries
-    probes = Shapes.joined(
-        [shapes for _, shapes in read_shapes(dataset, model.operator, rows[protocol.probes])]
-    )
-    fitted = protocol.examples if len(protocol.examples) else np.arange(len(rows))
-    untrained = Model(model.settings, model.preprocessing).to(model.device)
-    if untrained.network.bag:
-        untrained.network.bag.load_state_dict(find_words(untrained, dataset, rows[fitted], cluster))
+    """`models` holds, by title, each model and those of its features that are known already."""
     scores: Scores = {}
-    ranked = np.union1d(queries, protocol.probes)  # The classifiers' examples need no descriptor.
-    for title, scored, at_hand in (("trained", model, known), ("untrained", untrained, {})):
-        features = scored.parted(features_of(scored, dataset, rows, at_hand))
-        pooled, head, _ = features
-        if scored is untrained:
-            # A random head would only add noise, and flatter the training.
-            scored.readout.fit(pooled[fitted], head[fitted], head_weight=0)
-        descriptors = np.zeros((len(rows), WIDTH), np.float32)
-        descriptors[ranked] = scored.descriptors(Features(*(part[ranked] for part in features)))
-        found = _labelled_scores(protocol, descriptors, pooled.cpu().numpy())
-        if model.atlas and len(queries):
-            alone = scored.readout(pooled[queries], head[queries]).cpu().numpy()
-            found["map_encoder"] = metrics.retrieval_map(alone, protocol.labels[queries])
-        if dataset.holds_graphs:
-            found |= cross_validated(descriptors[queries], protocol.labels[queries])
-        for name, value in (found | label_free_scores(scored, probes, descriptors[protocol.probes])).items():
+    for title, (model, known) in models.items():
+        features = model.parted(features_of(model, dataset, protocol.rows, known))
+        found = _labelled_scores(model, features, protocol, dataset) if len(protocol.queries) else {}
+        for name, value in (found | _probed_scores(model, features, protocol, dataset, copies)).items():
             scores.setdefault(name, {})[title] = value
     return scores
 
 
-def retrieval_and_grouping(descriptors: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    return {
+def retrieval_and_grouping(
+    descriptors: np.ndarray, groups: np.ndarray, labels: np.ndarray
+) -> dict[str, float]:
+    scores = {
         "map": metrics.retrieval_map(descriptors, labels),
         "map_reranked": metrics.retrieval_map(smoothed(descriptors), labels),
-    } | dict(zip(("group_accuracy", "group_nmi", "group_ami"), metrics.grouping(descriptors, labels)))
+    }
+    for prefix, found in {"group": groups, "kmeans": metrics.kmeans_at_classes(descriptors, labels)}.items():
+        for name, value in zip(("accuracy", "nmi", "ami"), metrics.grouping(found, labels)):
+            scores[f"{prefix}_{name}"] = value
+    return scores
 
 
-def _labelled_scores(protocol: Protocol, descriptors: np.ndarray, pooled: np.ndarray) -> dict[str, float]:
-    queries, examples, labels = protocol.queries, protocol.examples, protocol.labels
-    found = retrieval_and_grouping(descriptors[queries], labels[queries]) if len(queries) else {}
-    return found | (_classification(pooled, labels, examples, queries) if len(examples) else {})
+def _labelled_scores(
+    model: Model, features: Features, protocol: Protocol, dataset: Dataset
+) -> dict[str, float]:
+    queried = Features(*(part[protocol.queries] for part in features))
+    descriptors, labels = model.descriptors(queried), protocol.labels[protocol.queries]
+    scores = retrieval_and_grouping(descriptors, nearest_cluster(model, descriptors), labels)
+    if len(protocol.examples):
+        pooled = features.pooled.cpu().numpy()
+        scores |= _classification(pooled, protocol.labels, protocol.examples, protocol.queries)
+    if model.atlas:
+        alone = model.readout(queried.pooled, queried.head).cpu().numpy()
+        scores["map_encoder"] = metrics.retrieval_map(alone, labels)
+    return scores | (cross_validated(descriptors, labels) if dataset.holds_graphs else {})
+
+
+def _probed_scores(
+    model: Model, features: Features, protocol: Protocol, dataset: Dataset, copies: Copies
+) -> dict[str, float]:
+    rows = protocol.rows[protocol.probes]
+    shapes = Shapes.joined([part for _, part in read_shapes(dataset, model.operator, rows)])
+    descriptors = model.descriptors(Features(*(part[protocol.probes] for part in features)))
+    return label_free_scores(model, shapes, descriptors, lambda a, b: copies.are_copies(rows[a], rows[b]))
 
 
 def _classification(

@@ -26,13 +26,12 @@ def score_rows(scores: dict[str, dict[str, float]]) -> list[dict[str, Any]]:
     for name, title in SCORE_NAMES.items():
         if name not in scores:
             continue
-        trained, untrained = (format_score(name, scores[name][which]) for which in ("trained", "untrained"))
-        values = np.array([float(trained), float(untrained)])
+        shown = {which: format_score(name, scores[name][which]) for which in SCORED if which in scores[name]}
+        values = np.array([float(shown[which]) for which in ("trained", "untrained") if which in shown])
         full = max(values.max(), 1) if name in ("effective_rank", *ERRORS) else 100
-        bars = (100 * values / full).clip(0).round(1)
-        change = values[0] - values[1]
-        row = {"title": title, "trained": trained, "untrained": untrained, "change": change, "bars": bars}
-        rows.append(row | {"gain": -change if name in ERRORS else change})
+        change = values[0] - values[-1]
+        row = {"title": title, "change": change, "bars": (100 * values / full).clip(0).round(1)}
+        rows.append(row | shown | {"gain": -change if name in ERRORS else change})
     return rows
 
 

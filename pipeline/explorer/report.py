@@ -9,7 +9,6 @@ import numpy as np
 
 from pipeline.descriptors.holdings import Holdings
 from pipeline.descriptors.run import REPORT, Run
-from pipeline.descriptors.score_names import ATLAS_NOTE
 from pipeline.explorer import charts
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
@@ -43,7 +42,6 @@ def write_report(run: Run) -> None:
         metrics=metrics,
         count=len(table),
         scores=charts.score_rows(metrics["scores"]),
-        atlas_note=ATLAS_NOTE if "map_encoder" in metrics["scores"] else "",
         error_curves=charts.error_curves(metrics["scores"]),
         curves=charts.curves(metrics["epochs"]),
         map=places | {"names": names},

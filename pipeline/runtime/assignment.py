@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,8 +46,8 @@ class Assignment:
                     f"{dataset.location} was prepared with {key}={fixed}, which only `prepare` can set."
                 )
         table = annotated(dataset, settings, for_matching=settings.recipe == "correspondence")
-        rows = _trained_on(dataset, table, settings)
-        record = layout.Run(run).record if has_begun(run) and (run / layout.RECORD).exists() else {}
+        record = _record(run)
+        rows = _trained_on(run, dataset, table, settings)
         # A run that has begun keeps its domain. One that records none took machined meshes for surfaces.
         all_bend = bool(record) and record.get("domain") != "cloud"
         method = with_domain(settings, dataset, rows, all_bend)
@@ -81,7 +81,7 @@ class Assignment:
                 f"encoder={self.method.encoder} can read too few of the shapes. Of {id!r}, {reason}."
             )
         table = self.table.filter(pc.is_in(self.table["id"], dataset.catalogue["id"]))
-        rows = _trained_on(dataset, table, self.method)
+        rows = _trained_on(self.run, dataset, table, self.method)
         return replace(self, dataset=dataset, plan=Plan.of(self.method, len(rows)), rows=rows, table=table)
 
     def carry_out(self, team: Team, cluster: ClusterStep) -> None:
@@ -107,6 +107,10 @@ def has_begun(run: Location) -> bool:
     return layout.is_trained(run) or (run / CHECKPOINT).exists()
 
 
-def _trained_on(dataset: Dataset, table: pa.Table, settings: MethodSettings) -> np.ndarray:
-    rows = Parts.of(dataset, table).trained_on
+def _record(run: Location) -> dict[str, Any]:
+    return layout.Run(run).record if has_begun(run) and (run / layout.RECORD).exists() else {}
+
+
+def _trained_on(run: Location, dataset: Dataset, table: pa.Table, settings: MethodSettings) -> np.ndarray:
+    rows = Parts.of(dataset, table, _record(run).get("trained_on")).trained_on
     return evenly(rows, MOST_PAIRED) if settings.recipe == "correspondence" else rows

@@ -4,12 +4,15 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
+from pipeline.descriptors import metrics_file
 from pipeline.descriptors import run as layout
 from pipeline.descriptors.atlas import ENCODED
 from pipeline.descriptors.model import Model
+from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.correspondence import correspondence_scores
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import evaluate
+from pipeline.evaluation.untrained import untrained_like
 from pipeline.runtime.assignment import CHECKPOINT, Assignment
 from pipeline.runtime.progress import ProgressFile
 from pipeline.shapes.dataset import Dataset
@@ -63,13 +66,17 @@ def carry_out(assignment: Assignment, team: Team, cluster: ClusterStep) -> None:
     if isinstance(recipe, Correspondence):
         scores, unscored = correspondence_scores(model, dataset, table)
     else:
-        scores, unscored = evaluate(model, dataset, protocol, cluster, known), []
+        copies = Copies(dataset)
+        protocol = protocol.without_repeats(copies, assignment.rows)
+        untrained = untrained_like(model, dataset, assignment.rows, cluster, len(protocol.queries) > 0)
+        scores = evaluate({"trained": (model, known), "untrained": untrained}, dataset, protocol, copies)
+        unscored = protocol.warnings
     progress.begin("finish")
     # The encoder's part alone, since an atlas tells shapes apart even if training has collapsed.
     diagnosed = warnings(state.history[-1], descriptors[:, :ENCODED], groups, plan, len(model.centroids))
     (run / layout.METRICS).write_json(
         {
-            "format": layout.FORMAT,
+            "format": metrics_file.FORMAT,
             "shapes": len(dataset),
             "groups": len(np.unique(groups)),
             "trained_on": plan.shapes,

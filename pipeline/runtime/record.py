@@ -1,6 +1,5 @@
 """`run.json`: what a run was begun with, so that it is never resumed with anything else."""
 
-import hashlib
 import os
 from typing import Any
 
@@ -12,6 +11,7 @@ from pipeline.evaluation.rescoring import BASELINES
 from pipeline.runtime.assignment import CHECKPOINT, Assignment, has_begun
 from pipeline.runtime.progress import NAME as PROGRESS
 from pipeline.shapes.domains import on_graphs
+from pipeline.shapes.splits import digest_of
 from pipeline.shapes.store import REJECTED
 from pipeline.storage import Location
 
@@ -60,7 +60,7 @@ def record_of(assignment: Assignment, before: dict[str, Any] | None) -> dict[str
         else None,
         "fingerprint": assignment.dataset.fingerprint,
         "left_out": assignment.dataset.left_out,
-        "trained_on": hashlib.sha256(assignment.rows.tobytes()).hexdigest()[:16],
+        "trained_on": digest_of(assignment.rows),
         "settings": settings.model_dump(),
         "domain": assignment.method.domain,
         "landmarks": assignment.plan.landmarks,

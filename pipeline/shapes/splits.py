@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,13 +36,14 @@ def evenly(rows: np.ndarray, most: int) -> np.ndarray:
 class Parts:
     """Ascending rows."""
 
-    train: np.ndarray  # all that are not held out
+    train: np.ndarray  # all that are neither held out nor identical to a shape that is
     test: np.ndarray  # the test shapes, or else the validation shapes
     distinct: np.ndarray  # the first of each set of identical shapes
     trained_on: np.ndarray  # the same, within `train`
 
     @classmethod
-    def of(cls, dataset: Dataset, table: pa.Table) -> Parts:
+    def of(cls, dataset: Dataset, table: pa.Table, digest: str | None = None) -> Parts:
+        """`digest` is that of the rows that a run was trained on, if it has begun."""
         split = table["split"].fill_null("train")
         train, val, test = (np.flatnonzero(pc.equal(split, name)) for name in ("train", "val", "test"))
         content = dataset.catalogue["hash"].combine_chunks().dictionary_encode().indices.to_numpy()
@@ -49,4 +51,11 @@ class Parts:
         def firsts(rows: np.ndarray) -> np.ndarray:
             return np.sort(rows[np.unique(content[rows], return_index=True)[1]])
 
+        # Releases up to 0.3.0 trained on the held-out shapes' twins too, and their runs go on as they began.
+        if digest != digest_of(firsts(train)):
+            train = train[~np.isin(content[train], content[np.concatenate([val, test])])]
         return cls(train, test if len(test) else val, firsts(np.arange(len(content))), firsts(train))
+
+
+def digest_of(rows: np.ndarray) -> str:
+    return hashlib.sha256(rows.tobytes()).hexdigest()[:16]

@@ -5,18 +5,16 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from pipeline.clustering.messages import ClusterStep, Request
+from pipeline.clustering.messages import ClusterStep
 from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.describer import nearest_cluster
 from pipeline.descriptors.features import Known, features_in_parts, features_of
+from pipeline.descriptors.fitting import find_centroids, fit_descriptor, fitting_rows
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.readout import WIDTH
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.splits import evenly
 from pipeline.training.diagnosis import diverged
 from pipeline.training.team import Team
-
-READOUT_SHAPES = 1024
 
 
 def fit_bag(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, team: Team) -> None:
@@ -29,7 +27,7 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
 
     Returns the features that this worker found on the way.
     """
-    sample = evenly(rows, max(READOUT_SHAPES, model.landmarks, team.size))
+    sample = fitting_rows(model, rows, team.size)
     mine = sample[team.share(len(sample))]
     own = features_of(model, dataset, mine, {})
     features = torch.from_numpy(team.gather(own, len(sample))).to(model.device)
@@ -37,11 +35,7 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
     def fit() -> dict[str, torch.Tensor]:
         if not features.isfinite().all():
             raise diverged(model.settings)
-        pooled, head, grids = model.parted(features)
-        model.readout.fit(pooled, head, head_weight)
-        if model.atlas:
-            chosen = evenly(np.arange(len(sample)), model.landmarks)
-            model.atlas.fit(model.readout(pooled, head)[chosen], grids[chosen])
+        fit_descriptor(model, features, head_weight)
         return {name: value.cpu() for name, value in model.state_dict().items()}
 
     model.load_state_dict(team.from_leader(fit))
@@ -65,10 +59,7 @@ def describe_all(
 
 def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
     """Each shape's group, the largest being 0. The model keeps the centroids, to place new shapes alike."""
-    # With few groups, one poor start merges two families and splits a third. With many, it hardly shows.
-    tries = int(np.clip(600 // count, 1, 30))
     # Families are not of equal size, and a number of groups that was asked for is kept.
     clusterer = "pic" if model.settings.clusterer == "pic" and not model.settings.clusters else "kmeans"
-    found = cluster(Request(descriptors, (count,), model.settings.seed, tries=tries, clusterer=clusterer))
-    model.centroids = found.centroids[0][np.argsort(-np.bincount(found.labels[0]), kind="stable")]
+    model.centroids = find_centroids(descriptors, count, model.settings.seed, cluster, clusterer)
     return nearest_cluster(model, descriptors).astype(np.int32)

@@ -1,3 +1,5 @@
+import operator
+
 import numpy as np
 import pytest
 
@@ -18,7 +20,7 @@ def test_the_halves_of_a_small_cloud_share_no_point():
     """Clouds of one distribution differ only by chance, so no half can find its other half."""
     shapes = shapes_of(np.random.default_rng(0).random((40, 64, 3)))
     model = Model(MethodSettings(pose="aligned"), PrepareSettings())
-    assert label_free_scores(model, shapes, model.describe(shapes))["copy_top1"] < 0.3
+    assert label_free_scores(model, shapes, model.describe(shapes), operator.eq)["copy_top1"] < 0.3
 
 
 @pytest.mark.parametrize(
@@ -29,6 +31,6 @@ def test_a_copy_is_turned_as_far_as_the_pose_allows(pose, kept):
     shapes = shapes_of(np.random.default_rng(0).random((8, 128, 3)))
     descriptors, describe = model.describe(shapes), model.describe
     model.describe = lambda some: seen.append(some.points) or describe(some)
-    label_free_scores(model, shapes, descriptors)
+    label_free_scores(model, shapes, descriptors, operator.eq)
 
     assert np.isclose(seen[-1], shapes.points[:, 64:], atol=1e-5).all((0, 1)).tolist() == kept

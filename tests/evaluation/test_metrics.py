@@ -40,9 +40,11 @@ def test_nearest_neighbour_goes_by_direction():
 
 def test_grouping_matches_groups_to_classes():
     descriptors, labels = classes(100, 0.01)
-    assert metrics.grouping(descriptors, (labels + 1) % 4) == pytest.approx((1, 1, 1))
+    groups = metrics.kmeans_at_classes(descriptors, labels)
+    assert metrics.grouping(groups, (labels + 1) % 4) == pytest.approx((1, 1, 1))
+    assert metrics.grouping(labels // 2, labels)[0] == pytest.approx(0.5)
     labels[:20] = (labels[:20] + 1) % 4
-    assert metrics.grouping(descriptors, labels)[0] == pytest.approx(0.8)
+    assert metrics.grouping(groups, labels)[0] == pytest.approx(0.8)
 
 
 def test_test_shapes_have_no_say_in_standardising():

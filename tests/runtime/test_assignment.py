@@ -34,7 +34,7 @@ def write_clouds(folder, count, distinct):
 def test_training_beats_the_untrained_encoder(parts_dataset, tmp_path):
     run = train_in_process(parts_dataset.location, tmp_path, Settings(epochs=20, points=64, batch=32))
     scores = Run.open(run).metrics["scores"]
-    assert scores["map_encoder"]["trained"] > scores["map"]["untrained"] + 0.05
+    assert scores["map_encoder"]["trained"] > scores["map_encoder"]["untrained"] + 0.05
     assert scores["map"]["trained"] > scores["map_encoder"]["trained"]
 
 

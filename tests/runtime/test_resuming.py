@@ -147,3 +147,5 @@ def test_new_runs_of_a_sweep_get_no_atlas_beside_one_that_records_none(parts_dat
     (out / trials[0].name / RECORD).write_json(record)
 
     assert [trial.settings.atlas for trial in comparable(out, trials)] == [None, 0]
+    asked = trials_of(None, ["seed=0,1", "atlas=4096"])
+    assert comparable(out, asked) == asked

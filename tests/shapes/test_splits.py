@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
-from pipeline.shapes.splits import Parts, annotated
+from pipeline.shapes.splits import Parts, annotated, digest_of
 from tests.shapes.files import part
 
 
@@ -22,3 +23,11 @@ def test_copies_are_trained_on_once_and_validation_stands_in_for_a_missing_test_
 def test_folders_that_are_not_there_are_refused(build):
     with pytest.raises(UserError, match="split=folders: no shape"):
         parts_of(build({"a/1.off": part(0)})[1], split="folders")
+
+
+def test_a_shape_that_is_held_out_is_not_trained_on_under_another_name(build):
+    tree = {"test/a.off": part(0), "train/b.off": part(0), "train/c.off": part(1), "train/d.off": part(2)}
+    _, dataset = build(tree | {"val/e.off": part(2)})
+    assert parts_of(dataset) == {"train": [2], "test": [0], "distinct": [0, 2, 3], "trained_on": [2]}
+    begun_earlier = Parts.of(dataset, annotated(dataset, PrepareSettings()), digest_of(np.array([1, 2, 3])))
+    assert begun_earlier.trained_on.tolist() == [1, 2, 3]

@@ -21,7 +21,8 @@ def plot(summary: Summary) -> bytes:
                 continue
             colour = RECOMMENDED if row is summary.recommended else ORDINARY
             panel.errorbar(scale * mean, place, xerr=scale * (row.spread(name) or 0), fmt="o", color=colour)
-            panel.plot(scale * (row.mean(name, "untrained") or 0), place, "x", color=UNTRAINED)
+            if (untrained := row.mean(name, "untrained")) is not None:
+                panel.plot(scale * untrained, place, "x", color=UNTRAINED)
         panel.set_title(f"{SCORE_NAMES[name]}\n{name}", fontsize=9)
         panel.grid(alpha=0.25)
     panels[0].set_yticks(range(len(rows)), [row.title for row in rows], parse_math=False)

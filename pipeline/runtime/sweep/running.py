@@ -109,12 +109,12 @@ def _solve_operators(
 
 
 def comparable(location: Location, trials: list[Trial]) -> list[Trial]:
-    """Beside runs of a release that had no atlas, new ones have none either: their scores are averaged."""
+    """Beside runs of a release that had no atlas, new ones get none by default: seeds are averaged."""
     begun = [trial.name for trial in trials if has_begun(location / trial.name)]
     earlier = {name for name in begun if "landmarks" not in layout.Run(location / name).record}
     return [
         replace(trial, settings=trial.settings.model_copy(update={"atlas": 0}))
-        if earlier and trial.name not in earlier
+        if earlier and trial.name not in earlier and trial.settings.atlas is None
         else trial
         for trial in trials
     ]

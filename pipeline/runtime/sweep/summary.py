@@ -38,7 +38,7 @@ class Row:
         return " ".join(f"{key}={value}" for key, value in self.values.items()) or "all seeds"
 
     def scores(self, name: str, model: str = "trained") -> list[float]:
-        return [run["scores"][name][model] for run in self.runs if name in run["scores"]]
+        return [run["scores"][name][model] for run in self.runs if model in run["scores"].get(name, ())]
 
     def mean(self, name: str, model: str = "trained") -> float | None:
         return statistics.fmean(scores) if (scores := self.scores(name, model)) else None

@@ -2,7 +2,7 @@ import pytest
 
 from pipeline.runtime.sweep.grid import trials_of
 from pipeline.runtime.sweep.plot import plot
-from pipeline.runtime.sweep.summary import CRITERION, Summary
+from pipeline.runtime.sweep.summary import CRITERION, Row, Summary
 
 
 def summary_of(criteria, seeds="0,1"):
@@ -46,3 +46,12 @@ def test_runs_with_too_few_shapes_to_score_get_a_plot_and_no_recommendation():
     assert "none is recommended" in summary.recommendation
     assert not any(record["recommended"] for record in summary.for_computing())
     assert plot(summary).startswith(b"\x89PNG")
+
+
+def test_a_run_without_an_untrained_score_has_no_say_in_that_mean():
+    runs = summary_of([0.5] * 4).rows[0].runs
+    del runs[0]["scores"]["map"]["untrained"]
+    for some, expected in ((runs, 0.2), (runs[:1], None)):
+        summary = Summary([Row({}, some)])
+        assert summary.for_computing()[0]["untrained_map"] == expected
+        assert plot(summary).startswith(b"\x89PNG")
