@@ -1,76 +1,110 @@
-"""How often a turned, scaled, re-meshed copy finds its original, and how long a search takes.
+"""Whether search gives the right verdicts, on a run of real parts whose folders are their classes.
 
-usage: python -m benchmarks.search RUN [--queries 300]
+usage: python -m benchmarks.search RUN [--queries 300] [--strangers FOLDER]
 
-Re-meshing splits half of the triangles and then decimates to four fifths of the first number, so the
-surface itself changes a little. Decimation tears some meshes apart; where it changes the area by more
-than 5%, the result is no copy, and the mesh is only split. So is one of fewer than 500 triangles.
+The same seeded sample of the run's shapes serves every measurement.
+
+- Each is queried as a turned and re-meshed copy, as such a copy at another size and, if it has a hand, as
+  its mirror image. Re-meshing splits half of the triangles at random points and shuffles them all.
+- Each is queried by its id, and the classes of its matches are compared with its own.
+- Its box is compared with the least of the file's own axes and trimesh's oriented bounds.
+- FOLDER holds shapes that are unlike any in the run, such as animals.
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-import time
+from collections.abc import Sequence
 from pathlib import Path
 
-import fast_simplification
 import numpy as np
 import trimesh
 
 import pipeline
 from benchmarks import planted
+from pipeline.descriptors.comparison.congruence import overlay
+from pipeline.descriptors.comparison.surface import Surface
+from pipeline.descriptors.comparison.tolerance import Tolerance
+from pipeline.shapes.box import Box
 from pipeline.shapes.parts import randomly_posed
 
 
-def remeshed(shape: pipeline.Geometry, rng: np.random.Generator) -> pipeline.Geometry:
-    welded = trimesh.Trimesh(shape.vertices, shape.faces)
-    split = planted.subdivided(pipeline.Geometry(np.array(welded.vertices), np.array(welded.faces)), rng)
-    if len(shape.faces) < 500:
-        return split
-    kept = int(0.8 * len(shape.faces))
-    decimated = pipeline.Geometry(
-        *fast_simplification.simplify(split.vertices, split.faces, target_count=kept)
-    )
-    return decimated if abs(planted.mesh_of(decimated).area / welded.area - 1) <= 0.05 else split
+def show(what: str, outcomes: Sequence[bool]) -> None:
+    print(f"{what}: {sum(outcomes) / max(len(outcomes), 1):.1%} of {len(outcomes):,}", flush=True)
 
 
-def least_seconds(*arguments: object) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def in_millimetres(collection: pipeline.Collection, row: int) -> pipeline.Geometry:
+    shape = collection.surface(row)
+    return pipeline.Geometry(shape.vertices * collection.sizes[row], shape.faces)
+
+
+def finds(result: pipeline.Result, row: int, verdict: str) -> bool:
+    """Whether the original gets this verdict, with nothing before it that deserves to come after.
+
+    Where the run has more equals of the original than are listed, they stand in for it.
+    """
+    verdicts = {match.row: match.verdict for match in result.matches}
+    order = ["copy", "mirrored", "resized"]
+    deserving = order[: order.index(verdict) + 1]
+    if row not in verdicts:
+        return all(found in deserving for found in verdicts.values())
+    before = list(verdicts.values())[: list(verdicts).index(row)]
+    return verdicts[row] == verdict and all(found in deserving for found in before)
+
+
+def planted_queries(collection: pipeline.Collection, rows: Sequence[int], rng: np.random.Generator) -> None:
+    outcomes: dict[str, list[bool]] = {"copy": [], "resized": [], "mirrored": []}
+    for row in rows:
+        part = in_millimetres(collection, row)
+        factor = rng.uniform(1.1, 5) ** rng.choice([-1, 1])
+        queries = {"copy": part, "resized": planted.transformed(part, factor * np.eye(3))}
+        if overlay(Surface(planted.mirrored(part)), Surface(part), Tolerance.parse("auto")) is None:
+            queries["mirrored"] = planted.mirrored(part)
+        for verdict, query in queries.items():
+            (result,) = collection.search(randomly_posed(planted.subdivided(query, rng), rng))
+            outcomes[verdict].append(finds(result, row, verdict))
+    for verdict, found in outcomes.items():
+        show(f"The original gets `{verdict}` and comes first", found)
+
+
+def classes(collection: pipeline.Collection, rows: Sequence[int]) -> None:
+    folders = [Path(id).parent.name for id in collection.table["id"].to_pylist()]
+    similar, covered, first, nearest = [], [], [], []
+    for row, result in zip(rows, collection.search(rows)):
+        own = [folders[match.row] == folders[row] for match in result.matches if match.verdict == "similar"]
+        similarity = collection.descriptors @ collection.descriptors[row]
+        similarity[row] = -np.inf
+        similar += own
+        covered.append(bool(own))
+        first.append(folders[result.matches[0].row] == folders[row])
+        nearest.append(folders[similarity.argmax()] == folders[row])
+    show("`similar` matches of the query's class", similar)
+    show("Queries with a `similar` match", covered)
+    show("The first match is of the query's class", first)
+    show("The nearest descriptor is", nearest)
+
+
+def boxes(collection: pipeline.Collection, rows: Sequence[int], rng: np.random.Generator) -> None:
+    ratios = []
+    for shape in map(collection.surface, rows):
+        points = shape.vertices[shape.used_vertices()].astype(np.float64)
+        least = min(np.ptp(points, axis=0).prod(), trimesh.bounds.oriented_bounds(points)[1].prod())
+        ratios += [Box.of(posed).extents.prod() / least for posed in (shape, randomly_posed(shape, rng))]
+    print(f"The box over the least known, as stored and turned: {min(ratios):.3f} to {max(ratios):.3f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run")
     parser.add_argument("--queries", type=int, default=300)
+    parser.add_argument("--strangers", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     collection, rng = pipeline.open_run(options.run), np.random.default_rng(0)
-    ranks, seconds = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "query.stl")
-        for row in rng.permutation(len(collection))[: options.queries]:
-            copy = planted.transformed(
-                remeshed(collection.surface(row), rng), np.eye(3) * rng.uniform(5, 200)
-            )
-            planted.mesh_of(randomly_posed(copy, rng)).export(file)
-            start = time.perf_counter()
-            (result,) = collection.search(file)
-            seconds.append(time.perf_counter() - start)
-            ranks.append([*(match.row for match in result.matches), row].index(row))
-        cold, torch = (
-            least_seconds("-m", "pipeline", "search", options.run, file),
-            least_seconds("-c", "import torch"),
-        )
-    first, three = (np.mean(np.array(ranks) < top) for top in (1, 3))
-    median, slow = 1e3 * np.quantile(seconds[1:], [0.5, 0.9])
-    print(f"{len(ranks)} queries on {len(collection):,} shapes: first {first:.1%}, in the top 3 {three:.1%}")
-    print(f"warm: median {median:.0f} ms, 90th percentile {slow:.0f} ms")
-    print(f"cold command {cold:.2f} s; importing torch {torch:.2f} s")
+    rows = rng.permutation(len(collection))[: options.queries].tolist()
+    planted_queries(collection, rows, rng)
+    classes(collection, rows)
+    if options.strangers:
+        files = rng.permutation(sorted(options.strangers.rglob("*.obj")))[: options.queries]
+        show("Strangers get `none`", [not result.close for result in collection.search(list(files))])
+    boxes(collection, rows, rng)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pipeline.errors import UserError
 
 if TYPE_CHECKING:
     from pipeline.descriptors.collection import Collection
-    from pipeline.descriptors.search import Result
+    from pipeline.descriptors.search import Match, Result
 
 LINES_SHOWN = 20
 
@@ -26,7 +26,7 @@ def search(
     queries: Annotated[list[str], typer.Argument(metavar="FILE", help="Shape files, or ids in the run.")],
     count: Annotated[int, typer.Option("--count", "-k", min=1, help="Matches for each query.")] = 10,
     same_size: Annotated[
-        bool, typer.Option("--same-size", help="Only shapes within 8% of the query in every direction.")
+        bool, typer.Option("--same-size", help="Only shapes within 8% of each of the query's dimensions.")
     ] = False,
     rerank: Annotated[
         bool, typer.Option("--rerank", help="Let each candidate's neighbours count too.")
@@ -38,8 +38,9 @@ def search(
 ) -> None:
     """Find the shapes most like a file, in any pose and size.
 
-    A close match shows its gap: how far its surface lies from the query's, as a share of the radius.
-    The size is the match's over the query's.
+    Each match gets a verdict: copy, mirrored, resized, similar or none. The gap is how far its surface lies
+    from the query's once aligned and scaled, as a share of the radius. The size is the match's over the
+    query's.
     """
     collection, failures = open_collection(run), 0
     for query in queries:
@@ -60,23 +61,32 @@ def search(
 
 
 def _as_record(result: Result) -> dict[str, Any]:
-    fields = ("id", "score", "close", "deviation", "similarity", "scale")
+    fields = ("id", "verdict", "score", "close", "deviation", "similarity", "scale", "extents")
     matches = [{field: getattr(match, field) for field in fields} for match in result.matches]
-    return {"query": result.query, "close": result.close, "matches": matches}
+    return {"query": result.query, "verdict": result.verdict, "close": result.close, "matches": matches}
 
 
 def _as_lines(result: Result, collection: Collection) -> list[str]:
     if not result.matches:
         return [f"{result.query}: no shape qualifies."]
-    close = sum(match.close for match in result.matches)
-    verdict = f"{close} close" if close else "nothing is close. The nearest are:"
-    if not close and (collection.holdings.trouble or collection.holds_graphs):
-        verdict = "the nearest by descriptor:"
-    rows = [("", "score", "gap", "size", "id")]
-    for match in result.matches:
-        gap = "-" if match.deviation is None else f"{match.deviation:.2%}"
-        rows.append(("", f"{match.score:.3f}", gap, f"x{match.scale:.3g}", match.id))
-    return [f"{result.query}: {verdict}", *columns(rows, "<>>><")]
+    if result.close:
+        verdicts = Counter(match.verdict for match in result.matches if match.close)
+        summary = ", ".join(
+            f"{count} {'copies' if verdict == 'copy' and count > 1 else verdict}"
+            for verdict, count in verdicts.items()
+        )
+    elif collection.holdings.trouble or collection.holds_graphs:
+        summary = "the nearest by descriptor:"
+    else:
+        summary = "nothing is close. The nearest are:"
+    heading = ("", "verdict", "score", "gap", "size", "dimensions in mm", "id")
+    return [f"{result.query}: {summary}", *columns([heading, *map(_as_cells, result.matches)], "<<>>><<")]
+
+
+def _as_cells(match: Match) -> tuple[str, ...]:
+    gap = "-" if match.deviation is None else f"{match.deviation:.2%}"
+    dimensions = " x ".join(f"{side:g}" for side in match.extents or ()) or "-"
+    return "", match.verdict, f"{match.score:.3f}", gap, f"x{match.scale:.4g}", dimensions, match.id
 
 
 def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -> None:
@@ -168,7 +178,9 @@ def duplicates(
         kind = pair.kind + (f" x{pair.scale:.4g}" if "scaled" in pair.kind else "")
         how = "" if collection.holds_graphs else f" ({kind}, within {pair.deviation:.2g} mm)"
         say(f"  {pair.a} = {pair.b}{how}")
-    sets, involved = {pair.set for pair in pairs}, {row for pair in pairs for row in (pair.row_a, pair.row_b)}
+    within_sets = [pair for pair in pairs if pair.set is not None]
+    sets = {pair.set for pair in within_sets}
+    involved = {row for pair in within_sets for row in (pair.row_a, pair.row_b)}
     say(
         *_rest(len(pairs)),
         "Copies differ only in the numbers of their nodes."

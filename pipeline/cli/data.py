@@ -91,7 +91,7 @@ def _in_words(report: dict[str, Any]) -> str:
         return f"{report['status']}: {report['reason']}"
     if "edges" in report:
         return f"a graph of {report['vertices']:,} nodes and {report['edges']:,} edges"
-    extents = " x ".join(f"{length:.6g}" for length in report["extents"])
+    extents = " x ".join(f"{length:.6g}" for length in report["box"])
     size = f"{extents} {report['unit'] or ''}".rstrip()
     if not report["faces"]:
         return f"{report['vertices']:,} points, {size}"

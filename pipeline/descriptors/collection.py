@@ -12,14 +12,16 @@ import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
 from pipeline.descriptors import duplicates, grouping
+from pipeline.descriptors.boxes import Boxes
 from pipeline.descriptors.comparison.moments import INVARIANTS
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import Tolerance
 from pipeline.descriptors.holdings import INDEX, Holdings
 from pipeline.descriptors.index import Index
 from pipeline.descriptors.inputs import Shape, as_list, geometry_of
+from pipeline.descriptors.query import Query
 from pipeline.descriptors.run import Run
-from pipeline.descriptors.search import Query, Result, find_matches
+from pipeline.descriptors.search import Result, find_matches
 from pipeline.errors import UserError
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Rows
@@ -33,6 +35,7 @@ class Collection:
 
     def __init__(self, run: Run) -> None:
         self.run, self.holdings = run, Holdings(run)
+        self.boxes = Boxes(self.holdings)
 
     @classmethod
     def open(cls, place: str | os.PathLike[str] | Location) -> Collection:
@@ -145,6 +148,11 @@ class Collection:
         """Each shape's root-mean-square radius in mm."""
         return self.holdings.facts["radius"].to_numpy()
 
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The millimetres in one unit of each shape's frame, or each graph's number of nodes."""
+        return np.from_dlpack(self.holdings.facts["size"].combine_chunks())
+
     def _query(self, shape: Shape | int, units: str | None) -> Query:
         if isinstance(shape, int | np.integer):
             if not 0 <= shape < len(self):
@@ -155,9 +163,10 @@ class Collection:
                 return Query.of_row(self, row)
             if not (Location.of(shape).info().is_file or is_graph_of_set(Location.of(shape))):
                 raise self._unknown(os.fspath(shape))
-        settings = self.run.model.preprocessing
+        settings = self.run.preprocessing
         settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})
-        return Query.of_geometry(self, geometry_of(shape, settings), settings)
+        geometry = geometry_of(shape, settings, meanwhile=lambda: self.run.model)
+        return Query.of_geometry(self, geometry, settings)
 
     def _unknown(self, name: str) -> UserError:
         if os.path.isdir(name):

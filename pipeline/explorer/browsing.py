@@ -1,5 +1,6 @@
 """The answers to the app's questions about a collection. Shapes are named by row, never by path."""
 
+from dataclasses import asdict
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,12 +12,13 @@ from pipeline.descriptors.collection import Collection
 from pipeline.descriptors.describer import Describer
 from pipeline.descriptors.duplicates import FILE as DUPLICATES
 from pipeline.descriptors.duplicates import Pair
-from pipeline.descriptors.search import Query, find_matches
+from pipeline.descriptors.query import Query
+from pipeline.descriptors.search import Result, find_matches
 from pipeline.errors import UserError
 from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
-from pipeline.explorer.posing import poses
+from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import Stage, encoded
 from pipeline.explorer.uploads import Uploads
 from pipeline.shapes.geometry import Geometry
@@ -103,8 +105,8 @@ class Browser:
         model = self.collection.run.model
         geometry, drawn, shape = self.uploads.read(name, data, model.preprocessing, model.operator)
         surface = in_unit_frame(geometry, drawn, model.preprocessing)
-        stage = Stage.of(surface, self._pose(drawn.points, drawn.normals))
-        return self._matches(Query.of_shape(self.collection, geometry, drawn, shape), same_size) | {
+        stage = Stage.of(surface, self._pose(surface, drawn.points))
+        return self._matches(Query.of_sample(self.collection, surface, drawn, shape), same_size) | {
             "scene": {"name": name} | stage.scene(surface, drawn.size),
             "critical": self._marks(shape, stage),
         }
@@ -127,7 +129,7 @@ class Browser:
         pair = pairs[number]
         turn = pair.transform[:3, :3].T
         turn = turn / np.abs(np.linalg.det(turn)) ** (1 / 3)
-        pose = turn @ self._pose(*self.collection.cloud(pair.row_a)) * [np.sign(np.linalg.det(turn)), 1, 1]
+        pose = turn @ self._staged(pair.row_a)[1].pose * [np.sign(np.linalg.det(turn)), 1, 1]
         surface = self.collection.surface(pair.row_b)
         second = Stage.of(surface, pose).scene(surface, self.table["size"][pair.row_b].as_py())
         scenes = [self.scene(pair.row_a), self.shape(pair.row_b) | second]
@@ -137,16 +139,13 @@ class Browser:
         surfaces = map(self.collection.surface, (a, b))
         found = Describer(self.collection.run.model).match(*surfaces)
         sizes = self.table["size"].take([a, b]).to_pylist()
-        pair = matched_scenes(found, self._pose(*self.collection.cloud(a)), sizes)
+        pair = matched_scenes(found, self._staged(a)[1].pose, sizes)
         return pair | {"scenes": [self.shape(row) | scene for row, scene in zip((a, b), pair["scenes"])]}
 
     def _matches(self, query: Query, same_size: bool) -> Json:
-        found = find_matches(self.collection, query, MATCHES, same_size, rerank=False)
-        matches = [
-            self.shape(match.row) | {"score": match.score, "deviation": match.deviation, "scale": match.scale}
-            for match in found
-        ]
-        return {"matches": matches, "close": any(m.close or self.collection.holds_graphs for m in found)}
+        found = Result("", find_matches(self.collection, query, MATCHES, same_size, rerank=False))
+        matches = [asdict(match) | self.shape(match.row) for match in found.matches]
+        return {"matches": matches, "verdict": found.verdict}
 
     def _pairs(self) -> list[Pair] | None:
         return self._pairs_of((self.collection.run.location / DUPLICATES).info().mtime_ns)
@@ -156,10 +155,10 @@ class Browser:
 
     def _staged(self, row: int) -> tuple[Geometry, Stage]:
         surface = self.collection.surface(row)
-        return surface, Stage.of(surface, self._pose(*self.collection.cloud(row)))
+        return surface, Stage.of(surface, self._pose(surface, self.collection.cloud(row)[0]))
 
-    def _pose(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        return poses(points[None], normals[None], self.collection.run.metrics["settings"])[0]
+    def _pose(self, surface: Geometry, points: np.ndarray) -> np.ndarray:
+        return pose_of(surface, points, self.collection.run.metrics["settings"])
 
     def _marks(self, shape: Shapes, stage: Stage) -> Json:
         indices, _ = self.collection.run.model.critical_points(shape)

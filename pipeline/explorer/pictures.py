@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.descriptors.holdings import Holdings
 from pipeline.explorer import raster
-from pipeline.explorer.posing import poses
+from pipeline.explorer.posing import pose_of
 from pipeline.shapes.geometry import Geometry
 
 OVERSAMPLING = 2
@@ -30,10 +30,8 @@ def stored_pictures(holdings: Holdings, rows: np.ndarray, side: int) -> Iterator
     """Of each row's mesh if it has one, else of its sampled points, which are few and have normals."""
     for start in range(0, len(rows), SHAPES_AT_ONCE):
         some = rows[start : start + SHAPES_AT_ONCE]
-        clouds = list(holdings.clouds(some))
-        points, normals = np.array([(cloud.vertices, cloud.normals) for cloud in clouds]).swapaxes(0, 1)
-        posed = poses(points, normals, holdings.run.metrics["settings"])
-        for surface, cloud, pose in zip(holdings.surfaces(some), clouds, posed):
+        for surface, cloud in zip(holdings.surfaces(some), holdings.clouds(some)):
+            pose = pose_of(surface, cloud.vertices, holdings.run.metrics["settings"])
             yield picture(cloud if surface.is_cloud else surface, pose, side)
 
 

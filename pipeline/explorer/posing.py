@@ -1,56 +1,43 @@
 """The pose in which a shape is shown."""
 
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
-from pipeline.shapes.pose import frames
+from pipeline.shapes.box import NEAR_TIE, Box
+from pipeline.shapes.geometry import Geometry
 
-POINTS, NORMALS = 1024, 256
+PARALLEL = 0.9999  # The cosine of a little under a degree, which is rare by chance.
 
 
-def poses(points: np.ndarray, normals: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
-    """(shapes, 3, 3) rotations; `points @ pose` is how a shape is shown, with z up.
+def pose_of(shape: Geometry, points: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
+    """A rotation that squares the shape's box with the view: `vertices @ pose` is shown with z up.
 
-    A shape that was drawn along the axes stays as it is. Any other lies flat in its canonical frame.
+    `points` are drawn evenly from the shape, and are centred. A shape that was drawn along the axes
+    stays as it is, and so does every shape of a run in which the pose has a meaning.
     """
     as_drawn = np.roll(np.eye(3, dtype=np.float32), 2 - "xyz".index(settings["up"]), axis=1)
     if settings["pose"] != "any":
-        return np.tile(as_drawn, (len(points), 1, 1))
-    points, normals = points[:, :POINTS], normals[:, :POINTS]
-    laid = [_laid_flat(*shape) for shape in zip(points, normals, frames(points, normals))]
-    return np.array([as_drawn if _is_square(pose) else pose for pose in laid], np.float32)
+        return as_drawn
+    box, own_extents = Box.of(shape), np.ptp(shape.vertices[shape.used_vertices()], axis=0)
+    if (np.sort(own_extents)[::-1] <= NEAR_TIE * box.extents).all():
+        return as_drawn
+    if np.abs(box.axes).max() > PARALLEL:
+        return (_nearest_to_file(box.axes) @ as_drawn).astype(np.float32)
+    return _laid_flat(box.axes, points).astype(np.float32)
 
 
-def _is_square(frame: np.ndarray) -> bool:
-    """One axis within a degree of the file's, or all within five: rare by chance."""
-    cosines = np.abs(frame).max(0)
-    return cosines.max() > 0.9999 or cosines.min() > 0.997
+def _nearest_to_file(axes: np.ndarray) -> np.ndarray:
+    """The same axes, in the order and with the signs that turn the shape least."""
+    axes = max((axes[:, order] for order in permutations(range(3))), key=lambda own: np.abs(own).trace())
+    return axes * np.sign(axes.diagonal())
 
 
-def _laid_flat(points: np.ndarray, normals: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """The canonical frame follows faces only on average. Lengths need it to lie on one exactly."""
-    normals = normals[:NORMALS]
-    cosines = np.abs(normals @ normals.T)
-    support = (cosines > 1 - 1e-5).sum(1)
-    first = support.argmax()
-    seconds = [frame[:, np.abs(normals[first] @ frame).argmin()]]
-    if (across := cosines[first] < 1e-2).any():
-        seconds.append(normals[(support * across).argmax()])
-    candidates = [_frame_of(normals[first], second) for second in seconds[::-1]]
-    boxes = [np.ptp(candidate.T @ points.T, axis=1).prod() for candidate in [*candidates, frame]]
-    # The tightest box decides, but faces win a near tie, and the more so the larger they are.
-    handicap = 1.04 + 2 * support[first] / len(normals)
-    frame = [*candidates, frame][np.argmin(boxes * handicap ** np.arange(len(boxes)))]
-
-    posed = points @ frame
-    order = np.argsort(-(posed * posed).mean(0))
-    # The heavy end goes left, back and down, so that like parts face the same way.
-    skew = (posed * posed * posed).mean(0)[order] * [1, -1, 1]
-    frame = frame[:, order] * np.where(skew < 0, -1, 1)
-    frame[:, np.abs(skew).argmin()] *= np.sign(np.linalg.det(frame))  # never a mirror image
-    return frame
-
-
-def _frame_of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(np.column_stack([first, second]), mode="complete").Q
+def _laid_flat(axes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The heavy end goes left, back and down, so that like parts face the same way."""
+    posed = points @ axes
+    skew = (posed * posed * posed).mean(0) * [1, -1, 1]
+    axes = axes * np.where(skew < 0, -1, 1)
+    axes[:, np.abs(skew).argmin()] *= np.sign(np.linalg.det(axes))  # A picture is never a mirror image.
+    return axes

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from pipeline.descriptors.comparison.edges import Edges
+from pipeline.shapes.box import Box, rounded
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.triangles import face_areas, proper
 
@@ -23,14 +24,13 @@ class Stage:
     pose: np.ndarray
     centre: np.ndarray
     radius: float
-    extents: np.ndarray
 
     @classmethod
     def of(cls, shape: Geometry, pose: np.ndarray) -> Self:
         posed = pose.T @ shape.vertices[shape.used_vertices()].T
         low, high = posed.min(1), posed.max(1)
         centre = (low + high) / 2
-        return cls(pose, centre, float(np.linalg.norm(posed.T - centre, axis=1).max()), high - low)
+        return cls(pose, centre, float(np.linalg.norm(posed.T - centre, axis=1).max()))
 
     def place(self, points: np.ndarray) -> np.ndarray:
         return (points @ self.pose - self.centre) / self.radius
@@ -52,7 +52,7 @@ class Stage:
             "vertices": encoded(vertices, "<f4"),
             "faces": encoded(faces, "<u4"),
             "edges": encoded(_creases(vertices, faces), "<u4") if is_outlined else "",
-            "extents": (self.extents * millimetres).tolist(),
+            "extents": rounded(Box.of(shape).extents * millimetres),
             "elements": len(shape.faces) or len(shape.vertices),
         }
 

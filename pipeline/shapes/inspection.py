@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.shapes.archives import printable
+from pipeline.shapes.box import Box, rounded
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.guard import Guard
 from pipeline.shapes.kinds import Kind, kind_of
@@ -17,15 +18,19 @@ from pipeline.shapes.sources import Entry, scan
 from pipeline.shapes.triangles import face_areas
 from pipeline.storage import Location
 
-_UNMEASURED = dict.fromkeys(("extents", "area", "vertices", "faces", "unit"))
+_UNMEASURED = dict.fromkeys(("box", "extents", "area", "vertices", "faces", "unit"))
 
 
 def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
-    """In the file's own unit and axes. Vertices that no face uses are counted, but not measured."""
+    """In the file's own unit. `box` is the box of least volume, and `extents` follow the file's axes.
+
+    Vertices that no face uses are counted, but not measured.
+    """
     if geometry.graph is not None:
         return {"vertices": len(geometry.graph), "faces": 0, "edges": len(geometry.graph.edges)}
     used = geometry.used_vertices()
     return {
+        "box": rounded(Box.of(geometry).extents),
         "extents": [float(np.ptp(column[used])) for column in geometry.vertices.T],
         "area": None if geometry.is_cloud else float(face_areas(geometry.vertices, geometry.faces).sum()),
         "vertices": len(geometry.vertices),

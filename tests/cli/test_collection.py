@@ -45,6 +45,11 @@ def test_search_prints_a_line_a_query_and_goes_on_past_a_bad_one(shapecluster):
     assert len(by_file["matches"]) == 10
     assert by_id["close"]
     assert by_id["matches"][0]["id"] == "=crank.stl"
+    assert by_id["verdict"] == by_file["verdict"] == by_id["matches"][0]["verdict"] == "copy"
+    summary, _, first, *_ = shapecluster("search", "runs/parts", "bracket.stl").out.splitlines()
+    assert summary == "bracket.stl: 2 copies"
+    assert first.split()[0] == "copy"
+    assert " x ".join(f"{side:g}" for side in by_file["matches"][0]["extents"]) in first
 
 
 def test_a_long_list_says_how_much_it_leaves_out(shapecluster):

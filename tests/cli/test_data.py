@@ -16,6 +16,7 @@ def test_inspect_gives_a_line_a_file(shapecluster, tmp_path):
     out = shapecluster("inspect", *names, "--json", code=1).out
     reports = [json.loads(line) for line in out.splitlines()]
     assert reports[0] == {"path": "a=b.glb", "status": "ok", "reason": None} | {
+        "box": [4, 2, 1],
         "extents": [1, 2, 4],
         "area": 28,
         "vertices": 8,

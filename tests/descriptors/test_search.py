@@ -33,7 +33,7 @@ def test_the_copy_comes_first_then_the_longer_parts_in_order(collection, name, r
     query = randomly_posed(transformed(part(name, 48), 0.37 * np.eye(3)), np.random.default_rng(1))
     (result,) = collection.search(query, rerank=rerank)
     assert [id for id in ids(result) if id.startswith(f"{name}+")] == [f"{name}+{n}.stl" for n in (0, 3, 20)]
-    assert ids(result)[0] in (f"{name}+0.stl", "big.stl")
+    assert (ids(result)[0], result.verdict) == (f"{name}+0.stl", "resized")
     scores = [match.score for match in result.matches]
     assert len(scores) == 10
     assert scores == sorted(scores, reverse=True)
@@ -121,5 +121,7 @@ def test_a_moved_run_works_on_even_without_its_data_set(collection, tmp_path):
     dataset.location.delete_folder()
     gone = Collection.open(run)
     assert "no longer" in gone.holdings.trouble
-    assert len(gone.search(0)[0].matches) == 10
+    assert [match.verdict for match in gone.search(0)[0].matches] == ["none"] * 10
+    with pytest.raises(UserError, match="size cannot be measured"):
+        gone.search(0, same_size=True)
     assert ids(gone.search("crank+0.stl")[0])[0] == "big.stl"

@@ -116,6 +116,8 @@ def test_a_dropped_copy_finds_its_original(page, url, explored_run, markup):
         "title", collection.table["id"][40].as_py()
     )
     expect(page.locator("#title")).to_have_text(markup)
+    expect(page.locator("#verdict")).to_contain_text("at another size")
+    expect(page.locator("#matches .verdict").first).to_contain_text("resized ×")
     page.check("#same-size")  # The copy has a radius of 1 mm.
     expect(page.locator("#verdict")).to_contain_text("No other shape")
 

@@ -11,7 +11,7 @@ from pipeline.config import PrepareSettings
 from pipeline.explorer import raster
 from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.pictures import picture
-from pipeline.explorer.posing import poses
+from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import MAX_FACES, Stage
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import make_part, randomly_posed
@@ -24,9 +24,10 @@ def pixels(shape):
     return np.array(Image.open(io.BytesIO(picture(shape, LEVEL, 96))).convert("RGBA")).astype(int)
 
 
-def pose_of(shape, **settings):
-    drawn = sample(shape, PrepareSettings())
-    return poses(drawn.points[None], drawn.normals[None], {"pose": "any", "up": "z"} | settings)[0]
+def shown_extents(shape, **settings):
+    pose = pose_of(shape, sample(shape, PrepareSettings()).points, {"pose": "any", "up": "z"} | settings)
+    assert np.linalg.det(pose) == pytest.approx(1, abs=1e-5)
+    return np.ptp(shape.vertices @ pose, axis=0)
 
 
 def geometry(mesh):
@@ -74,19 +75,22 @@ def test_winding_and_stray_vertices_do_not_change_a_picture():
 def test_a_turned_part_is_laid_flat_and_keeps_its_dimensions(family):
     rng = np.random.default_rng(0)
     part = make_part(family, rng)
-    turned = randomly_posed(part, rng)
-    pose = pose_of(turned)
-    assert np.linalg.det(pose) == pytest.approx(1, abs=1e-5)
-    assert sorted(Stage.of(turned, pose).extents) == pytest.approx(
-        sorted(np.ptp(part.vertices, axis=0)), rel=0.01
-    )
+    longest_first = np.sort(np.ptp(part.vertices, axis=0))[::-1]
+    assert shown_extents(randomly_posed(part, rng)) == pytest.approx(longest_first, rel=0.01)
 
 
 def test_a_shape_drawn_along_the_axes_stands_as_drawn():
     tower = geometry(trimesh.creation.box((1, 5, 2)))
-    assert Stage.of(tower, pose_of(tower)).extents == pytest.approx([1, 5, 2])
-    assert Stage.of(tower, LEVEL).scene(tower, millimetres=10)["extents"] == pytest.approx([10, 50, 20])
-    assert Stage.of(tower, pose_of(tower, up="y")).extents[2] == pytest.approx(5)
+    assert shown_extents(tower) == pytest.approx([1, 5, 2])
+    assert shown_extents(tower, up="y")[2] == pytest.approx(5)
+
+
+def test_a_bar_turned_about_one_axis_is_shown_square_and_with_its_own_dimensions():
+    turn = trimesh.transformations.rotation_matrix(np.radians(30), [0, 0, 1])
+    bar = geometry(trimesh.creation.box((100, 5, 20), turn))
+    assert shown_extents(bar) == pytest.approx([100, 5, 20], rel=1e-4)
+    assert shown_extents(bar, pose="aligned")[0] == pytest.approx(89.1, abs=0.01)
+    assert Stage.of(bar, LEVEL).scene(bar, millimetres=10)["extents"] == [1000, 200, 50]
 
 
 def test_a_scene_outlines_creases_only_and_coarsens_a_huge_mesh():

@@ -3,8 +3,16 @@
 import { link, onlyView } from "./address.js";
 import { collection, newestOnly } from "./api.js";
 import { byId, counted, element, swatch } from "./dom.js";
-import { measures, tile } from "./tiles.js";
+import { dimensions, measures, tile } from "./tiles.js";
 import { Viewer } from "./viewer.js";
+
+const NOTICES = {
+  copy: "The collection has a copy of this part.",
+  mirrored: "No copy, but the collection has its mirror image.",
+  resized: "No copy, but the collection has this shape at another size.",
+  similar: "No copy, but the collection has parts of the same kind.",
+  none: "Nothing is close. These are the least unlike it.",
+};
 
 const viewer = new Viewer(byId("view"));
 const [askScene, askSimilar, askCritical] = [newestOnly(), newestOnly(), newestOnly()];
@@ -93,10 +101,7 @@ async function search(shown) {
       shown.critical = found.critical;
       describe(found.scene, "Your file, which is not added to the collection");
     }
-    const nothing = found.matches.length
-      ? "Nothing is close. These are the least unlike it."
-      : "No other shape qualifies.";
-    showMatches(found.matches, found.close ? null : nothing);
+    showMatches(found.matches, notice(found), found.verdict);
     onMatches(
       row ?? -1,
       found.matches.map((match) => match.row),
@@ -108,19 +113,29 @@ async function search(shown) {
   }
 }
 
-// A close match has been laid over the query, so its gap is measured. Others have only a score.
-function likeness({ deviation, score }) {
-  if (deviation === null) return `score ${score.toFixed(2)}`;
-  return element(
-    "span",
-    { className: "close", title: "The typical gap once aligned, as a share of the radius" },
-    `${(100 * deviation).toFixed(1)}% apart`,
-  );
+function notice({ matches, verdict }) {
+  if (!matches.length) return "No other shape qualifies.";
+  // Graphs have no geometry to compare, so all but copies are ranked by descriptor alone.
+  return verdict === "none" && !matches[0].extents ? "These are the nearest by descriptor." : NOTICES[verdict];
 }
 
-function showMatches(matches, verdict) {
-  Object.assign(byId("verdict"), { textContent: verdict, hidden: !verdict });
-  byId("matches").replaceChildren(...matches.map((match) => tile(match, likeness(match))));
+function verdictOf({ verdict, deviation, scale }) {
+  const size = `×${+scale.toPrecision(3)}`;
+  const text = { resized: `resized ${size}`, none: "not close" }[verdict] ?? verdict;
+  const gap = `${(100 * deviation).toFixed(1)}% apart once aligned and scaled; size ${size}`;
+  return element("span", { className: `verdict ${verdict}`, title: deviation === null ? "" : gap }, text);
+}
+
+function matchTile(match) {
+  const node = tile(match, verdictOf(match));
+  if (match.extents) node.append(element("span", { className: "soft" }, dimensions(match.extents)));
+  return node;
+}
+
+function showMatches(matches, text, verdict = "none") {
+  Object.assign(byId("verdict"), { textContent: text, hidden: false });
+  byId("verdict").dataset.verdict = verdict;
+  byId("matches").replaceChildren(...matches.map(matchTile));
   byId("matches").ariaBusy = false;
 }
 

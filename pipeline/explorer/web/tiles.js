@@ -52,11 +52,13 @@ export function endless(className, page) {
 }
 
 export const millimetres = (value) =>
-  (value >= 1000 ? Math.round(value) : +value.toPrecision(3)).toLocaleString("en", {
+  (value >= 1000 ? Math.round(value) : +value.toPrecision(4)).toLocaleString("en", {
     maximumSignificantDigits: 9,
   });
 
+export const dimensions = (extents) => extents.map(millimetres).join(" × ");
+
 export const measures = ({ extents, elements, faces, links }) =>
   extents
-    ? [`${extents.map(millimetres).join(" × ")} mm`, counted(elements, faces ? "face" : "point")]
+    ? [`${dimensions(extents)} mm`, counted(elements, faces ? "face" : "point")]
     : [counted(elements, "node"), counted(links, "edge")];

@@ -3,24 +3,28 @@ import pytest
 
 from benchmarks.planted import AWKWARD, geometry_of, longer, mirrored, subdivided, transformed
 from pipeline.config import PrepareSettings
-from pipeline.descriptors.comparison.likeness import gap
+from pipeline.descriptors.comparison.likeness import Cloud, likeness
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import randomly_posed
 from pipeline.shapes.sampling import sample
 
 
-def stored(shape, rng):
-    drawn = sample(randomly_posed(shape, rng), PrepareSettings())
-    return Surface(Geometry(drawn.points, normals=drawn.normals))
+def cloud_of(shape):
+    drawn = sample(shape, PrepareSettings())
+    return Cloud(Geometry(drawn.points, normals=drawn.normals))
 
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_the_gap_grows_with_the_difference(name):
     rng, part = np.random.default_rng(0), geometry_of(AWKWARD[name](32))
-    query = Surface(randomly_posed(mirrored(geometry_of(AWKWARD[name](48))), rng))
-    gaps = [gap(query, stored(longer(part, share), rng)) for share in (0, 0.03, 0.2, 2)]
-    assert gaps[0] < gaps[1] < gaps[2] < gaps[3] == np.inf
+    query = randomly_posed(mirrored(geometry_of(AWKWARD[name](48))), rng)
+    same, near, far, unlike = (
+        likeness(Surface(query), cloud_of(query), cloud_of(randomly_posed(longer(part, share), rng)))
+        for share in (0, 0.03, 0.2, 2)
+    )
+    assert same.gap < near.gap < far.gap
+    assert unlike is None
 
 
 @pytest.mark.parametrize("name", AWKWARD)
