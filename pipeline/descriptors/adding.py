@@ -15,20 +15,23 @@ import pyarrow as pa
 from pipeline.config import PrepareSettings
 from pipeline.descriptors.collection import Collection
 from pipeline.descriptors.describer import nearest_cluster
-from pipeline.descriptors.holdings import ADDED, Batch, read_batches, write_batches
+from pipeline.descriptors.holdings import ADDED, UNKNOWN, Batch, read_batches, write_batches
+from pipeline.descriptors.recognising import recognised
 from pipeline.descriptors.run import Run, write_descriptors
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
-from pipeline.shapes import store
+from pipeline.shapes import ledger, store
 from pipeline.shapes.archives import printable
 from pipeline.shapes.building import Place, Summary, build_dataset
 from pipeline.shapes.dataset import Dataset, read_manifest
 from pipeline.shapes.domains import require_domain
 from pipeline.shapes.operators.sidecars import Sidecars, read_shapes
+from pipeline.shapes.sources import scan
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
 
 Describe = Callable[[Run, Dataset], np.ndarray]
+RESTORES = "it is the lost geometry of a shape that the run has"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Addition:
     known: int  # shapes that the run had already
     rejected: list[tuple[str, str]]
     total: int
+    restored: int = 0  # shapes that had lost their geometry, and have it again
 
 
 def describe_here(run: Run, dataset: Dataset) -> np.ndarray:
@@ -65,7 +69,7 @@ def add(
 ) -> Addition:
     """`build`, `solve` and `describe` do the heavy work, by default in this process."""
     location, source = Run.open(place).location, Location.of(source)
-    with sole_writer(location):
+    with sole_writer(location) as location:
         collection = catch_up(location, describe)
         settings, batches = reading_settings(collection.run, overrides or {}), read_batches(location)
         folder = location / ADDED / f"{len(batches) + 1:04d}"
@@ -76,9 +80,10 @@ def add(
         ):
             folder.delete_folder()
         known, skipped = _known(collection, batches), set()
+        untouched = {id for id, _ in known & _untouched(collection, source, settings)}
 
         def skip(id: str, content: str) -> bool:
-            if (id, content) in known:
+            if (id, content) in known or id in untouched:
                 skipped.add(id)
             return id in skipped
 
@@ -88,16 +93,20 @@ def add(
             require_domain(collection.run.model.settings, dataset.holds_graphs)
         if operator:
             dataset = solve(Sidecars(dataset, operator))
-        ids, rejected = dataset.catalogue["id"].to_pylist(), dataset.rejected()
+        rejected, restoring = dataset.rejected(), _restoring(collection, dataset)
+        dataset = dataset.without(dict.fromkeys(restoring, RESTORES))
+        ids, lost = dataset.catalogue["id"].to_pylist(), np.count_nonzero(~collection.holdings.present)
         if rejected:
             write_csv(location / ADDED / store.REJECTED, ["id", "reason"], rejected)
         renamed = _renamed(ids, set(collection.run.table["id"].to_pylist()), printable(source.name))
-        if ids:
+        if ids or restoring:
             write_batches(location, [*batches, Batch(folder.name, renamed, dataset.left_out)])
             collection = catch_up(location, describe)
         else:
             folder.delete_folder()
-    return Addition([renamed.get(id, id) for id in ids], renamed, len(skipped), rejected, len(collection))
+    restored = int(lost - np.count_nonzero(~collection.holdings.present))
+    ids = [renamed.get(id, id) for id in ids]
+    return Addition(ids, renamed, len(skipped), rejected, len(collection), restored)
 
 
 def catch_up(location: Location, describe: Describe = describe_here) -> Collection:
@@ -106,7 +115,7 @@ def catch_up(location: Location, describe: Describe = describe_here) -> Collecti
     run, start = collection.run, collection.holdings.base_count
     tables, descriptors = [], []
     for batch, dataset in collection.holdings.added:
-        if start >= len(collection):
+        if start >= len(collection) and len(dataset):
             descriptors.append(describe(run, dataset))
             columns = dataset.catalogue.select(["label", "split"]).to_pydict() | {
                 "id": [batch.renamed.get(id, id) for id in dataset.catalogue["id"].to_pylist()],
@@ -122,11 +131,40 @@ def catch_up(location: Location, describe: Describe = describe_here) -> Collecti
     return collection
 
 
+def _contents(collection: Collection, rows: np.ndarray) -> list[tuple[str, str]]:
+    """The id and the hash of each row."""
+    ids, hashes = collection.run.table["id"], collection.holdings.facts["hash"]
+    return list(zip(ids.take(rows).to_pylist(), hashes.take(rows).to_pylist()))
+
+
 def _known(collection: Collection, batches: list[Batch]) -> set[tuple[str, str]]:
-    """Each shape's content, with its id and with the path it had in its source."""
+    """The content of each shape that has its geometry, with its id and with the path it had in its source."""
     paths = {id: path for batch in batches for path, id in batch.renamed.items()}
-    shapes = zip(collection.run.table["id"].to_pylist(), collection.holdings.facts["hash"].to_pylist())
+    shapes = _contents(collection, np.flatnonzero(collection.holdings.present))
     return {(name, content) for id, content in shapes for name in (id, paths.get(id, id))}
+
+
+def _untouched(collection: Collection, source: Location, settings: PrepareSettings) -> set[tuple[str, str]]:
+    """The id and stored hash of each file that is as it was read. A newer reader may give another hash."""
+    stamps, found = [entry.stamp for entry in scan(source, settings).entries], set[tuple[str, str]]()
+    for dataset in collection.holdings.datasets:
+        if dataset.settings.units == settings.units:
+            rows = store.read_table(dataset.location / store.LEDGER, ["id", "hash", "stamp"])
+            rows = rows.filter(ledger.among(rows["stamp"], stamps))
+            found.update(zip(rows["id"].to_pylist(), rows["hash"].to_pylist()))
+    return found
+
+
+def _restoring(collection: Collection, dataset: Dataset) -> list[str]:
+    """The ids in a new batch that are shapes whose geometry the run has lost."""
+    rows = np.flatnonzero(~collection.holdings.present)
+    if len(rows) == 0:
+        return []
+    lost = dict(zip(rows.tolist(), _contents(collection, rows)))
+    unknown = np.array([row for row, (_, content) in lost.items() if content.startswith(UNKNOWN)], int)
+    found = {(lost[row][0], content) for row, content in recognised(collection.run, unknown, dataset).items()}
+    offered = zip(dataset.catalogue["id"].to_pylist(), dataset.catalogue["hash"].to_pylist())
+    return sorted(id for id, _ in found.union(lost.values()).intersection(offered))
 
 
 def _renamed(ids: list[str], taken: set[str], name: str) -> dict[str, str]:

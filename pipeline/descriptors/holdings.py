@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.descriptors.comparison.moments import INVARIANTS, Moments
+from pipeline.descriptors.recognising import recognised
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError, require_format
 from pipeline.shapes import store
@@ -26,6 +27,8 @@ FORMAT = 1
 ADDED, BATCHES = "added", "batches.json"
 INDEX, FACTS = "index", f"shapes-v{FORMAT}.parquet"
 MISSING = -1
+UNKNOWN = "unknown-"  # Starts the hash of a shape that was lost before its facts were worked out.
+FAR = 1e3  # Its invariants, so that no query finds it by those.
 FACTS_SCHEMA = pa.schema(
     {
         "hash": pa.string(),
@@ -41,7 +44,7 @@ FACTS_SCHEMA = pa.schema(
 class Batch:
     folder: str
     renamed: dict[str, str]  # From an id in the batch's data set, if it was taken, to the id in the run.
-    left_out: dict[str, str] = field(default_factory=dict)  # Ids that the encoder cannot read, and why.
+    left_out: dict[str, str] = field(default_factory=dict)  # Ids that have no row of their own, and why.
 
 
 def read_batches(run: Location) -> list[Batch]:
@@ -65,9 +68,8 @@ class Holdings:
 
     @cached_property
     def added(self) -> list[tuple[Batch, Dataset]]:
-        folder = self.run.location / ADDED
-        batches = read_batches(self.run.location)
-        return [(batch, Dataset.open(folder / batch.folder).without(batch.left_out)) for batch in batches]
+        """Each batch, with those of its shapes that became rows of the run."""
+        return [(batch, dataset.without(batch.left_out)) for batch, dataset in self._batches]
 
     @cached_property
     def facts(self) -> pa.Table:
@@ -75,10 +77,15 @@ class Holdings:
         known = self._stored_facts
         if len(known) >= self._count:
             return known[: self._count]
-        parts, start = [known], len(known)
-        for dataset, rows in self._stretches(np.arange(start, self._count)):
-            parts += [_facts_of(dataset, *batch) for batch in dataset.batches(rows)]
-        facts = pa.concat_tables(parts).combine_chunks()
+        rows = np.arange(len(known), self._count)
+        lost = rows[~self.present[rows]]
+        parts, order = [known, _unknown_facts(lost)], [np.arange(len(known)), lost]
+        datasets, owners, places = self._places
+        for owner, dataset in enumerate(datasets):
+            own = rows[(owners[rows] == owner) & self.present[rows]]
+            order.append(own := own[np.argsort(places[own])])
+            parts += [_facts_of(dataset, *batch) for batch in dataset.batches(places[own])]
+        facts = pa.concat_tables(parts).take(np.argsort(np.concatenate(order))).combine_chunks()
         with suppress(OSError):  # A run that may only be read can still be used.
             store.write_table(self._facts_file, facts.replace_schema_metadata(self._stamp))
         return facts
@@ -90,16 +97,21 @@ class Holdings:
             return None
         return (
             f"{lost:,} of the run's shapes are no longer in the data set it was trained on, "
-            f"{self.run.dataset_location}: their geometry cannot be compared."
+            f"{self.run.dataset_location}: their geometry cannot be compared. "
+            "`shapecluster add` restores it from their files."
         )
 
     @cached_property
     def present(self) -> np.ndarray:
-        return self._places[2] != MISSING
+        return self._places[1] != MISSING
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return self._places[0]
 
     @property
     def has_surfaces(self) -> bool:
-        return all(dataset.has_surfaces for dataset in self._places[0] if dataset is not None)
+        return all(dataset.has_surfaces for dataset in self.datasets)
 
     def clouds(self, rows: Rows) -> Iterator[Geometry]:
         """The sampled points and their normals, in the unit frame. Ascending rows are read quickest."""
@@ -122,54 +134,96 @@ class Holdings:
     def _stretches(self, rows: Rows) -> Iterator[tuple[Dataset, np.ndarray]]:
         datasets, owners, places = self._places
         for owner, stretch in groupby(rows, owners.__getitem__):
-            own, dataset = places[list(stretch)], datasets[owner]
-            if dataset is None or (own == MISSING).any():
+            if owner == MISSING:
                 raise UserError(self.trouble)
-            yield dataset, own
+            yield datasets[owner], places[list(stretch)]
 
     @cached_property
-    def _places(self) -> tuple[list[Dataset | None], np.ndarray, np.ndarray]:
+    def base_count(self) -> int:
+        """How many of the first rows came from the data set that the run was trained on."""
+        return len(self.run.dataset) if self._is_intact else self.run.metrics["shapes"]
+
+    @cached_property
+    def _is_intact(self) -> bool:
+        try:
+            return self.run.dataset is not None
+        except UserError:
+            return False
+
+    @cached_property
+    def _batches(self) -> list[tuple[Batch, Dataset]]:
+        folder = self.run.location / ADDED
+        return [(batch, Dataset.open(folder / batch.folder)) for batch in read_batches(self.run.location)]
+
+    @cached_property
+    def _sources(self) -> list[Dataset]:
+        """Where the first rows are: in the run's data set or, if that has changed, wherever they turn up."""
+        if self._is_intact:
+            return [self.run.dataset]
+        sources = [dataset for _, dataset in self._batches]
+        with suppress(UserError):
+            sources.insert(0, Dataset.open(self.run.dataset_location))
+        return sources
+
+    @cached_property
+    def _places(self) -> tuple[list[Dataset], np.ndarray, np.ndarray]:
         """The data sets, and for each row which of them holds it, and where."""
-        base, base_rows = self._base()
-        rows = [base_rows, *(np.arange(len(dataset)) for _, dataset in self.added)]
-        owners = np.repeat(np.arange(len(rows)), [len(part) for part in rows])
-        if len(owners) < self._count:
+        datasets = [*self._sources, *(dataset for _, dataset in self.added)]
+        owners, places = ([part] for part in self._base_places())
+        for owner in range(len(self._sources), len(datasets)):
+            owners.append(np.full(len(datasets[owner]), owner))
+            places.append(np.arange(len(datasets[owner])))
+        if sum(map(len, owners)) < self._count:
             raise UserError(
                 f"{self.run.location / ADDED} lacks shapes that were added to the run: restore it."
             )
-        datasets = [base, *(dataset for _, dataset in self.added)]
-        return datasets, owners[: self._count], np.concatenate(rows)[: self._count]
+        return datasets, np.concatenate(owners)[: self._count], np.concatenate(places)[: self._count]
 
-    def _base(self) -> tuple[Dataset | None, np.ndarray]:
-        """If the data set was prepared again, the shapes that it still has are found by their content."""
-        try:
-            return self.run.dataset, np.arange(len(self.run.dataset))
-        except UserError:
-            if len(self._stored_facts) == 0:
-                raise
-        hashes = self._stored_facts["hash"][: int(self._stored_facts.schema.metadata[b"trained_with"])]
-        try:
-            dataset = Dataset.open(self.run.dataset_location)
-        except UserError:
-            return None, np.full(len(hashes), MISSING)
-        return dataset, pc.index_in(hashes, dataset.catalogue["hash"]).fill_null(MISSING).to_numpy()
+    def _base_places(self) -> tuple[np.ndarray, np.ndarray]:
+        """If the data set was prepared again, the run's shapes are found by their content."""
+        if self._is_intact:
+            return np.zeros(self.base_count, int), np.arange(self.base_count)
+        owners, places = np.full((2, self.base_count), MISSING)
+        hashes = self._base_hashes()
+        for owner, dataset in enumerate(self._sources):
+            found = pc.index_in(hashes, dataset.catalogue["hash"]).fill_null(MISSING).to_numpy()
+            new = (owners == MISSING) & (found != MISSING)
+            owners[new], places[new] = owner, found[new]
+        return owners, places
 
-    @property
-    def base_count(self) -> int:
-        """How many of the first rows are the data set's."""
-        return int(np.count_nonzero(self._places[1] == 0))
+    def _base_hashes(self) -> pa.Array | pa.ChunkedArray:
+        if len(self._stored_facts):
+            return self._stored_facts["hash"][: self.base_count]
+        if not self._sources:
+            raise UserError(
+                f"The data set of {self.run.location} is not in {self.run.dataset_location}: restore it, "
+                "or prepare it again from the files it had."
+            )
+        rows, hashes = np.arange(self.base_count), dict[int, str]()
+        for dataset in self._sources:
+            hashes |= recognised(self.run, np.setdiff1d(rows, list(hashes)).astype(int), dataset)
+        return pa.array([hashes.get(row) for row in rows.tolist()], pa.string())
 
     @property
     def _stamp(self) -> dict[str, str]:
-        return {"fingerprint": self.run.record["fingerprint"], "trained_with": str(self.base_count)}
+        searched = " ".join(dataset.fingerprint for dataset in self._sources)
+        return {"fingerprint": self.run.record["fingerprint"], "searched": searched}
 
     @cached_property
     def _stored_facts(self) -> pa.Table:
         if self._facts_file.exists():
             facts = store.read_table(self._facts_file)
-            if facts.schema.metadata[b"fingerprint"].decode() == self.run.record["fingerprint"]:
+            stamp = {key.decode(): value.decode() for key, value in facts.schema.metadata.items()}
+            # Shapes that were not found may have come back since.
+            may_gain = stamp != self._stamp and pc.any(pc.starts_with(facts["hash"], UNKNOWN)).as_py()
+            if stamp["fingerprint"] == self.run.record["fingerprint"] and not may_gain:
                 return facts.cast(FACTS_SCHEMA.with_metadata(facts.schema.metadata)).combine_chunks()
         return FACTS_SCHEMA.empty_table()
+
+
+def _unknown_facts(rows: np.ndarray) -> pa.Table:
+    facts = {"size": np.nan, "centre": [np.nan] * 3, "radius": np.nan, "invariants": [FAR] * INVARIANTS}
+    return pa.Table.from_pylist([facts | {"hash": f"{UNKNOWN}{row}"} for row in rows], FACTS_SCHEMA)
 
 
 def _facts_of(dataset: Dataset, rows: np.ndarray, points: np.ndarray, normals: np.ndarray) -> pa.Table:

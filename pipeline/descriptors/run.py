@@ -49,15 +49,19 @@ class Run:
             raise UserError(f"The run in {location} has not finished. The command that began it resumes it.")
         return run
 
-    @property
+    @cached_property
     def dataset_location(self) -> Location:
         """A data set inside the run is recorded by its name alone, so that the two move together."""
         if self.record["dataset_inside"]:
             return self.location / self.record["dataset"]
         recorded, way = Location(self.record["dataset"]), self.record.get("way_to_dataset")
-        if way and self.location.is_local and not recorded.exists():  # A folder with both in it has moved.
-            return Location.of(os.path.join(self.location.path, way))
-        return recorded
+        if not way or not self.location.is_local:
+            return recorded
+        # Either the run has moved alone, or a folder with both in it has. Other data may be at either path.
+        beside = Location.of(os.path.join(self.location.path, way))
+        found = {place: _fingerprint_at(place) for place in (recorded, beside)}
+        own = [place for place in found if found[place] == self.record["fingerprint"]]
+        return own[0] if own else beside if found[beside] else recorded
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -102,6 +106,13 @@ class Run:
     def _read(self, columns: list[str]) -> pa.Table:
         with (self.location / DESCRIPTORS).open() as stream:
             return pq.ParquetFile(stream).read(columns)
+
+
+def _fingerprint_at(location: Location) -> str | None:
+    try:
+        return Dataset.open(location).fingerprint
+    except (UserError, OSError):
+        return None
 
 
 def write_descriptors(location: Location, table: pa.Table, descriptors: np.ndarray) -> None:

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -105,3 +106,14 @@ def test_a_batch_may_have_its_own_unit_but_not_its_own_sampling(run, source):
         add(run, source, {"samples": 99})
     add(run, source, {"units": "in"})
     assert Collection.open(run).search(part("crank"), 1)[0].matches[0].scale == pytest.approx(25.4, rel=0.01)
+
+
+def test_an_untouched_file_stays_known_when_a_newer_reader_meshes_it_differently(run, source):
+    add(run, source)
+    # Other content behind the same size and date is all that such a reader shows.
+    file, status = source / "crank.stl", (source / "crank.stl").stat()
+    write_shapes(source, {"crank.stl": part("crank")}, seed=1)
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert add(run, source).known == 2
+    file.touch()
+    assert add(run, source).ids == ["new/crank.stl"]

@@ -2,13 +2,17 @@ import shutil
 
 import numpy as np
 import pytest
+import trimesh
 
 from pipeline.config import Settings
+from pipeline.descriptors.adding import add
 from pipeline.descriptors.collection import Collection
 from pipeline.descriptors.holdings import ADDED, BATCHES, INDEX
+from pipeline.descriptors.run import RECORD, Run
 from pipeline.errors import UserError
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.parts import write_catalogue
+from pipeline.storage import Location
 from tests.descriptors.stock import part, stocked, write_shapes
 from tests.runtime.servers import BUCKET, s3_server
 
@@ -62,3 +66,67 @@ def test_a_run_in_s3_is_added_to_searched_and_compared(trained_run, tmp_path):
         server.upload(source, "new")
         printed = server.python(IN_S3)
     assert printed.splitlines() == ["a.stl b.obj", "a.stl b.obj", "a.stl"]
+
+
+@pytest.fixture
+def changed(trained_run, tmp_path):
+    """A run whose data set was prepared again: its row 0 is gone, and row 1 is 2% longer."""
+    run, source = shutil.copytree(trained_run, tmp_path / "run"), tmp_path / "source"
+    write_catalogue(source, 96)
+    shutil.copytree(source, tmp_path / "original")
+    gone, edited = (source / id for id in Collection.open(run).table["id"][:2].to_pylist())
+    gone.unlink()
+    trimesh.load_mesh(edited).apply_scale([1.02, 1, 1]).export(edited)
+    write_shapes(source, {"a/first.stl": part("cube")})
+    shutil.rmtree(run / "dataset")
+    build_dataset(source, run / "dataset", Settings())
+    return run
+
+
+def test_the_index_is_rebuilt_after_the_data_set_has_changed(changed, trained_run):
+    shutil.rmtree(changed / INDEX)
+    before = Collection.open(trained_run)
+    for _ in range(2):  # The second reads what the first has stored.
+        after = Collection.open(changed)
+        assert np.flatnonzero(~after.holdings.present).tolist() == [0, 1]
+        assert after.holdings.facts[2:].equals(before.holdings.facts[2:])
+        np.testing.assert_array_equal(after.surface(9).vertices, before.surface(9).vertices)
+        assert after.search(50)[0].matches[0] == before.search(50)[0].matches[0]
+        assert len(after.search(0)[0].matches) == 10
+        assert not any({pair.row_a, pair.row_b} == {0, 1} for pair in after.find_duplicates())
+
+
+@pytest.mark.parametrize(("deleted", "lost"), [(None, 2), (INDEX, 2), ("dataset", 96)])
+def test_add_restores_lost_geometry_and_makes_no_new_row_of_it(changed, trained_run, deleted, lost):
+    if deleted:
+        shutil.rmtree(changed / deleted)
+    source = write_shapes(changed.with_name("original"), {"new.stl": part("crank")})
+    done = add(changed, source)
+    assert (done.ids, done.restored, done.known, done.rejected) == (["new.stl"], lost, 96 - lost, [])
+    before, after = Collection.open(trained_run), Collection.open(changed)
+    assert after.holdings.trouble is None and after.holdings.facts[:96].equals(before.holdings.facts)
+    np.testing.assert_array_equal(after.surface(1).vertices, before.surface(1).vertices)
+    assert after.search(part("crank"), 1)[0].matches[0].id == "new.stl"
+    assert add(changed, source).known == 97
+
+
+def test_add_may_do_nothing_but_restore(changed):
+    done = add(changed, changed.with_name("original"))
+    assert (done.ids, done.restored, done.total) == ([], 2, 96)
+    assert add(changed, write_shapes(changed.with_name("new"), {"b.stl": part("bolt")})).total == 97
+
+
+def test_a_moved_run_finds_its_own_data_set_among_others(trained_run, tmp_path):
+    old, new, alone = tmp_path / "old", tmp_path / "new", tmp_path / "alone"
+    run = shutil.copytree(trained_run, old / "run")
+    (run / "dataset").rename(old / "parts")
+    outside = {"dataset": str(old / "parts"), "dataset_inside": False, "way_to_dataset": "../parts"}
+    Location.of(run / RECORD).write_json(Run.open(run).record | outside)
+    others = write_shapes(tmp_path / "others", {"a.stl": part("cube")})
+
+    shutil.copytree(run, alone / "run")
+    build_dataset(others, alone / "parts", Settings())
+    assert Run.open(alone / "run").dataset.location.path == str(old / "parts")
+    old.rename(new)
+    build_dataset(others, old / "parts", Settings())
+    assert Run.open(new / "run").dataset.location.path == str(new / "parts")
