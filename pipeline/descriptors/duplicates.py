@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, product
@@ -14,9 +14,14 @@ import numpy as np
 
 from pipeline.descriptors import linking
 from pipeline.descriptors.comparison.alignment import scale_of
+from pipeline.descriptors.comparison.congruence import IDENTICAL
+from pipeline.descriptors.comparison.hulls import HULL, measure_hull, possible_pairs
 from pipeline.descriptors.comparison.isomorphism import Colouring, is_same
+from pipeline.descriptors.comparison.moments import blocks
+from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import Tolerance
-from pipeline.descriptors.linking import Links, Rows, Rules
+from pipeline.descriptors.linking import SMALL_SET, Rules, Verdicts
+from pipeline.descriptors.sets import Sets
 from pipeline.descriptors.sheets import reading_csv
 from pipeline.descriptors.workers import Workers
 from pipeline.shapes.building import Progress
@@ -30,8 +35,8 @@ if TYPE_CHECKING:
 FILE = "duplicates.csv"
 ROUNDING = 2e-4  # How far rounding moves the invariants of an exact copy,
 FACETING = 0.035  # and how far other facets do, down to 12 on a circle.
-SMALL_SET = 8  # Up to this size every pair of a set is listed.
-MEASURING_SECONDS, COMPARING_SECONDS, MEASURED_AT_ONCE = 0.002, 0.02, 256
+MEASURING_SECONDS, COMPARING_SECONDS = 0.002, 0.01
+MEASURED_AT_ONCE, COMPARED_AT_ONCE = 256, 128
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Pair:
     deviation: float  # The largest distance between the two surfaces once aligned: mm, at the size of a.
     kind: str  # copy, mirrored, scaled or mirrored+scaled
     scale: float  # The size of b over that of a.
-    set: int  # Shared by shapes that pairs connect.
+    set: int | None  # Shared by the copies of one first shape. A pair that spans two sets has none.
     row_a: int
     row_b: int
     transform: np.ndarray  # 4 x 4, in mm: lays b over a.
@@ -50,20 +55,23 @@ class Pair:
 def find_pairs(
     collection: Collection, tolerance: Tolerance, mirrored: bool, scaled: bool, progress: Progress
 ) -> list[Pair]:
-    finder, reach = _Finder(collection, tolerance, progress), FACETING if tolerance.auto else np.inf
-    refused: dict[int, set[Rows]] = defaultdict(set)
-    # Exact copies first: thousands of one washer then count as one candidate for its near misses.
-    finder.link("Exact copies", Rules(tolerance, ROUNDING), refused)
-    finder.link("Re-meshed copies", Rules(tolerance, reach), refused)
-    rules = Rules(tolerance, reach, mirrored, scaled)
+    finder, rules = _Finder(collection, progress), Rules(tolerance, mirrored, scaled)
+    # Exact copies come first: thousands of one washer then count as one candidate for its near misses.
+    finder.link_nearest("Exact copies", Rules(tolerance), ROUNDING)
+    if tolerance.auto:
+        finder.link_nearest("Re-meshed copies", Rules(tolerance), FACETING)
     if mirrored or scaled:
-        finder.link("Mirrored or scaled copies", rules, defaultdict(set))
+        finder.forget_refusals()
+    if not tolerance.auto:
+        finder.link_all(rules)
+    elif mirrored or scaled:
+        finder.link_nearest("Mirrored or scaled copies", rules, FACETING)
+    sets = Sets(finder.verdicts, linking.Judge(collection, rules) if tolerance.auto else None)
     ids, pairs = collection.run.table["id"].to_pylist(), []
-    for number, links in enumerate(finder.sets(rules), 1):
-        for (a, b), found in sorted(links.items()):
-            kind = "+".join(["mirrored"] * found.mirrored + ["scaled"] * found.scaled) or "copy"
-            scale = 1 / scale_of(found.transform) if found.scaled else 1.0
-            pairs.append(Pair(ids[a], ids[b], found.deviation, kind, scale, number, a, b, found.transform))
+    for number, (a, b), found in sets.pairs():
+        kind = "+".join(["mirrored"] * found.mirrored + ["scaled"] * found.scaled) or "copy"
+        scale = 1 / scale_of(found.transform) if found.scaled else 1.0
+        pairs.append(Pair(ids[a], ids[b], found.deviation, kind, scale, number, a, b, found.transform))
     return pairs
 
 
@@ -96,59 +104,59 @@ def find_same_graphs(collection: Collection, progress: Progress) -> list[Pair]:
 
 
 class _Finder:
-    """Cuts the work into jobs that share nothing, and gathers the links that they find."""
+    """Cuts the work into jobs that share nothing, and gathers their verdicts."""
 
-    def __init__(self, collection: Collection, tolerance: Tolerance, progress: Progress) -> None:
-        self.collection, self.workers = collection, Workers(collection, progress)
-        self.links: Links = {}
+    def __init__(self, collection: Collection, progress: Progress) -> None:
+        self.workers = Workers(collection, progress)
+        self.verdicts: Verdicts = {}
+        self.open = collection.holdings.present.copy()  # The shapes that no other stands for.
         first: dict[str, int] = {}
         for row, content in enumerate(collection.holdings.facts["hash"].to_pylist()):
             if (earlier := first.setdefault(content, row)) != row:
-                self.links[earlier, row] = linking.IDENTICAL
-        rows = self._leaders()
-        shares = np.array_split(rows, len(rows) // MEASURED_AT_ONCE + 1)
-        jobs = [
-            (len(share) * MEASURING_SECONDS, partial(linking.measure, share, tolerance)) for share in shares
-        ]
-        self.measures = np.zeros(len(collection), linking.MEASURES)
-        self.measures[rows] = np.concatenate(self.workers.run("Measuring", jobs))
+                self.verdicts[earlier, row], self.open[row] = IDENTICAL, False
+        self.places = np.zeros(len(collection), linking.PLACE)
+        self.places[self.open] = self._measure("Measuring", linking.place_of, linking.PLACE)
 
-    def link(self, phase: str, rules: Rules, refused: dict[int, set[Rows]]) -> None:
-        """Joins the sets whose first shapes are copies. `refused` holds pairs that differ, by first row."""
+    def link_nearest(self, phase: str, rules: Rules, reach: float) -> None:
         again = True
-        while again and len(rows := self._leaders()):
-            groups, jobs = [rows[group] for group in linking.neighbourhoods(self.measures[rows], rules)], []
-            for own in groups:
-                known = {pair for row in own for pair in refused.get(row, ())}
-                job = linking.Neighbourhood(
-                    own, self.measures[own], self.collection.descriptors[own], known, rules
-                )
-                jobs.append((len(own) * COMPARING_SECONDS, job))
+        while again and len(rows := np.flatnonzero(self.open)):
+            coordinates = linking.coordinates(self.places[rows], rules.scaled)
+            groups = linking.neighbourhoods(coordinates, reach)
+            jobs = [linking.Neighbourhood(rows[own], coordinates[own], reach, rules, {}) for own in groups]
+            job_of = {row: job for job in jobs for row in job.rows.tolist()}
+            for pair, found in self.verdicts.items():
+                if pair[0] in job_of:
+                    job_of[pair[0]].verdicts[pair] = found
+            outcomes = self.workers.run(phase, [(len(job.rows) * COMPARING_SECONDS, job) for job in jobs])
             again = False
-            for own, (links, differing) in zip(groups, self.workers.run(phase, jobs)):
-                self.links |= links
-                for pair in differing:
-                    refused[pair[0]].add(pair)
+            for own, (verdicts, stand_ins) in zip(groups, outcomes):
+                self.verdicts |= verdicts
+                self.open[list(stand_ins)] = False
                 # A crowd hides its neighbours until it has shrunk to one shape.
-                again |= len(own) >= linking.NEIGHBOURS and bool(links)
+                again |= len(own) >= linking.NEIGHBOURS and bool(stand_ins)
 
-    def sets(self, rules: Rules) -> list[Links]:
-        """The measured pairs of each set, largest set first."""
-        leaders: dict[int, int] = {}
-        by_leader: dict[int, Links] = defaultdict(dict)
-        for (a, b), found in sorted(self.links.items()):
-            leaders[b] = leaders.get(a, a)
-            by_leader[leaders[b]][a, b] = found
-        sets = sorted(by_leader.values(), key=len, reverse=True)
-        small = [links for links in sets if 1 < len(links) < SMALL_SET]
-        others = [sorted(set(combinations(sorted(set().union(*links)), 2)) - set(links)) for links in small]
-        jobs = [(len(pairs) * COMPARING_SECONDS, partial(linking.confirm, pairs, rules)) for pairs in others]
-        for links, more in zip(small, self.workers.run("Other pairs of each set", jobs)):
-            links |= more
-        return sets
+    def link_all(self, rules: Rules) -> None:
+        """Compares every pair that may be within a stated tolerance."""
+        if not (rows := np.flatnonzero(self.open).tolist()):
+            return
+        hulls = self._measure("Measuring hulls", partial(measure_hull, tolerance=rules.tolerance), HULL)
+        possible = ((rows[a], rows[b]) for a, b in possible_pairs(hulls, rules.scaled))
+        pairs = [pair for pair in possible if pair not in self.verdicts]
+        # Pairs of like size come together, so that a job reads few shapes.
+        pairs.sort(key=lambda pair: self.places["log_radius"][pair[0]])
+        shares = [pairs[block] for block in blocks(len(pairs), COMPARED_AT_ONCE)]
+        jobs = [(len(share) * COMPARING_SECONDS, partial(linking.compare, share, rules)) for share in shares]
+        for verdicts in self.workers.run("Pairs within the tolerance", jobs):
+            self.verdicts |= verdicts
 
-    def _leaders(self) -> np.ndarray:
-        return np.setdiff1d(np.flatnonzero(self.collection.holdings.present), [b for _, b in self.links])
+    def forget_refusals(self) -> None:
+        self.verdicts = {pair: found for pair, found in self.verdicts.items() if found}
+
+    def _measure(self, phase: str, measuring: Callable[[Surface], tuple], dtype: np.dtype) -> np.ndarray:
+        rows = np.flatnonzero(self.open)
+        shares = [rows[block] for block in blocks(len(rows), MEASURED_AT_ONCE)]
+        jobs = [(len(own) * MEASURING_SECONDS, partial(linking.measure, own, measuring)) for own in shares]
+        return np.array([one for share in self.workers.run(phase, jobs) for one in share], dtype)
 
 
 def write_pairs(run: Location, pairs: Sequence[Pair]) -> None:
@@ -169,7 +177,8 @@ def read_pairs(collection: Collection) -> list[Pair] | None:
     with reading_csv(file, "duplicates") as rows:
         for row in rows:
             a, b = int(row["row_a"]), int(row["row_b"])
-            measures = float(row["deviation"]), row["kind"], float(row["scale"]), int(row["set"])
+            number = int(row["set"]) if row["set"] else None
+            measures = float(row["deviation"]), row["kind"], float(row["scale"]), number
             pairs.append(
                 Pair(ids[a], ids[b], *measures, a, b, np.reshape(json.loads(row["transform"]), (4, 4)))
             )

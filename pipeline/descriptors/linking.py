@@ -1,70 +1,114 @@
-"""Links shapes to their copies. Invariants and descriptors name a few candidates, and geometry decides."""
+"""Links shapes to their copies. Invariants name a few candidates, and geometry decides."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.descriptors.comparison.congruence import SAME_SIZE, Overlay, overlay
+from pipeline.descriptors.comparison.allowance import SAME_SIZE
+from pipeline.descriptors.comparison.congruence import Overlay, overlay
 from pipeline.descriptors.comparison.moments import INVARIANTS
+from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import Tolerance
+from pipeline.errors import UserError
 
 if TYPE_CHECKING:
     from pipeline.descriptors.collection import Collection
 
 NEIGHBOURS = 16
-REFUSALS = 5  # A shape's search ends when this many candidates differ, and two more for each that did not.
-IDENTICAL = Overlay(0.0, np.eye(4), mirrored=False, scaled=False)
-# The slack is how far the tolerance may move an extent, in radii.
-MEASURES = np.dtype([("invariants", float, INVARIANTS), ("log_radius", float), ("slack", float)])
+REFUSALS = 12  # A shape's search ends when this many candidates differ, and two more for each that did not.
+SMALL_SET = 8  # A larger set is a crowd. Its first shape stands for it, so n copies cost n - 1 comparisons.
+KEPT_VERTICES = 100_000  # How much geometry a judge keeps in memory, beside the pair at hand.
+PLACE = np.dtype([("invariants", float, INVARIANTS), ("log_radius", float)])
 
 Rows = tuple[int, int]  # The lower first.
-Links = dict[Rows, Overlay]
+Verdicts = dict[Rows, Overlay | None]  # Each overlay lays the second shape over the first.
 
 
 @dataclass(frozen=True)
 class Rules:
     tolerance: Tolerance
-    reach: float  # How far apart the invariants of two candidates may be.
     mirrored: bool = False
     scaled: bool = False
 
-    def places(self, measures: np.ndarray) -> np.ndarray:
-        return np.column_stack([measures["invariants"], measures["log_radius"] * (not self.scaled)])
 
-    def extents_agree(self, own: np.ndarray, others: np.ndarray) -> np.ndarray:
-        extents = own["invariants"][..., :3]
-        ratios = others["invariants"][..., :3] - extents
-        if not self.scaled:
-            ratios += (others["log_radius"] - own["log_radius"])[..., None]
-        return (np.abs(ratios) < SAME_SIZE + own["slack"][..., None] / np.exp(extents)).all(axis=-1)
+def place_of(surface: Surface) -> tuple[np.ndarray, float]:
+    return surface.invariants(), np.log(surface.radius)
 
 
-def measure(rows: np.ndarray, tolerance: Tolerance, collection: Collection) -> np.ndarray:
-    measures = np.zeros(len(rows), MEASURES)
-    for place, surface in enumerate(collection.comparables(rows)):
-        slack = 0 if tolerance.auto else tolerance.in_radii(surface.length, surface.radius)
-        measures[place] = surface.invariants(), np.log(surface.radius), slack
+def measure(rows: np.ndarray, measuring: Callable[[Surface], tuple], collection: Collection) -> list[tuple]:
+    surfaces, measures = collection.comparables(rows), []
+    for row in rows:
+        with _within_memory(collection, row):
+            measures.append(measuring(next(surfaces)))
     return measures
 
 
-def neighbourhoods(measures: np.ndarray, rules: Rules) -> list[np.ndarray]:
+@contextmanager
+def _within_memory(collection: Collection, *rows: int) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        names = " and ".join(collection.run.table["id"].take(list(rows)).to_pylist())
+        raise UserError(
+            f"There is not enough memory for the geometry of {names}. Allow more, or use a coarser mesh."
+        ) from None
+
+
+class Judge:
+    """Compares stored shapes, and keeps the last few in memory."""
+
+    def __init__(self, collection: Collection, rules: Rules) -> None:
+        self.collection, self.rules = collection, rules
+        self._kept: dict[int, Surface] = {}
+
+    def __call__(self, a: int, b: int) -> Overlay | None:
+        with _within_memory(self.collection, a, b):
+            fixed, moving = self._surface(a), self._surface(b)
+            while len(self._kept) > 2 and sum(len(s.vertices) for s in self._kept.values()) > KEPT_VERTICES:
+                del self._kept[next(iter(self._kept))]
+            return overlay(moving, fixed, self.rules.tolerance, self.rules.mirrored, self.rules.scaled)
+
+    def _surface(self, row: int) -> Surface:
+        self._kept[row] = (
+            self._kept.pop(row) if row in self._kept else next(self.collection.comparables([row]))
+        )
+        if len(self._kept) > 4 * NEIGHBOURS:
+            del self._kept[next(iter(self._kept))]
+        return self._kept[row]
+
+
+def compare(pairs: Sequence[Rows], rules: Rules, collection: Collection) -> Verdicts:
+    judge = Judge(collection, rules)
+    return {pair: found for pair in pairs if (found := judge(*pair))}
+
+
+def coordinates(places: np.ndarray, scaled: bool) -> np.ndarray:
+    """Copies lie close together in these: the invariants, then the size."""
+    return np.column_stack([places["invariants"], places["log_radius"] * (not scaled)])
+
+
+def neighbourhoods(coordinates: np.ndarray, reach: float) -> list[np.ndarray]:
     """Groups of shapes that are candidates for one another. Most shapes are in none."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import cKDTree
 
-    places = rules.places(measures)
-    nearest = cKDTree(places).query(places, NEIGHBOURS, distance_upper_bound=rules.reach)[1]
-    own, rank = np.nonzero(nearest < len(places))
+    nearest = cKDTree(coordinates).query(coordinates, NEIGHBOURS, distance_upper_bound=reach)[1]
+    own, rank = np.nonzero(nearest < len(coordinates))
     others = nearest[own, rank]
-    agree = rules.extents_agree(measures[own], measures[others])
-    graph = coo_array((np.ones(agree.sum()), (own[agree], others[agree])), shape=(len(places),) * 2)
+    agree = _extents_agree(coordinates[own], coordinates[others])
+    graph = coo_array((np.ones(agree.sum()), (own[agree], others[agree])), shape=(len(coordinates),) * 2)
     return [group for group in members_of(connected_components(graph, directed=False)[1]) if len(group) > 1]
+
+
+def _extents_agree(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    apart = own - others
+    return (np.abs(apart[..., :3] + apart[..., -1:]) < SAME_SIZE).all(axis=-1)
 
 
 def members_of(labels: np.ndarray) -> list[np.ndarray]:
@@ -72,67 +116,50 @@ def members_of(labels: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
-class Judge:
-    """Compares stored shapes, and keeps the last few in memory."""
-
-    def __init__(self, collection: Collection, rules: Rules) -> None:
-        self.rules, self.hashes = rules, collection.holdings.facts["hash"]
-        self.surface = lru_cache(maxsize=NEIGHBOURS)(lambda row: next(collection.comparables([row])))
-
-    def __call__(self, a: int, b: int) -> Overlay | None:
-        if self.hashes[a] == self.hashes[b]:
-            return IDENTICAL
-        rules = self.rules
-        return overlay(self.surface(b), self.surface(a), rules.tolerance, rules.mirrored, rules.scaled)
-
-
-def confirm(pairs: Sequence[Rows], rules: Rules, collection: Collection) -> Links:
-    judge = Judge(collection, rules)
-    return {pair: found for pair in pairs if (found := judge(*pair))}
-
-
 @dataclass
 class Neighbourhood:
-    """Grows sets of copies. The first shape of a set stands for it, so a set of n costs n - 1 comparisons."""
+    """Compares each shape with its nearest candidates."""
 
     rows: np.ndarray
-    measures: np.ndarray
-    descriptors: np.ndarray
-    refused: set[Rows]
+    coordinates: np.ndarray
+    reach: float  # How far apart the coordinates of two candidates may be.
     rules: Rules
+    verdicts: Verdicts  # Those known already; the search adds its own.
+    stand_ins: dict[int, int] = field(
+        default_factory=dict
+    )  # For a shape, the earlier one that stands for it.
 
-    def __call__(self, collection: Collection) -> tuple[Links, set[Rows]]:
+    def __call__(self, collection: Collection) -> tuple[Verdicts, dict[int, int]]:
         from scipy.spatial import cKDTree
 
-        links: Links = {}
-        judge, leader = Judge(collection, self.rules), np.arange(len(self.rows))
-
-        def leader_of(shape: int) -> int:
-            while leader[shape] != shape:
-                shape = leader[shape]
-            return shape
-
-        tree = cKDTree(self.rules.places(self.measures))
-        for shape, place in enumerate(tree.data):
-            seen, patience = 0, REFUSALS
-            while leader[shape] == shape and patience > 0 and seen < tree.n:
-                nearest = tree.query(place, 4 * seen + NEIGHBOURS, distance_upper_bound=self.rules.reach)[1]
-                fresh, joined = nearest[seen:], len(links)
-                for other in self._in_order(shape, fresh[fresh < tree.n]):
-                    a, b = sorted((leader_of(shape), leader_of(other)))
-                    if a == b or patience == 0:
+        judge, tree = Judge(collection, self.rules), cKDTree(self.coordinates)
+        for row, own in zip(self.rows.tolist(), self.coordinates):
+            copies: dict[int, Overlay] = {}
+            seen, patience, count = {row}, REFUSALS, 0
+            while row not in self.stand_ins and patience > 0 and count < tree.n:
+                nearest = tree.query(own, 4 * count + NEIGHBOURS, distance_upper_bound=self.reach)[1]
+                fresh, count = nearest[count:], len(nearest) if nearest[-1] < tree.n else tree.n
+                fresh = fresh[fresh < tree.n]
+                for other in map(self._stand_in, self.rows[fresh[_extents_agree(own, tree.data[fresh])]]):
+                    if other in seen or patience == 0:
                         continue
-                    pair = int(self.rows[a]), int(self.rows[b])
-                    if pair not in self.refused and (found := judge(*pair)):
-                        links[pair], leader[b], patience = found, a, patience + 2
-                    else:
-                        self.refused.add(pair)
-                        patience -= 1
-                seen = len(nearest) if len(links) > joined else tree.n
-        return links, self.refused
+                    seen.add(other)
+                    if (pair := (min(row, other), max(row, other))) not in self.verdicts:
+                        self.verdicts[pair] = judge(*pair)
+                    patience += 2 if (found := self.verdicts[pair]) else -1
+                    if found:
+                        copies[other] = found
+                self._stand_for(row, copies)
+        return self.verdicts, self.stand_ins
 
-    def _in_order(self, shape: int, others: np.ndarray) -> np.ndarray:
-        """Those whose extents agree, taken in turn by nearness of invariants and of descriptors."""
-        others = others[self.rules.extents_agree(self.measures[shape], self.measures[others])]
-        by_descriptor = np.argsort(np.argsort(-self.descriptors[others] @ self.descriptors[shape]))
-        return others[np.argsort(np.minimum(np.arange(len(others)), 2 * by_descriptor + 1), kind="stable")]
+    def _stand_in(self, row: int) -> int:
+        while row in self.stand_ins:
+            row = self.stand_ins[row]
+        return int(row)
+
+    def _stand_for(self, row: int, copies: dict[int, Overlay]) -> None:
+        """A stated tolerance must find every pair, so there only an exact copy can be left out."""
+        is_crowd = self.rules.tolerance.auto and len(copies) >= SMALL_SET
+        for other, found in copies.items():
+            if found.exact or is_crowd:
+                self.stand_ins.setdefault(max(row, other), min(row, other))

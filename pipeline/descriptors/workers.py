@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import BrokenExecutor
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pipeline.errors import UserError
 from pipeline.shapes.building import Progress
 from pipeline.storage import Location
 
@@ -43,9 +45,15 @@ class Workers:
             )
         outcomes: list[Outcome] = []
         self.progress(phase, 0, len(jobs))
-        for batch_outcomes in finished:
-            outcomes += batch_outcomes
-            self.progress(phase, len(outcomes), len(jobs))
+        try:
+            for batch_outcomes in finished:
+                outcomes += batch_outcomes
+                self.progress(phase, len(outcomes), len(jobs))
+        except BrokenExecutor:
+            raise UserError(
+                "A worker process was ended, most likely for lack of memory. Allow more, or set "
+                "LOKY_MAX_CPU_COUNT=1 to use one process."
+            ) from None
         return outcomes
 
 

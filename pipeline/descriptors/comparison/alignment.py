@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.descriptors.comparison.moments import lengths
+from pipeline.descriptors.comparison.moments import lengths, unit
 from pipeline.descriptors.comparison.surface import Surface
 
 DAMPING = 1e-5
 LONGEST_STEP = 0.3
+LAWSON_ITERATIONS, L1_ITERATIONS = 60, 6
 
 
 class Round(NamedTuple):
@@ -55,18 +56,56 @@ def align(
     return poses[0], float(error.min())
 
 
-def settle(points: np.ndarray, fixed: Surface, pose: np.ndarray, steps: int, scaling: bool) -> np.ndarray:
+def settle(points: np.ndarray, fixed: Surface, poses: np.ndarray, steps: int, scaling: bool) -> np.ndarray:
     """Least absolute distance: faces that can coincide do, and the facets of curved ones give way."""
     for _ in range(steps):
-        placed = moved(points, pose[None])
+        placed = moved(points, poses)
         offsets = fixed.offsets(placed)
         distances = lengths(offsets)
-        weights = 1 / (distances + 0.02 * distances.mean() + 1e-12)
-        pose = _steps(placed, offsets, weights, scaling)[0] @ pose
-    return pose
+        weights = 1 / (distances + 0.02 * distances.mean(axis=1, keepdims=True) + 1e-12)
+        poses = _steps(placed, offsets, weights, scaling) @ poses
+    return poses
 
 
-def fit_pairs(points: np.ndarray, targets: np.ndarray, handedness: int, scale: float) -> np.ndarray:
+class LinearFit:
+    """The distances of points from a surface, each over what it is allowed, as linear in a small step."""
+
+    def __init__(self, points: np.ndarray, offsets: np.ndarray, allowed: np.ndarray, scaling: bool) -> None:
+        self._ratios = lengths(offsets) / allowed
+        self._slopes = _slopes(points, unit(offsets), scaling) / allowed
+        self._damping = _inertia(points) * (0.03 / allowed.max()) ** 2
+
+    def minimax(self, hopeless: float) -> np.ndarray | None:
+        """The step that lowers the worst ratio most, by Lawson's algorithm. None if that stays `hopeless`."""
+        weights, best, least = np.ones_like(self._ratios), np.zeros(7), np.inf
+        for _ in range(LAWSON_ITERATIONS):
+            weights /= weights.sum()
+            step, ratios = self._solve(weights)
+            # No step does better than the weighted mean, which rises towards the best that can be done.
+            if (bound := np.sqrt(weights @ ratios**2)) > hopeless:
+                return None
+            if ratios.max() < least:
+                best, least = step, ratios.max()
+            if least < max(0.7, 1.01 * bound):
+                break
+            weights *= ratios + 1e-9
+        return _poses_of_steps(best[None])[0]
+
+    def robust(self) -> np.ndarray:
+        """The step of least absolute ratios, which a few points that cannot fit do not sway."""
+        ratios = self._ratios
+        for _ in range(L1_ITERATIONS):
+            weights = 1 / (ratios + 0.3)
+            step, ratios = self._solve(weights / weights.sum())
+        return _poses_of_steps(step[None])[0]
+
+    def _solve(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weighted = self._slopes * weights
+        step = -np.linalg.solve(weighted @ self._slopes.T + self._damping, weighted @ self._ratios)
+        return step, np.abs(self._ratios + step @ self._slopes)
+
+
+def procrustes(points: np.ndarray, targets: np.ndarray, handedness: int, scale: float) -> np.ndarray:
     """The pose of this handedness and scale that best lays each point on its target."""
     centre, target_centre = points.mean(axis=0), targets.mean(axis=0)
     left, _, right = np.linalg.svd((targets - target_centre).T @ (points - centre))
@@ -83,16 +122,31 @@ def _root_mean_square(offsets: np.ndarray) -> np.ndarray:
 def _steps(placed: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool) -> np.ndarray:
     """One Gauss-Newton step on the distances for each set of points, as a pose."""
     distances = lengths(offsets)
-    x, y, z = placed.transpose(2, 0, 1)
-    u, v, w = offsets.transpose(2, 0, 1) / (distances + 1e-11)  # Rounding errors point nowhere.
-    slopes = np.stack(
-        [y * w - z * v, z * u - x * w, x * v - y * u, u, v, w, (x * u + y * v + z * w) * scaling], 1
-    )
+    slopes = _slopes(placed, offsets / (distances[..., None] + 1e-11), scaling)  # Rounding points nowhere.
     weighted = slopes * (weights / weights.sum(axis=1, keepdims=True))[:, None]
-    step = -np.linalg.solve(weighted @ slopes.mT + DAMPING * np.eye(7), weighted @ distances[..., None])[
-        ..., 0
-    ]
-    step /= np.maximum(1, lengths(step) / LONGEST_STEP)[:, None]
+    normal = weighted @ slopes.mT + DAMPING * _inertia(placed)
+    return _poses_of_steps(-np.linalg.solve(normal, weighted @ distances[..., None])[..., 0])
+
+
+def _slopes(points: np.ndarray, directions: np.ndarray, scaling: bool) -> np.ndarray:
+    """(..., 7, n): how fast each point moves in its direction as the shape turns, shifts and grows."""
+    x, y, z = (points[..., axis] for axis in range(3))
+    u, v, w = (directions[..., axis] for axis in range(3))
+    turning, growing = [y * w - z * v, z * u - x * w, x * v - y * u], (x * u + y * v + z * w) * scaling
+    return np.stack([*turning, u, v, w, growing], axis=-2)
+
+
+def _inertia(points: np.ndarray) -> np.ndarray:
+    """Weighs a step by how far it moves the points, so that a long bar is free to turn about its axis."""
+    spread = points.mT @ points / points.shape[-2]
+    inertia = np.zeros((*spread.shape[:-2], 7, 7)) + np.eye(7)
+    inertia[..., :3, :3] *= np.trace(spread, axis1=-2, axis2=-1)[..., None, None] + 1e-6
+    inertia[..., :3, :3] -= spread
+    return inertia
+
+
+def _poses_of_steps(step: np.ndarray) -> np.ndarray:
+    step = step / np.maximum(1, lengths(step) / LONGEST_STEP)[:, None]
     half = np.zeros((len(step), 3, 3))
     half[:, [2, 0, 1], [1, 2, 0]] = step[:, :3] / 2
     half -= half.mT

@@ -52,9 +52,8 @@ def corner_spins(moving: Surface, fixed: Surface, handedness: int) -> np.ndarray
     for pair, flip, mirror in _ways_up(moving, fixed, handedness):
         own, others = (shape.corners @ frame for shape, frame in zip((moving, fixed), pair))
         x, y, z = own[lengths(own[:, :2]).argmax()]
-        alike = others[
-            np.hypot(lengths(others[:, :2]) - np.hypot(x, y), others[:, 2] - flip * z) < SAME_CORNER
-        ]
+        apart = np.hypot(lengths(others[:, :2]) - np.hypot(x, y), others[:, 2] - flip * z)
+        alike = others[apart < apart.min() + SAME_CORNER]
         angles = np.unique(np.arctan2(alike[:, 1], alike[:, 0]).round(7))[:SPINS] - mirror * np.arctan2(y, x)
         turns.append(_spins(pair, angles, flip, mirror))
     return np.concatenate(turns)

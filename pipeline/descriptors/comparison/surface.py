@@ -7,17 +7,21 @@ import igl
 import numpy as np
 
 from pipeline.config import PrepareSettings
+from pipeline.descriptors.comparison.circles import Cylinders, Rims
 from pipeline.descriptors.comparison.edges import Edges
-from pipeline.descriptors.comparison.moments import RULE_WEIGHTS, Moments, lengths, quadrature
+from pipeline.descriptors.comparison.facets import Facets
+from pipeline.descriptors.comparison.moments import Moments, dots, lengths
+from pipeline.descriptors.comparison.rounding import binary_rounding, decimal_rounding
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.sampling import sample
-from pipeline.shapes.triangles import cross, face_areas, first_occurrences, position_keys
+from pipeline.shapes.triangles import face_areas, first_occurrences, position_keys
 
 if TYPE_CHECKING:
     from scipy.spatial import cKDTree
 
 SAMPLING = PrepareSettings.load()
 DISCS_TRIED = 4
+PARALLEL = np.cos(np.radians(20))  # The two sides of a wall face each other at least this squarely.
 
 
 class Surface:
@@ -43,7 +47,7 @@ class Surface:
             areas = face_areas(vertices, geometry.faces)
             solid = areas > 1e-14 * areas.max()
             self.faces = geometry.faces[solid].astype(np.int64)
-            self.moments = Moments.of(*quadrature(vertices[self.faces], areas[solid]))
+            self.moments = Moments.of_mesh(vertices, self.faces, areas[solid])
         self.vertices = (vertices - self.moments.centre) / self.moments.radius
         self.centre = self.moments.centre * size + centre
         self.radius = self.moments.radius * size
@@ -74,13 +78,61 @@ class Surface:
     def edges(self) -> Edges:
         return Edges(self.vertices, self.faces)
 
+    @cached_property
+    def facets(self) -> Facets:
+        return Facets(self.edges, self.rounding)
+
+    @cached_property
+    def circles(self) -> tuple[Rims | Cylinders, ...]:
+        return Rims(self.edges, self.facets, self.rounding), Cylinders(self.edges, self.facets, self.rounding)
+
+    @cached_property
+    def binary_rounding(self) -> float:
+        """How far single precision may have moved a vertex, in radii. It grows away from the origin."""
+        return binary_rounding(float(lengths(self.centre)) / self.radius + self.length)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The same, or more if the file was written with few digits."""
+        some = self.corners[:: len(self.corners) // 256 + 1] * self.radius + self.centre
+        written = decimal_rounding(some, self.binary_rounding * self.radius, self.length * self.radius)
+        return self.binary_rounding + written / self.radius
+
+    @cached_property
+    def moment_errors(self) -> np.ndarray:
+        return self.facets.moment_errors(self.moments)
+
     def invariants(self) -> np.ndarray:
         """Exact for a mesh. A cloud's normals are left out, as they are only estimates."""
-        if self.is_cloud:
-            return self.moments.invariants(np.zeros_like(self.vertices))
-        a, b, c = self.vertices[self.faces].transpose(1, 2, 0)
-        normals = np.array(cross(b - a, c - a))
-        return self.moments.invariants(np.tile(normals / lengths(normals.T), len(RULE_WEIGHTS)).T)
+        return self._invariants
+
+    @cached_property
+    def _invariants(self) -> np.ndarray:
+        return self.moments.invariants()
+
+    def clearance(self, points: np.ndarray, least: float) -> np.ndarray:
+        """The width of the wall, gap or hole at the place of a mesh nearest each point, whichever is less.
+
+        It is infinite where no face lies opposite. Faces nearer than `least` count as touching.
+        """
+        offsets, faces = self.offsets_and_faces(points)
+        ways = np.concatenate([self.edges.normals[faces], -self.edges.normals[faces]])
+        origins = np.tile(points - offsets, (2, 1)) + least * ways
+        hit, distances, _ = self._triangles.intersect_ray_first(self.vertices, self.faces, origins, ways)
+        opposite = (hit >= 0) & (np.abs(dots(self.edges.normals[hit], ways)) > PARALLEL)
+        return np.where(opposite, distances + least, np.inf).reshape(2, -1).min(axis=0)
+
+    @cached_property
+    def wall(self) -> float:
+        """The typical clearance of a mesh."""
+        return float(np.median(self.clearance(self.sample[0][:15], 4 * self.rounding)))
+
+    def offsets_and_faces(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The offsets of (n, 3) points, and the nearest triangle of each. A cloud gives -1 for that."""
+        if self.is_cloud or len(points) == 0:
+            return self.offsets(points), np.full(len(points), -1)
+        _, faces, feet = self._triangles.squared_distance(self.vertices, self.faces, points)
+        return points - feet, faces
 
     def offsets(self, points: np.ndarray) -> np.ndarray:
         """From the nearest place on the surface to each of (..., 3) points."""
@@ -88,7 +140,7 @@ class Surface:
         if len(flat) == 0:
             return points
         if not self.is_cloud:
-            offsets = flat - self._triangles.squared_distance(self.vertices, self.faces, flat)[2]
+            offsets = self.offsets_and_faces(flat)[0]
         elif self._normals is None:
             offsets = flat - self.vertices[self._points.query(flat)[1]]
         else:

@@ -8,13 +8,10 @@ from dataclasses import dataclass
 from pipeline.errors import UserError
 from pipeline.shapes.sampling import MILLIMETRES
 
-AUTO_SHARE = 0.001
-COARSEST_FACETS = 0.01  # The most, as a share of the length, that faceting may excuse.
-
 
 @dataclass(frozen=True)
 class Tolerance:
-    """A share of the part's length, or a distance. `auto` also allows for the facets of curved faces."""
+    """A share of the part's length, or a distance. `auto` is only what exporting explains."""
 
     share: float = 0.0
     mm: float = 0.0
@@ -23,7 +20,7 @@ class Tolerance:
     @classmethod
     def parse(cls, text: str) -> Tolerance:
         if text == "auto":
-            return cls(share=AUTO_SHARE, auto=True)
+            return cls(auto=True)
         found = re.fullmatch(rf"(\d*\.?\d+(?:e-?\d+)?)\s*(%|{'|'.join(MILLIMETRES)})", str(text).strip())
         if not found or not 0 < float(found[1]) < (20 if found[2] == "%" else 1e9):
             raise UserError(
@@ -34,8 +31,9 @@ class Tolerance:
         return cls(share=amount / 100) if unit == "%" else cls(mm=amount * MILLIMETRES[unit])
 
     def __str__(self) -> str:
-        amount = f"{self.mm:g} mm" if self.mm else f"{100 * self.share:g}% of a part's length"
-        return f"{amount}, plus the faceting of curved faces" if self.auto else amount
+        if self.auto:
+            return "what exporting explains (rounding, and the facets of curved faces)"
+        return f"{self.mm:g} mm" if self.mm else f"{100 * self.share:g}% of a part's length"
 
     def in_radii(self, length: float, radius: float) -> float:
         """For a part whose `length` is in radii and whose `radius` is in mm."""
