@@ -17,7 +17,7 @@ from pipeline.cli.arguments import (
 )
 from pipeline.cli.meter import Meter
 from pipeline.cli.settings import load_settings
-from pipeline.cli.terminal import counted, say
+from pipeline.cli.terminal import counted, say, warn
 
 if TYPE_CHECKING:
     from pipeline.config import PrepareSettings
@@ -51,6 +51,13 @@ def prepare_aloud(meter: Meter, source: Place, dataset: Place, settings: Prepare
         *summary.notes,
         f"Read {counted(summary.read, 'file')}{removed} in {summary.seconds:.1f} s: {summary.dataset}",
     )
+
+
+def warn_of_mended_readers(run: Location) -> None:
+    from pipeline.shapes.building import note_on_mended_readers
+
+    if note := note_on_mended_readers(run / "dataset"):
+        warn(note)
 
 
 def _counts(summary: Summary) -> str:

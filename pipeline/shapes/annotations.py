@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import defaultdict
+from itertools import chain
 from typing import Literal
 from unicodedata import normalize
 
@@ -14,6 +16,7 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SHOWN = 5
 _KEY_TITLES = ("modelid", "id", "path", "file", "filename", "name")
 _VALUE_TITLES = {"labels": ("label", "class", "category"), "split": ("split", "set", "subset")}
 
@@ -52,17 +55,53 @@ class Annotations:
             raise UserError(f"{key} is both '{self._values[key]}' and '{value}'")
 
     def of(self, ids: list[str]) -> list[str | None]:
-        values = [self._find(id) for id in ids]
-        if not any(values):
+        keys = self._keys_of(ids)
+        if not any(keys):
             raise UserError(f"{self._what} names none of the shapes, whose ids are such as '{ids[0]}'.")
-        return values
+        return [self._values[key] if key else None for key in keys]
 
-    def _find(self, id: str) -> str | None:
-        parts = normalize("NFC", id).split("/")
-        tails = ["/".join(parts[first:]) for first in range(len(parts))]
-        # A folder's name is the key where each shape has its own, as in ShapeNet and ABC.
-        keys = (*tails, *(tail.rpartition(".")[0] for tail in tails), *reversed(parts[:-1]))
-        return next((self._values[key] for key in keys if key in self._values), None)
+    def note_on_unmatched(self, ids: list[str]) -> str | None:
+        """A key that a closer one overrides has matched too."""
+        matched = {*self._keys_of(ids), *(name for id in ids for name in _names_of(id))}
+        if not (keys := [key for key in self._values if key not in matched]):
+            return None
+        some = ", ".join(map(repr, keys[:SHOWN])) + (", ..." if len(keys) > SHOWN else "")
+        return f"{self._what}: {len(keys):,} of its {len(self._values):,} keys match no shape ({some})."
+
+    def _keys_of(self, ids: list[str]) -> list[str | None]:
+        keys = [next((name for name in _names_of(id) if name in self._values), None) for id in ids]
+        if len(set(keys) - {None}) == len(self._values):
+            return keys
+        retyped = self._retyped_keys(ids)
+        known = retyped | {key: key for key in self._values}
+        return [next((known[name] for name in _names_of(id) if name in known), None) for id in ids]
+
+    def _retyped_keys(self, ids: list[str]) -> dict[str, str]:
+        """The key for each name that has lost leading zeros or changed case, if neither could be another."""
+        keys, names = defaultdict(list), defaultdict(set)
+        for key in self._values:
+            keys[_loosely(key)].append(key)
+        for name in chain.from_iterable(map(_names_of, ids)):
+            if (loose := _loosely(name)) in keys:
+                names[loose].add(name)
+        return {
+            found.pop(): keys[loose][0]
+            for loose, found in names.items()
+            if len(found) == len(keys[loose]) == 1
+        }
+
+
+def _names_of(id: str) -> tuple[str, ...]:
+    """The keys that could mean this shape, from the closest to the widest."""
+    parts = normalize("NFC", id).split("/")
+    tails = ["/".join(parts[first:]) for first in range(len(parts))]
+    # A folder's name is the key where each shape has its own, as in ShapeNet and ABC.
+    return *tails, *(tail.rpartition(".")[0] for tail in tails), *reversed(parts[:-1])
+
+
+def _loosely(key: str) -> str:
+    """What is left of a key whatever a spreadsheet has done to it."""
+    return (key.lstrip("0") or "0") if key.isdecimal() else key.casefold()
 
 
 def _pairs(rows: list[list[str]], value_titles: tuple[str, ...]) -> list[tuple[str, str]]:

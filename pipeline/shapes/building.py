@@ -14,9 +14,9 @@ import pyarrow as pa
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
-from pipeline.shapes import intake, ledger, publishing, store
+from pipeline.shapes import intake, ledger, publishing, revisions, store
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.labelling import Labeller
+from pipeline.shapes.labelling import KEYWORDS, Labeller
 from pipeline.shapes.layouts import Tree
 from pipeline.shapes.mixing import STRAY, stray_tables
 from pipeline.shapes.publishing import Task
@@ -83,15 +83,15 @@ def build_dataset(
     if dataset.info().is_file:
         raise UserError(f"{dataset} is a file: name a folder for the data set.")
     run = partial(_run, execute, progress)
-    with sole_writer(dataset):
-        workspace = Workspace(dataset, source, settings)
+    with sole_writer(dataset) as held:
+        workspace = Workspace(held, source, settings)
         rows, read = _read(workspace, listing.entries, run)
         if not ledger.among(rows["status"], ["ok"]).any():
             raise _nothing_usable(workspace, rows)
         shapes, others = _set_aside(rows, skip)
         del rows
         shapes, notes = _label(shapes, others, labeller, source) if len(shapes) else (shapes, [])
-        removed = workspace.count_removed(shapes)
+        removed = workspace.count_removed(shapes, others)
         fingerprint = _publish(workspace, shapes, others, run)
     rejections = ledger.rejections(others)
     ignored = listing.ignored + Counter(
@@ -114,11 +114,12 @@ def require_unchanged(source: Place, dataset: Place, settings: PrepareSettings) 
         raise fault
     labeller, entries = Labeller(settings), scan(source, settings).entries
     published, files = ledger.read(stored.location, [store.LEDGER]), store.own_files(stored.location)
-    known = ledger.still_true(published, [entry.stamp for entry in entries], files, settings)
+    known = ledger.still_true(published, [entry.stamp for entry in entries], files, settings, mend=False)
+    earlier = revisions.EarlierReading(published)
     hashes, fresh, strange = set(stored.catalogue["hash"].to_pylist()), [], 0
     tasks = intake.plan(source, stored.location, settings, entries, known)
     with closing(intake.guard()):
-        for row in chain.from_iterable(task.rows() for task in tasks):
+        for row in filter(None, map(earlier.of, chain.from_iterable(task.rows() for task in tasks))):
             fresh.append({name: row[name] for name in ledger.SCHEMA.names if name in row})
             strange += row["status"] == "ok" and row["hash"] not in hashes and not version_of(row["id"])
             if strange == SHOWN:  # Enough to name: another source need not be read to its end.
@@ -130,15 +131,29 @@ def require_unchanged(source: Place, dataset: Place, settings: PrepareSettings) 
     changes += [f"{id!r} is gone or unreadable" for id in was if id not in now and strange < SHOWN]
     if not changes:
         shapes, _ = _label(shapes, others, labeller, source)
-        changes = [
-            f"the {c}s differ" for c in ("label", "split") if not shapes[c].equals(stored.catalogue[c])
-        ]
+        for column, choice in (("label", settings.labels), ("split", settings.split)):
+            # An earlier release matched fewer of a file's keys.
+            is_lenient = earlier.applies and choice not in KEYWORDS
+            pairs = zip(stored.catalogue[column].to_pylist(), shapes[column].to_pylist())
+            if any(old != new and not (is_lenient and old is None) for old, new in pairs):
+                changes.append(f"the {column}s differ")
     if changes:
         named = ", ".join(changes[:SHOWN]) + (", ..." if len(changes) >= SHOWN else "")
         raise UserError(
             f"{source} is not what {stored.location} was prepared from: {named}. "
             "Train in another folder, or bring new files into the finished run with `shapecluster add`."
         )
+
+
+def note_on_mended_readers(dataset: Place) -> str | None:
+    """For a run that keeps a data set which an earlier release prepared."""
+    if count := revisions.may_be_misread(ledger.read(Location.of(dataset), [store.LEDGER])).sum():
+        return (
+            f"An earlier release read {count:,} of this run's files, and the readers of their formats "
+            "have been mended since. This run keeps its shapes as they are; a new run folder reads those "
+            "files again."
+        )
+    return None
 
 
 def _run(
@@ -158,13 +173,14 @@ def _read(workspace: Workspace, entries: list[Entry], run: Runner) -> tuple[pa.T
     """A row for every file, and how many of them had to be read. Empties `entries`, to save memory."""
     dataset, settings = workspace.dataset, workspace.settings
     known = ledger.still_true(
-        workspace.known(), [e.stamp for e in entries], store.own_files(dataset), settings
+        workspace.known(), [e.stamp for e in entries], store.own_files(dataset), settings, mend=True
     )
     tasks = intake.plan(workspace.source, dataset, settings, entries, known)
     entries.clear()
-    parts = run("Reading", tasks, [len(task.entries) for task in tasks])
-    del tasks
-    fresh = ledger.read(dataset, parts)
+    fresh = ledger.read(dataset, run("Reading", tasks, [len(task.entries) for task in tasks]))
+    tasks, fresh = intake.second_round(tasks, fresh)
+    slow = ledger.read(dataset, run("Reading slow files", tasks, [1] * len(tasks)))
+    fresh = pa.concat_tables([fresh, slow])
     read = int((~ledger.among(fresh["status"], ["opened"])).sum())
     return ledger.one_row_an_id(pa.concat_tables([known, fresh])), read
 

@@ -32,7 +32,10 @@ def _clean_cloud(cloud: Geometry) -> Geometry:
         normals = np.asarray(normals, np.float64)
         if normals.shape != points.shape:
             raise UnreadableShape(f"it has {len(points)} points but normals of shape {normals.shape}")
-    if (sound := _sound_rows(points)) is not None:
+    sound = _sound_rows(points)
+    if (missed := _missed_returns(points, sound)) is not None:
+        sound = ~missed if sound is None else sound & ~missed
+    if sound is not None:
         points, normals = points[sound], None if normals is None else normals[sound]
     if len(points) < 4:
         raise UnreadableShape(f"it has no faces and only {len(points)} finite points")
@@ -41,6 +44,22 @@ def _clean_cloud(cloud: Geometry) -> Geometry:
     return Geometry(
         points, normals=normals, unit_mm=cloud.unit_mm, kept=cloud.kept if sound is None else sound
     )
+
+
+def _missed_returns(points: np.ndarray, sound: np.ndarray | None) -> np.ndarray | None:
+    """Scanners write 0 0 0 where no light came back. None if the origin is a point like any other.
+
+    It is not one if it occurs more often than any other point, or lies far outside all the others.
+    """
+    if points[:, 0].all() or not (is_zero := ~np.asarray(points.any(axis=1))).any():
+        return None
+    others = points[~is_zero if sound is None else sound & ~is_zero]
+    if len(others) < 4:
+        return None
+    low, high, count = others.min(axis=0), others.max(axis=0), is_zero.sum()
+    is_far = np.linalg.norm(np.clip(0, low, high)) > np.linalg.norm(high - low) / 2
+    is_frequent = count > 1 and count > np.unique(position_keys(others), return_counts=True)[1].max()
+    return is_zero if is_far or is_frequent else None
 
 
 def _clean_mesh(mesh: Geometry) -> Geometry:

@@ -48,8 +48,10 @@ def explain(error: Exception, suffix: str) -> UnreadableShape:
         return error
     if isinstance(error, OSError) and error.errno:
         return _cannot_open(error)
+    if isinstance(error, EOFError):
+        return cut_short("its data end early")
     detail = " ".join(str(error).split())[:160] or type(error).__name__
-    return UnreadableShape(f"it is damaged, cut short or not a {suffix} file ({detail})")
+    return UnreadableShape(f"it is damaged, or not a {suffix} file ({detail})")
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

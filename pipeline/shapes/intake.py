@@ -1,10 +1,12 @@
 """A reading task: files in; staged clouds, surfaces and their part of the ledger out."""
 
+import math
+import signal
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -12,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes import ledger, store
+from pipeline.shapes import ledger, revisions, store
+from pipeline.shapes.child import Died
 from pipeline.shapes.faults import MissingPiece
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.guard import Guard
+from pipeline.shapes.guard import Guard, cause_of
 from pipeline.shapes.readers import cad, suffix_of
 from pipeline.shapes.sampling import in_unit_frame, sample
 from pipeline.shapes.sources import Entry
@@ -27,6 +30,8 @@ PART_ROWS, PART_BYTES, PART_SECONDS = 4096, 64 << 20, 20.0
 FILE_WEIGHT, SLOWNESS = 100_000, {".3mf": 5, ".7z": 10, ".gz": 4, ".h5": 10}
 SLOWNESS |= dict.fromkeys(cad.SUFFIXES, 100) | {".stpz": 500}
 TASKS, LIGHTEST_TASK, HEAVIEST_TASK = 24, 16 << 20, 256 << 20
+# A file that takes longer than this is put off, so that the rest of its task need not wait for it.
+PATIENCE_SECONDS, PUT_OFF = 15.0, "it was put off for being slow"
 LARGEST_SURFACE = 170_000_000  # Vertices or faces: a Parquet value holds 2 GB.
 _guards = threading.local()
 
@@ -36,6 +41,7 @@ def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     drawn = sample(geometry, settings)
     facts = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
     facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
+    facts["lost_points"] = geometry.kept is not None
     if geometry.graph is not None:
         facts["graph"] = store.pack_graph(geometry.graph)
     if settings.meshes or geometry.graph is not None:
@@ -62,16 +68,22 @@ class ReadTask:
     entries: list[Entry]
     settled: list[str]  # Members that an earlier attempt has read.
 
-    def rows(self) -> Iterator[dict[str, Any]]:
-        """The ledger's, with each shape's points and surface."""
-        limits = ledger.limits_stamp(self.settings)
-        for entry, outcome in guard().outcomes(
-            self.source, self.entries, self.settings, facts_of, self.settled
-        ):
+    def rows(self, seconds: float = math.inf) -> Iterator[dict[str, Any]]:
+        """The ledger's, with each shape's points and surface. Files that take over `seconds` are put off."""
+        limits, settings, too_slow = ledger.limits_stamp(self.settings), self.settings, None
+        if seconds < settings.read_seconds:
+            settings = settings.model_copy(update={"read_seconds": seconds})
+            too_slow = cause_of(Died(-signal.SIGALRM), settings)
+        for entry, outcome in guard().outcomes(self.source, self.entries, settings, facts_of, self.settled):
             row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason, "stamp": entry.stamp}
-            row |= {"closes": outcome.id == entry.id, **(outcome.facts or {})}
+            row |= {
+                "closes": outcome.id == entry.id,
+                "readers": revisions.READERS_VERSION,
+                **(outcome.facts or {}),
+            }
             if outcome.status == "rejected":
                 row["limits"] = ledger.NEVER if outcome.may_pass else limits
+                row["reason"] = PUT_OFF if outcome.reason == too_slow else outcome.reason
             yield row
 
     def __call__(self) -> list[str]:
@@ -79,7 +91,7 @@ class ReadTask:
         parts: list[str] = []
         rows: list[dict[str, Any]] = []
         held, started = 0, time.monotonic()
-        for row in self.rows():
+        for row in self.rows(PATIENCE_SECONDS if len(self.entries) > 1 else math.inf):
             rows.append(row)
             held += sum(len(value) for value in row.values() if isinstance(value, bytes))
             if len(rows) >= PART_ROWS or held >= PART_BYTES or time.monotonic() - started > PART_SECONDS:
@@ -127,6 +139,23 @@ def plan(
         ReadTask(source, dataset, settings, batch, [id for e in batch for id in settled.get(e.stamp, ())])
         for batch in _batches(list(compress(entries, ~closed)))
     ]
+
+
+def second_round(tasks: list[ReadTask], rows: pa.Table) -> tuple[list[ReadTask], pa.Table]:
+    """A task of its own for each entry with a file that was put off, and the rows that stand meanwhile."""
+    is_put_off = ledger.among(rows["reason"], [PUT_OFF])
+    stamps = set(rows["stamp"].filter(is_put_off).to_pylist())
+    if not stamps:
+        return [], rows
+    holds_others = ledger.among(rows["closes"], [True]) | ledger.among(rows["status"], ["opened"])
+    rows = rows.filter(~is_put_off & ~(ledger.among(rows["stamp"], stamps) & holds_others))
+    settled = rows["id"].filter(ledger.among(rows["stamp"], stamps)).to_pylist()
+    return [
+        replace(task, entries=[entry], settled=task.settled + settled)
+        for task in tasks
+        for entry in task.entries
+        if entry.stamp in stamps
+    ], rows
 
 
 def _batches(entries: list[Entry]) -> list[list[Entry]]:

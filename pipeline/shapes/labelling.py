@@ -32,6 +32,7 @@ class Labeller:
         notes = [_describe_labels(labels, labels_from), _describe_splits(splits, splits_from)]
         if self._choices["labels"] == "auto" and not any(labels) and _have_shared_folders(tree.ids):
             notes[0] += " If the folders are classes, give labels=folders."
+        notes += [note for file in self._files.values() if (note := file.note_on_unmatched(tree.ids))]
         return labels, splits, notes + tree.warnings
 
     def chosen(self, name: str, ids: list[str]) -> Column | None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pipeline.errors import UserError
 from pipeline.shapes.annotations import SPLITS, taxonomy
 from pipeline.shapes.archives import UNPACKERS
-from pipeline.shapes.readers import CLOUD_SETS, suffix_of, tu
+from pipeline.shapes.readers import MANY_CLOUDS, suffix_of, tu
 from pipeline.shapes.readers.rows import rows_of
 
 Column = list[str | None]
@@ -125,7 +125,7 @@ def faust_splits(ids: list[str]) -> Column:
 def cloud_sets(tree: Tree) -> Layout | None:
     """Files of many clouds, as ModelNet's HDF5 files are: classes inside, the split in the path."""
     files = [id.rpartition("/")[0] for id in tree.ids]
-    if any(suffix_of(file) not in CLOUD_SETS for file in set(files)):
+    if any(suffix_of(file) not in MANY_CLOUDS for file in set(files)):
         return None
     split_of = {file: _split_in(file.rpartition("/")[2]) for file in set(files)}
     around = folders(tree) or Layout("")
@@ -136,7 +136,7 @@ def cloud_sets(tree: Tree) -> Layout | None:
         r"shape_names\.txt", lambda _, text: {str(n): row[0] for n, row in enumerate(rows_of(text))}
     )
     return Layout(
-        "the HDF5 files", [label and names.get(label, label) for label in tree.stated_labels], splits
+        "the files of clouds", [label and names.get(label, label) for label in tree.stated_labels], splits
     )
 
 
@@ -166,7 +166,7 @@ def _folders(id: str) -> list[str]:
 def _file_of(id: str) -> str:
     """A file of many clouds or graphs is no class: its name is more often a chunk's number."""
     file = id.rpartition("/")[0]
-    return file if suffix_of(file) in CLOUD_SETS or tu.MEMBER.fullmatch(id) else id
+    return file if suffix_of(file) in MANY_CLOUDS or tu.MEMBER.fullmatch(id) else id
 
 
 def folders(tree: Tree) -> Layout | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes import store
+from pipeline.shapes import revisions, store
 from pipeline.shapes.sources import stamp_of
 from pipeline.storage import Location
 
@@ -35,6 +35,8 @@ SCHEMA = pa.schema(
         "cloud_row": pa.int32(),
         "surface_file": pa.string(),
         "surface_row": pa.int32(),
+        "uses": pa.list_(pa.string()),  # the ids of the files that hold an assembly's parts
+        "readers": pa.int32(),  # their version
     }
 )
 
@@ -44,8 +46,9 @@ def limits_stamp(settings: PrepareSettings) -> int:
 
 
 def read(dataset: Location, names: Iterable[str]) -> pa.Table:
-    parts = (store.read_table(dataset / name).cast(SCHEMA) for name in names)
-    return pa.concat_tables([SCHEMA.empty_table(), *parts])
+    """The columns that format 1 lacks are null."""
+    parts = (store.read_table(dataset / name) for name in names)
+    return pa.concat_tables([SCHEMA.empty_table(), *parts], promote_options="default").cast(SCHEMA)
 
 
 def among(column: pa.ChunkedArray, values: Iterable[object] | pa.ChunkedArray) -> np.ndarray:
@@ -79,11 +82,20 @@ def one_row_an_id(table: pa.Table) -> pa.Table:
 
 
 def still_true(
-    known: pa.Table, stamps: Sequence[int], files: set[str], settings: PrepareSettings
+    known: pa.Table, stamps: Sequence[int], files: set[str], settings: PrepareSettings, mend: bool
 ) -> pa.Table:
-    """The rows that need no reading again. An entry keeps its closing row only if it keeps all the others."""
-    known = known.filter(among(known["stamp"], stamps))
+    """The rows that need no reading again. An entry keeps its closing row only if it keeps all the others.
+
+    With `mend`, the rows that an earlier release may have misread need it too.
+    """
+    is_current = among(known["stamp"], stamps)
+    changed, known = known["id"].filter(~is_current), known.filter(is_current)
     sound = among(known["limits"], [None, limits_stamp(settings)])
+    if mend:
+        sound &= ~revisions.outdated(known)
+    uses = known["uses"].combine_chunks()
+    parts = pa.chunked_array([uses.flatten()])
+    sound[pc.list_parent_indices(uses).to_numpy()[among(parts, changed) | ~among(parts, known["id"])]] = False
     for column in FILE_COLUMNS:
         sound &= among(known[column], [None, *files])
     sound &= among(known["twin"], [None]) | among(known["twin"], known["id"].filter(sound))

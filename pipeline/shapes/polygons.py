@@ -29,7 +29,7 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
         polygons = corners[starts[sizes == size, None] + np.arange(size)]
         triangles += [polygons] if size == 3 else _cut(vertices, polygons)
     if len(triangles) == 1:
-        raise UnreadableShape("no face has three vertices: is the file cut short?")
+        raise UnreadableShape("no face has three vertices")
     return np.concatenate(triangles)
 
 

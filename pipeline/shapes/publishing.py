@@ -63,7 +63,7 @@ def plan_shards(dataset: Location, shapes: pa.Table, samples: int) -> tuple[pa.T
     fingerprint = hashlib.sha256()
     for rows in _cut(shapes, SHARD_POINTS // samples):
         content = [rows[name].to_pylist() for name in ("id", "hash", "label", "split")]
-        digest = hashlib.sha256(ascii((store.FORMAT, samples, content)).encode()).hexdigest()
+        digest = hashlib.sha256(ascii((store.SHARD_FORMAT, samples, content)).encode()).hexdigest()
         name = store.file_name(store.SHARDS, "clouds", digest)
         if name not in present:
             needed = rows.select([*CATALOGUE_COLUMNS, "cloud_file", "cloud_row"])

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from pyarrow import fs
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.shapes import store
-from pipeline.shapes.archives import Allowance, MemberNames, printable, zip_members
+from pipeline.shapes.archives import Allowance, MemberNames, open_zip, printable, zip_members
 from pipeline.shapes.kinds import Kind, kind_of
 from pipeline.shapes.readers import open_file, suffix_of, tu
 from pipeline.storage import Location
@@ -85,7 +84,7 @@ def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) ->
     """Members of a zip file can be read apart, so that many tasks share a large one."""
     try:
         with open_file(source / archive.path if archive.path else source) as stream:
-            members = zipfile.ZipFile(stream)
+            members = open_zip(stream)
             places = {id(member): place for place, member in enumerate(members.infolist())}
             files = zip_members(members, Allowance(archive.size, settings), settings)
     except Exception:  # It stays one entry, and is rejected with its cause when that is read.

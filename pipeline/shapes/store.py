@@ -16,7 +16,8 @@ from pipeline.locking import LOCK_NAME
 from pipeline.shapes.geometry import Body, Geometry, Graph
 from pipeline.storage import PARTIAL_SUFFIX, Location
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has fewer columns in the ledger and beside the surfaces.
+SHARD_FORMAT = 1  # It enters the fingerprint, which must outlast changes to the other files.
 MANIFEST = "shapecluster-dataset.json"
 LEDGER = "ledger.parquet"
 REJECTED = "rejected.csv"

@@ -1,13 +1,15 @@
 """Gives every file of an entry an outcome. Archives are walked to their leaves."""
 
+import copy
 import io
 import os
 import posixpath
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
 from pipeline.config import PrepareSettings
@@ -17,7 +19,18 @@ from pipeline.shapes.cleaning import clean
 from pipeline.shapes.faults import MissingPiece, NotAShape, UnreadableShape, explain, require_file_size
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.kinds import Kind, kind_of
-from pipeline.shapes.readers import CLOUD_SETS, Sibling, open_file, read_bytes, siblings_of, suffix_of, tu
+from pipeline.shapes.readers import (
+    CLOUD_SETS,
+    Sibling,
+    arrays,
+    cad,
+    open_file,
+    read_bytes,
+    siblings_of,
+    suffix_of,
+    tu,
+)
+from pipeline.shapes.readers.foreign import refuse_unsupported
 from pipeline.shapes.sources import UNLISTED, Entry
 from pipeline.storage import Location
 
@@ -119,6 +132,7 @@ class Walker:
             )
         if kind is Kind.GRAPH_PART:
             raise NotAShape(f"it is a part of a set of graphs, which is read from {tu.edges_of_part(id)}")
+        refuse_unsupported(suffix_of(id))
         require_file_size(size, self.settings.max_file_mb)
         data = read()
         if kind in (Kind.ARCHIVE, Kind.CLOUD_SET):
@@ -134,10 +148,21 @@ class Walker:
             name, data = os.path.splitext(id)[0], unpacked(data)
         if parts := tu.parts_beside(name, part):
             return self._members(id, tu.read_set(data, parts))
-        return self._shape(id, read_bytes(name, data, self.settings, sibling))
+        if suffix_of(name) == ".npz" and data.startswith(b"PK"):
+            clouds = arrays.members_of_npz(data, self.settings)
+            return self._members(id, clouds) if len(clouds) > 1 else self._member(id, clouds[0][2], None)
+        if suffix_of(name) not in cad.STEP_SUFFIXES:
+            return self._shape(id, read_bytes(name, data, self.settings, sibling))
+        uses: list[str] = []
 
-    def _shape(self, id: str, geometry: Geometry, label: str | None = None) -> Outcome:
-        return Outcome(id, "ok", facts=self.summarise(geometry, self.settings) | {"stated_label": label})
+        def noting(relative: str) -> bytes:
+            uses.append(_beside(id, relative))
+            return sibling(relative)
+
+        return self._shape(id, read_bytes(name, data, self.settings, noting), uses=uses or None)
+
+    def _shape(self, id: str, geometry: Geometry, **facts: object) -> Outcome:
+        return Outcome(id, "ok", facts=self.summarise(geometry, self.settings) | facts)
 
     def _open(
         self, id: str, stream: Any, allowance: Allowance, depth: int, is_source: bool = False
@@ -155,35 +180,67 @@ class Walker:
         return Outcome(id, "opened")
 
     def _member(self, id: str, load: Callable[[], Geometry], label: str | None) -> Outcome:
-        return self._shape(id, clean(load()), label)
+        return self._shape(id, clean(load()), stated_label=label)
 
     def _unpack(self, prefix: str, suffix: str, stream: Any, allowance: Allowance, depth: int) -> None:
         # Files that are read together, as glTF and its buffers are, come in any order: all wait for the end.
         held, room = dict[str, bytes](), self.settings.max_file_mb << 20
-        names, is_empty = MemberNames() if prefix else MemberNames(self.source.name), True
+        unspent, is_empty = copy.copy(allowance), True
+
+        def each_member(budget: Allowance, take: archives.Receiver) -> None:
+            names = MemberNames() if prefix else MemberNames(self.source.name)
+            stream.seek(0)
+            archives.UNPACKERS[suffix](
+                stream, budget, self.settings, lambda name, *rest: take(prefix + names.path(name), *rest)
+            )
+
+        @cache
+        def step_files() -> dict[str, bytes]:
+            """Holding every STEP file in case an assembly names it would cost more than a second pass."""
+            found, left = dict[str, bytes](), self.settings.max_file_mb << 20
+
+            def keep(id: str, size: int, read: Callable[[], bytes]) -> None:
+                nonlocal left
+                if suffix_of(id) in cad.STEP_SUFFIXES and (left := left - size) >= 0:
+                    with suppress(UnreadableShape):
+                        found[id] = read()
+
+            each_member(unspent, keep)
+            return found
 
         def settle(id: str, size: int, read: Callable[[], bytes]) -> None:
             def sibling(relative: str) -> bytes:
-                return held[_beside(id, relative)]
+                is_part = id in held and suffix_of(relative) in cad.STEP_SUFFIXES
+                return (step_files() if is_part else held)[_beside(id, relative)]
 
             self._settle(id, partial(self._read, id, size, read, sibling, allowance, depth))
 
-        def receive(name: str, size: int, read: Callable[[], bytes]) -> None:
+        def receive(id: str, size: int, read: Callable[[], bytes]) -> None:
             nonlocal room, is_empty
-            id, is_empty = prefix + names.path(name), False
-            waits = suffix_of(id) in (".gltf", ".bin") or tu.EDGES in id or kind_of(id) is Kind.GRAPH_PART
-            if waits and 0 < size <= room:
+            read, is_empty = cache(read), False
+            if 0 < size <= room and _waits(id, read):
                 held[id], room = read(), room - size
             else:
                 settle(id, size, read)
 
         try:
-            archives.UNPACKERS[suffix](stream, allowance, self.settings, receive)
+            each_member(allowance, receive)
         finally:
             for id, data in held.items():
                 settle(id, len(data), partial(bytes, data))
         if is_empty:
             raise NotAShape("the archive is empty")
+
+
+def _waits(id: str, read: Callable[[], bytes]) -> bool:
+    """Whether a member of an archive needs others, or is needed by one."""
+    try:
+        if suffix_of(id) in cad.STEP_SUFFIXES:
+            return cad.may_name_files(read())
+        waits = suffix_of(id) in (".gltf", ".bin") or tu.EDGES in id or kind_of(id) is Kind.GRAPH_PART
+        return waits and bool(read())
+    except Exception:  # Reading it in its turn rejects it alone, with the cause.
+        return False
 
 
 def _beside(name: str, relative: str) -> str:
@@ -193,4 +250,4 @@ def _beside(name: str, relative: str) -> str:
 @lru_cache(maxsize=1)
 def _open_zip(file: Location, version: int) -> zipfile.ZipFile:
     """Kept for the next task, as a large archive's directory takes seconds to read."""
-    return zipfile.ZipFile(open_file(file))
+    return archives.open_zip(open_file(file))

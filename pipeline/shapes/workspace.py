@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
-from pipeline.shapes import ledger, store
+from pipeline.shapes import ledger, revisions, store
 from pipeline.shapes.dataset import read_manifest
 from pipeline.shapes.graphs import is_graph
 from pipeline.shapes.spreadsheet import write_csv
@@ -51,11 +51,13 @@ class Workspace:
         ]
         return pa.concat_tables([self.published, ledger.read(self.dataset, sorted(staged))])
 
-    def count_removed(self, shapes: pa.Table) -> int:
+    def count_removed(self, shapes: pa.Table, others: pa.Table) -> int:
         """The source may move, but another source may not replace what this one gave."""
-        earlier = ledger.with_status(self.published, "ok")
+        earlier, rows = ledger.with_status(self.published, "ok"), pa.concat_tables([shapes, others])
         is_elsewhere = self.manifest.get("source") != self.source.uri
-        if is_elsewhere and not ledger.among(earlier["hash"], shapes["hash"]).all():
+        is_kept = ledger.among(earlier["hash"], shapes["hash"])
+        is_kept |= revisions.may_be_misread(earlier) & ledger.among(earlier["id"], rows["id"])
+        if is_elsewhere and not is_kept.all():
             self._delete_all_but(self.published)
             raise UserError(
                 f"{self.dataset} holds the shapes of {self.manifest['source']}, and {self.source} lacks some "

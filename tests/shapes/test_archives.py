@@ -1,7 +1,13 @@
 import gzip
+import io
 import os
+import stat
+import zipfile
+import zlib
 
+import inflate64
 import numpy as np
+import py7zr
 import pytest
 
 from tests.shapes import files
@@ -93,3 +99,48 @@ def test_an_archive_beside_its_unpacked_files_counts_once(build, tmp_path):
     assert build()[0].read == 0
     (tmp_path / "source/set/1.off").unlink()
     assert ids(build()[1]) == ["set.zip/set/1.off", "set/2.off"]
+
+
+def test_names_from_macos_and_windows(build):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("mac_12.off", part(1))
+        archive.writestr("dos_1.off", part(2))
+        for name, content in files.gltf_files().items():
+            archive.writestr(f"model\\{name}", content)
+    data = stream.getvalue().replace(b"mac_12", "mac_ä".encode()).replace(b"dos_1", "dos_ä".encode("cp437"))
+    inside = ["dos_ä.off", "mac_ä.off", "model/part.gltf"]
+    _, dataset = build({"a.zip": data, "b.tgz": files.tarred({"b.zip": data})})
+    assert ids(dataset) == [f"{outer}/{name}" for outer in ("a.zip", "b.tgz/b.zip") for name in inside]
+
+
+def deflate64_zip(content, checksum):
+    packer = inflate64.Deflater()
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writestr("1.off", packer.deflate(content) + packer.flush())
+        member = archive.infolist()[0]
+        member.compress_type, member.file_size, member.CRC = 9, len(content), checksum
+    return stream.getvalue()
+
+
+def test_deflate64_is_read_and_checked(build):
+    content = part(0) + b"# padding\n" * 9000
+    summary, dataset = build(
+        {"a.zip": deflate64_zip(content, zlib.crc32(content)), "b.zip": deflate64_zip(content, 1)}
+    )
+    assert dataset.catalogue["area"].to_pylist() == [pytest.approx(28)]
+    assert [(id, "checksum" in reason) for id, reason in summary.rejections] == [("b.zip/1.off", True)]
+
+
+def test_a_link_in_a_zip_or_7z_file_is_called_one(build, tmp_path):
+    link = zipfile.ZipInfo("latest.off")
+    link.external_attr = (stat.S_IFLNK | 0o777) << 16
+    files.write_tree(tmp_path / "tree", {"1.off": part(1)})
+    (tmp_path / "tree/latest.off").symlink_to("1.off")
+    with py7zr.SevenZipFile(stream := io.BytesIO(), "w") as archive:
+        archive.writeall(tmp_path / "tree", "tree")
+    summary, _ = build({"a.zip": files.zipped({link: "1.off"}), "b.7z": stream.getvalue()})
+    assert [(id, "is a link" in reason) for id, reason in summary.rejections] == [
+        ("a.zip/latest.off", True),
+        ("b.7z/tree/latest.off", True),
+    ]

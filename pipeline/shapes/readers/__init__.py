@@ -20,12 +20,27 @@ from pipeline.shapes.faults import (
     require_file_size,
 )
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.readers import arrays, cad, edge_list, gltf, obj, off, ply, points, stl, threemf, tu
+from pipeline.shapes.readers import (
+    arrays,
+    cad,
+    edge_list,
+    gltf,
+    obj,
+    off,
+    ply,
+    points,
+    scans,
+    stl,
+    threemf,
+    tu,
+)
+from pipeline.shapes.readers.foreign import UNSUPPORTED, misnamed, refuse_placeholder, refuse_unsupported
 from pipeline.shapes.readers.siblings import Sibling
 from pipeline.storage import Location
 
 __all__ = [
     "CLOUD_SETS",
+    "MANY_CLOUDS",
     "READERS",
     "UNSUPPORTED",
     "Sibling",
@@ -37,15 +52,21 @@ __all__ = [
 
 READERS: dict[str, Callable[..., Geometry]] = {
     ".3mf": threemf.read,
+    ".asc": points.read_if_points,
     **dict.fromkeys(cad.BREP_SUFFIXES, cad.read_brep),
     ".csv": edge_list.read_points_or_edges,
     **dict.fromkeys(edge_list.SUFFIXES, edge_list.read),
+    ".e57": scans.read_e57,
     ".glb": gltf.read,
     ".gltf": gltf.read,
     **dict.fromkeys(cad.IGES_SUFFIXES, cad.read_iges),
+    ".las": scans.read_las,
+    ".laz": scans.read_las,
     ".npy": arrays.read_npy,
+    ".npz": arrays.read_npz,
     ".obj": obj.read,
     ".off": off.read,
+    ".pcd": scans.read_pcd,
     ".ply": ply.read,
     ".pts": points.read,
     **dict.fromkeys(cad.STEP_SUFFIXES, cad.read_step),
@@ -54,20 +75,13 @@ READERS: dict[str, Callable[..., Geometry]] = {
     ".txt": edge_list.read_points_or_edges,
     ".xyz": points.read,
     ".xyzn": points.read,
+    ".xyzrgb": points.read,
 }
 _NEED_SIBLINGS = (gltf.read, cad.read_step)
 CLOUD_SETS = dict.fromkeys((".h5", ".hdf5"), arrays.read_hdf5)
-# Shapes that would be lost without a word if they were ignored.
-UNSUPPORTED = {
-    *(".3dm", ".3ds", ".amf", ".blend", ".catpart", ".dae", ".e57", ".f3d", ".fbx", ".fcstd"),
-    *(".ipt", ".jt", ".las", ".laz", ".pcd", ".prt", ".rar", ".sat", ".skp", ".sldasm"),
-    *(".sldprt", ".usd", ".usda", ".usdc", ".usdz", ".vtk", ".wrl", ".x3d", ".x_b", ".x_t"),
-}
-_SUFFIX = re.compile(r"(\.tar)?\.[^./]*$")
-_IMPOSTORS = {
-    rb"version https://git-lfs": "it is a Git LFS pointer: run `git lfs pull` to get the file",
-    rb"\s*<(!doctype html|html)": "it is a web page, not the file: download it again",
-}
+MANY_CLOUDS = (*CLOUD_SETS, ".npz")  # An NPZ file of one shape has no members.
+# Creo numbers each saved version after the suffix: bracket.prt.12.
+_SUFFIX = re.compile(r"\.(?:prt|asm|neu|xpr|xas)(?=\.\d+$)|(?:\.tar)?\.[^./]*$")
 
 
 def suffix_of(name: str) -> str:
@@ -106,6 +120,7 @@ def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSetting
     """Unlike those of `read_bytes`, its errors name the file."""
     file = Location.of(place)
     try:
+        refuse_unsupported(suffix_of(file.name))
         whole = file.parent if is_graph_of_set(file) else file
         data, sibling = _content(whole, settings), siblings_of(whole, settings)
         if parts := tu.parts_beside(whole.name, sibling):
@@ -119,24 +134,20 @@ def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSetting
 def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibling | None = None) -> Geometry:
     """The name's suffix chooses the reader."""
     suffix = suffix_of(name)
-    if suffix in DECOMPRESSORS and suffix_of(inner := name[: -len(suffix)]) in READERS:
+    inner = name[: -len(suffix)] if suffix in DECOMPRESSORS else name
+    refuse_unsupported(suffix_of(inner))
+    if inner != name and suffix_of(inner) in READERS:
         try:
             data = decompress(suffix, io.BytesIO(data), Allowance(len(data), settings), settings)
         except Exception as error:
             raise explain(error, suffix) from None
         suffix = suffix_of(inner)
     if suffix not in READERS:
-        if suffix == ".rar":
-            raise UnreadableShape("RAR archives are not read: unpack it first")
-        if suffix in UNSUPPORTED:
-            raise UnreadableShape(f"{suffix} files are not read: export it as STEP, STL, OBJ or PLY")
         raise NotAShape(f"only these files hold one shape: {' '.join(sorted(READERS))}")
     require_file_size(len(data), settings.max_file_mb)
     if not data and suffix not in edge_list.TABLES:
         raise UnreadableShape("the file is empty")
-    for start, cause in _IMPOSTORS.items():
-        if re.match(start, data[:256], re.I):
-            raise UnreadableShape(cause)
+    refuse_placeholder(data)
     try:
         with np.errstate(all="ignore"):  # Damaged bytes spell every kind of number.
             reader = READERS[suffix]
@@ -144,4 +155,6 @@ def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibli
             require_face_count(len(geometry.faces), settings.max_faces)
             return clean(geometry)
     except Exception as error:
-        raise explain(error, suffix) from None
+        fault = explain(error, suffix)
+        # A file that is no table is ignored whatever it is, and a missing piece says nothing of the file.
+        raise (type(fault) is UnreadableShape and misnamed(data, suffix)) or fault from None

@@ -1,4 +1,4 @@
-"""Clouds held as arrays: NPY, and HDF5 files of many."""
+"""Clouds held as arrays: NPY, and NPZ and HDF5 files, which may hold many."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -8,25 +8,58 @@ from typing import Any
 import numpy as np
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.archives import Allowance
-from pipeline.shapes.faults import UnreadableShape, require_file_size
+from pipeline.shapes.archives import Allowance, open_zip, read_zip_member, zip_members
+from pipeline.shapes.faults import NotAShape, UnreadableShape, cut_short, require_file_size
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers.tu import Member
 
 MOST_COLUMNS = 16
+POINT_NAMES = ("data", "points", "point_clouds", "xyz")
 
 
 def read_npy(data: bytes, settings: PrepareSettings) -> Geometry:
-    table = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    try:
+        table = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    except ValueError as error:
+        if str(error).startswith("EOF"):
+            raise cut_short("its array ends early") from None
+        raise
     if table.dtype.names and {"x", "y", "z"} <= set(table.dtype.names):
         names = [name for name in ("x", "y", "z", "nx", "ny", "nz") if name in table.dtype.names]
         table = np.stack([table[name].ravel() for name in names], axis=1)
     return cloud_of(table[0] if table.ndim == 3 and len(table) == 1 else table)
 
 
-def read_hdf5(
-    stream: Any, allowance: Allowance, settings: PrepareSettings
-) -> Iterator[tuple[str, str | None, Callable[[], Geometry]]]:
-    """Each cloud's name, its class, and a way to read it."""
+def read_npz(data: bytes, settings: PrepareSettings) -> Geometry:
+    (_, _, load), *others = members_of_npz(data, settings)
+    if others:
+        raise UnreadableShape(f"it holds {len(others) + 1:,} clouds, where one shape is needed")
+    return load()
+
+
+def members_of_npz(data: bytes, settings: PrepareSettings) -> list[Member]:
+    """One mesh, one cloud or many clouds. Arrays of other names count if only one could be points."""
+    archive, allowance = open_zip(io.BytesIO(data)), Allowance(len(data), settings)
+    arrays = {}
+    for member in zip_members(archive, allowance, settings):
+        require_file_size(member.file_size, settings.max_file_mb)
+        content = io.BytesIO(read_zip_member(archive, member, settings))
+        if b"'|O'" not in content.getvalue()[:128]:  # Python objects are never unpickled.
+            arrays[member.filename.removesuffix(".npy").lower()] = np.lib.format.read_array(content)
+
+    def array(*names: str) -> Any:
+        return next((arrays[name] for name in names if name in arrays), None)
+
+    possible = [name for name, found in arrays.items() if found.ndim in (2, 3) and found.shape[-1] in (3, 6)]
+    if (points := array(*POINT_NAMES, "vertices", "verts", *possible[: len(possible) == 1])) is None:
+        fault = UnreadableShape if possible else NotAShape
+        raise fault(f"it has no array named 'points', only {', '.join(list(arrays)[:8]) or 'none'}")
+    if (faces := array("faces", "triangles")) is not None and points.ndim == 2:
+        return [("0", None, partial(Geometry, points, faces))]
+    return list(_clouds(points, array, settings))
+
+
+def read_hdf5(stream: Any, allowance: Allowance, settings: PrepareSettings) -> Iterator[Member]:
     import h5py
 
     # Clouds are read one by one, so the cache must hold every compressed chunk that one of them spans.
@@ -39,29 +72,31 @@ def read_hdf5(
                 (a for a in found if isinstance(a, h5py.Dataset) and not (a.external or a.is_virtual)), None
             )
 
-        points, normals = array("data", "points", "point_clouds", "xyz"), array("normal", "normals")
-        if points is None:
+        if (points := array(*POINT_NAMES)) is None:
             raise UnreadableShape("it has no array named 'data' or 'points'")
-        if points.ndim not in (2, 3) or len(points) == 0:
-            raise UnreadableShape(f"its array has the shape {points.shape}, not clouds x points x 3")
-        count = len(points) if points.ndim == 3 else 1
         allowance.spend(points.nbytes)
-        require_file_size(points.nbytes // count, settings.max_file_mb)
-        if normals is not None and normals.shape != points.shape:
-            normals = None
-        labels = array("label", "labels")
-        classes = [None] * count if labels is None or labels.size != count else np.ravel(labels[()]).tolist()
+        yield from _clouds(points, array, settings)
 
-        def load(place: Any) -> Geometry:
-            cloud = cloud_of(points[place])
-            return (
-                cloud
-                if normals is None
-                else Geometry(cloud.vertices, normals=cloud_of(normals[place]).vertices)
-            )
 
-        for place, label in enumerate(classes):
-            yield str(place), _class_name(label), partial(load, place if points.ndim == 3 else ())
+def _clouds(points: Any, array: Callable[..., Any], settings: PrepareSettings) -> Iterator[Member]:
+    """`array` gives the file's first array that has one of some names."""
+    if points.ndim not in (2, 3) or len(points) == 0:
+        raise UnreadableShape(f"its array has the shape {points.shape}, not clouds x points x 3")
+    count = len(points) if points.ndim == 3 else 1
+    require_file_size(points.nbytes // count, settings.max_file_mb)
+    normals, labels = array("normal", "normals"), array("label", "labels")
+    if normals is not None and normals.shape != points.shape:
+        normals = None
+    classes = [None] * count if labels is None or labels.size != count else np.ravel(labels[()]).tolist()
+
+    def load(place: Any) -> Geometry:
+        cloud = cloud_of(points[place])
+        return (
+            cloud if normals is None else Geometry(cloud.vertices, normals=cloud_of(normals[place]).vertices)
+        )
+
+    for place, label in enumerate(classes):
+        yield str(place), _class_name(label), partial(load, place if points.ndim == 3 else ())
 
 
 def _class_name(label: object) -> str | None:

@@ -12,7 +12,7 @@ from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.graphs import graph_shape, require_edge_count
 from pipeline.shapes.readers import points
 from pipeline.shapes.readers.rows import rows_of
-from pipeline.shapes.readers.text import plain
+from pipeline.shapes.readers.text import last_line, plain, ragged
 
 SUFFIXES = (".edges", ".edgelist")  # These promise a graph.
 TABLES = (".txt", ".csv", ".tsv")  # These may hold anything.
@@ -44,7 +44,8 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
     if short := next(
         (row for row in rows if len(row) <= max(columns[:2]) or "" in _ends(row, columns)), None
     ):
-        raise UnreadableShape(f"the line {' '.join(short)[:60]!r} does not name two nodes: is it cut short?")
+        is_end = short is rows[-1] and bool(last_line(text))
+        raise ragged(f"the line {' '.join(short)[:60]!r} does not name two nodes", is_end)
     names, pairs = np.unique(
         _keys([name for row in rows for name in _ends(row, columns)]), return_inverse=True
     )

@@ -3,6 +3,7 @@
 import base64
 import json
 import struct
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ from pipeline.shapes.readers.scene import Node, Placed, flatten
 from pipeline.shapes.readers.siblings import Sibling, is_outside, read_sibling
 
 _TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 POINTS, TRIANGLES, STRIP, FAN = 0, 4, 5, 6
 DRACO, INSTANCING = "KHR_draco_mesh_compression", "EXT_mesh_gpu_instancing"
 # Extensions that a reader of geometry can honour or safely pass over.
@@ -41,8 +42,11 @@ def _chunks(data: bytes) -> tuple[bytes, memoryview | None]:
 class _Document:
     def __init__(self, data: bytes, settings: PrepareSettings, sibling: Sibling | None):
         text, self.embedded = _chunks(data)
+        if text.lstrip().startswith(b"{") and not text.rstrip(b"\0 \t\r\n").endswith(b"}"):
+            raise cut_short("its JSON does not end")
         self.root, self.settings, self.sibling = json.loads(text), settings, sibling
         self.buffers: dict[int, memoryview] = {}
+        self.worlds: dict[int, np.ndarray] = {}  # The transform of each node, if there are skins.
         self.decoded = 0
 
     def geometry(self) -> Geometry:
@@ -52,13 +56,48 @@ class _Document:
             if not any(known in extension for known in _UNDERSTOOD):
                 raise UnreadableShape(f"it needs the extension {extension}: export it without that")
         nodes = self.root.get("nodes", [])
+        roots = tops = sorted(set(range(len(nodes))) - {c for n in nodes for c in n.get("children", ())})
         if self.root.get("scenes"):
             roots = self.root["scenes"][self.root.get("scene", 0)].get("nodes", [])
-        else:
-            roots = sorted(set(range(len(nodes))) - {c for node in nodes for c in node.get("children", ())})
         placed = [self._placed(root) for root in roots]
         meshes = [(("mesh", mesh), np.eye(4)) for mesh in range(len(self.root.get("meshes", ())))]
+        if self.root.get("skins"):
+            self.worlds = self._world_transforms(tops)
+            shown = self._world_transforms(roots)
+            placed += [(("skin", i), np.eye(4)) for i in shown if {"mesh", "skin"} <= nodes[i].keys()]
         return flatten(placed if nodes else meshes, self._load, 1000.0, self.settings)
+
+    def _world_transforms(self, roots: list[int]) -> dict[int, np.ndarray]:
+        worlds, waiting = dict[int, np.ndarray](), [(root, np.eye(4)) for root in roots]
+        while waiting:
+            index, above = waiting.pop()
+            if index not in worlds:
+                worlds[index] = above @ self._placed(index)[1].reshape(4, 4)
+                waiting += [(child, worlds[index]) for child in self.root["nodes"][index].get("children", ())]
+        return worlds
+
+    def _skinned(self, node: dict[str, Any]) -> Iterator[Geometry]:
+        """The joints alone place a skinned mesh: glTF says that its own node's transform is ignored."""
+        skin = self.root["skins"][node["skin"]]
+        joints = np.array([self.worlds[joint] for joint in skin["joints"]])
+        if "inverseBindMatrices" in skin:
+            binds = self._accessor(skin["inverseBindMatrices"])[: len(joints)]
+            joints = joints @ binds.reshape(-1, 4, 4).transpose(0, 2, 1)
+        for primitive in self.root["meshes"][node["mesh"]]["primitives"]:
+            if piece := self._piece(primitive):
+                yield Geometry(self._blended(piece.vertices, primitive, joints), piece.faces)
+
+    def _blended(self, vertices: np.ndarray, primitive: dict[str, Any], joints: np.ndarray) -> np.ndarray:
+        attributes, points = primitive["attributes"], np.column_stack([vertices, np.ones(len(vertices))])
+        sets = [name.removeprefix("JOINTS") for name in attributes if name.startswith("JOINTS_")]
+        if not sets or DRACO in primitive.get("extensions", {}):
+            return points @ joints[0, :3].T  # Without weights, take the pose in which all joints agree.
+        moved = np.zeros_like(points)
+        for number in sets:
+            chosen, weights = (self._accessor(attributes[name + number]) for name in ("JOINTS", "WEIGHTS"))
+            for joint, weight in zip(chosen.T, weights.T):
+                moved += weight[:, None] * np.einsum("nij,nj->ni", joints[joint], points)
+        return moved[:, :3] / moved[:, 3:]
 
     def _placed(self, index: int) -> tuple[tuple[str, int], np.ndarray]:
         node = self.root["nodes"][index]
@@ -73,8 +112,10 @@ class _Document:
                 [p for primitive in self.root["meshes"][index]["primitives"] if (p := self._piece(primitive))]
             )
         node = self.root["nodes"][index]
+        if kind == "skin":
+            return Node(list(self._skinned(node)))
         children: list[Placed] = [self._placed(child) for child in node.get("children", ())]
-        if "mesh" in node:
+        if "mesh" in node and "skin" not in node:
             instances = node.get("extensions", {}).get(INSTANCING, {}).get("attributes", {})
             parts = [
                 self._accessor(instances[p]) if p in instances else None
@@ -136,7 +177,7 @@ class _Document:
         stride = self.root["bufferViews"][where["bufferView"]].get("byteStride") or width * shape[1]
         view, offset = self._view(where["bufferView"]), where.get("byteOffset", 0)
         if min(offset, stride) < 0 or offset + (shape[0] - 1) * stride + shape[1] * width > len(view):
-            raise cut_short("an array reaches past its buffer")
+            raise UnreadableShape("it is damaged: an array reaches past its buffer")
         return np.ndarray(shape, code, view, offset, (stride, width))
 
     def _view(self, index: int) -> memoryview:

@@ -1,4 +1,4 @@
-"""Wavefront OBJ: its polygons, or its points if it has none. Materials and curves are passed over."""
+"""Wavefront OBJ: its polygons, or its points if it has none. Materials and lines are passed over."""
 
 import re
 
@@ -11,7 +11,9 @@ from pipeline.shapes.polygons import spans, triangulate
 from pipeline.shapes.readers.text import Words, blocks, last_line, plain, require_whole_last_number, whole
 
 _CONTINUATION = re.compile(rb"\\(?:(?<=[\s\d]\\)[ \t]*\n+)(?=[ \t]*[-+.\d])")
-_PROMISE_OF_FACES = re.compile(rb"\nvt[ \t]|\nusemtl|# *Faces: *[1-9]")
+_COUNT_OF_FACES = re.compile(rb"# *Faces: *[1-9]")
+_FREE_FORM = re.compile(rb"\n[ \t]*(?:surf|curv)[ \t]")
+_POINT_ELEMENT = re.compile(rb"\n[ \t]*p[ \t]")
 
 
 def read(data: bytes, settings: PrepareSettings) -> Geometry:
@@ -37,28 +39,38 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
     vertices = np.concatenate(points)
     if not face_count:
         return _cloud(text, vertices)
-    faces = triangulate(vertices, np.concatenate(corners), np.concatenate(sizes))
-    _require_whole_ending(last_line(text).partition(b"#")[0].split(), faces, vertex_count)
-    return Geometry(vertices, faces)
+    all_corners = np.concatenate(corners)
+    _require_whole_ending(last_line(text).partition(b"#")[0].split(), all_corners, vertex_count)
+    return Geometry(vertices, triangulate(vertices, all_corners, np.concatenate(sizes)))
 
 
-def _require_whole_ending(ending: list[bytes], faces: np.ndarray, vertex_count: int) -> None:
+def _require_whole_ending(ending: list[bytes], corners: np.ndarray, vertex_count: int) -> None:
     """OBJ has no counts, so a cut shows only in an unfinished last line and in what it leaves unused."""
     if not ending or ending[0].lower() not in (b"f", b"v", b"vn", b"vt"):
         return
     forms = {(word.count(b"/"), word.endswith(b"/")) for word in ending[1:]}
     if ending[0].lower() == b"f" and (len(ending) < 4 or len(forms) > 1):
         raise cut_short("it ends within a face")
-    unused = vertex_count - len(np.unique(faces))
+    unused = vertex_count - len(np.unique(corners))
     if unused > max(8, vertex_count // 50):
         raise cut_short(f"it ends without a line break, and no face uses {unused:,} of its vertices")
+
+
+def _prepares_faces(text: bytes) -> bool:
+    """Points may have a material too, but then it comes first and the last of them ends its line."""
+    material = text.rfind(b"\nusemtl")
+    return b"\nvt " in text or material > text.rfind(b"\nv ") or (material >= 0 and bool(last_line(text)))
 
 
 def _cloud(text: bytes, points: np.ndarray) -> Geometry:
     if len(points) == 0:
         raise UnreadableShape("it holds no vertices")
-    if _PROMISE_OF_FACES.search(text):
-        raise cut_short("it speaks of faces or textures, and ends before the first face")
+    if _FREE_FORM.search(text):
+        raise UnreadableShape("it holds NURBS and no polygons: export it as a polygon mesh, or as STEP")
+    if _COUNT_OF_FACES.search(text):
+        raise cut_short("it states a number of faces, and ends before the first")
+    if not _POINT_ELEMENT.search(text) and _prepares_faces(text):
+        raise UnreadableShape("it has textures or materials for faces, but no faces: export or copy it again")
     require_whole_last_number(text)
     normals = [np.empty((0, 3))]
     if b"vn" in text:

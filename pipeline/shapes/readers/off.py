@@ -8,7 +8,7 @@ from pipeline.config import PrepareSettings
 from pipeline.shapes.faults import UnreadableShape, cut_short, require_face_count
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.polygons import spans, triangulate
-from pipeline.shapes.readers.text import columns, number_lines, plain, whole
+from pipeline.shapes.readers.text import columns, last_line, number_lines, plain, ragged, whole
 
 _BLANK = rb"(?:\s|#[^\n]*+)*+"
 # The keyword is optional, and ModelNet glues the counts to it.
@@ -35,8 +35,10 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
         return Geometry(vertices, normals=normals)
     faces = slice(vertex_count, vertex_count + face_count)
     sizes = whole(values.take(firsts[faces]))
-    if (sizes >= counts[faces]).any() or sizes.min() < 0:
-        raise cut_short("a face lists fewer vertices than it promises")
+    if (is_short := (sizes >= counts[faces]) | (sizes < 0)).any():
+        raise ragged(
+            "a face lists fewer vertices than it promises", not is_short[:-1].any() and bool(last_line(text))
+        )
     return Geometry(
         vertices, triangulate(vertices, whole(values.take(spans(firsts[faces] + 1, sizes))), sizes)
     )

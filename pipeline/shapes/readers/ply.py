@@ -11,7 +11,7 @@ from pipeline.config import PrepareSettings
 from pipeline.shapes.faults import UnreadableShape, cut_short, require_face_count
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.polygons import spans, strip_triangles, triangulate
-from pipeline.shapes.readers.text import number_lines, plain, whole
+from pipeline.shapes.readers.text import number_lines, plain, ragged, whole
 
 _CODES = {
     **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
@@ -43,7 +43,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = plain(data)
     if not plain(data[:64]).lstrip().lower().startswith(b"ply"):
-        raise UnreadableShape("it does not start with 'ply'")
+        raise UnreadableShape("it is not a PLY file, which starts with 'ply'")
     if not (end := _END_OF_HEADER.search(data)):
         raise cut_short("end_header is missing")
     is_text, elements = _header(plain(data[: end.start()]).decode("latin-1").lower())
@@ -52,6 +52,8 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
         _text_body(plain(data[end.end() :]), elements) if is_text else _binary_body(data, end.end(), elements)
     )
     vertex = tables.get("vertex", {})
+    if "packed_position" in vertex:
+        raise UnreadableShape("it is a compressed Gaussian splat: export it as a plain PLY")
     if (vertices := _vectors(vertex, "x", "y", "z")) is None:
         raise UnreadableShape("it holds no vertices with x, y and z")
     if not (polygons := tables.get("face") or tables.get("tristrips")):
@@ -109,6 +111,12 @@ def _cut(element: Element) -> UnreadableShape:
     return cut_short(f"it ends within the {element.length:,} '{element.name}' records that it promises")
 
 
+def _require_whole_lines(element: Element, is_short: np.ndarray, is_last: np.ndarray) -> None:
+    if is_short.any():
+        detail = f"a '{element.name}' record has fewer numbers than its header says"
+        raise ragged(detail, bool(is_last[is_short].all()))
+
+
 def _text_body(text: bytes, elements: list[Element]) -> dict[str, Columns]:
     values, counts = number_lines(text)
     bounds, line, tables = np.concatenate([[0], np.cumsum(counts)]), 0, {}
@@ -118,13 +126,11 @@ def _text_body(text: bytes, elements: list[Element]) -> dict[str, Columns]:
         cursor, ends = bounds[line : line + element.length], bounds[line + 1 : line + element.length + 1]
         table: Columns = {}
         for name, _, size_code in element.properties:
-            if (cursor >= ends).any():
-                raise _cut(element)
+            _require_whole_lines(element, cursor >= ends, ends == bounds[-1])
             table[name], cursor = values.take(cursor), cursor + 1
             if size_code:
                 sizes = table[f"{name} size"] = whole(table[name])
-                if sizes.min() < 0 or (sizes > ends - cursor).any():
-                    raise _cut(element)
+                _require_whole_lines(element, (sizes < 0) | (sizes > ends - cursor), ends == bounds[-1])
                 table[name], cursor = values.take(spans(cursor, sizes)), cursor + sizes
         tables[element.name], line = table, line + element.length
     return tables
@@ -151,7 +157,7 @@ def _equal_records(data: bytes, start: int, element: Element) -> tuple[Columns, 
             continue
         (size,) = struct.unpack_from(size_code, data, start + np.dtype(fields).itemsize)
         if not 0 <= size < len(data):
-            raise _cut(element)
+            raise UnreadableShape(f"it is damaged: its first '{element.name}' has a list of {size:,} numbers")
         fields += [(f"{name} size", size_code), (name, code, (size,))]
     record = np.dtype(fields)
     if (end := start + element.length * record.itemsize) > len(data):

@@ -12,9 +12,11 @@ from pipeline.shapes.faults import NotAShape, UnreadableShape, cut_short
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.readers.arrays import MOST_COLUMNS, cloud_of
 from pipeline.shapes.readers.dialects import Dialect, sniff
-from pipeline.shapes.readers.text import plain, require_whole_last_number, without_comments
+from pipeline.shapes.readers.text import last_line, plain, ragged, require_whole_last_number, without_comments
 
 HEAD_BYTES = 16384
+# A cell with its thousands marked, as a spreadsheet saves it: 1,200.25 or 1.200,25.
+_GROUPED = r"(?<![^\s;|\"])[-+]?\d{{1,3}}(?:[{mark}]\d{{3}})+(?:[{decimal}]\d+){optional}(?![^\s;|\"])"
 
 
 def read(data: bytes, settings: PrepareSettings) -> Geometry:
@@ -31,6 +33,7 @@ def read_if_points(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _read(text: bytes, is_promised: bool) -> Geometry:
+    text = _without_thousands_marks(text)
     lines = text[:HEAD_BYTES].split(b"\n")
     dialect = sniff([line.decode("latin-1") for line in lines])
     named, numeric = dialect.named, dialect.numeric
@@ -51,6 +54,22 @@ def _read(text: bytes, is_promised: bool) -> Geometry:
         return Geometry(table[:, :3], normals=table[:, 3:] if len(named) == 6 else None)
     is_numbered = table.shape[1] > 3 and (np.diff(table[np.isfinite(table[:, 0]), 0]) == 1).all()
     return cloud_of(table[:, 1:] if is_numbered else table)
+
+
+def _without_thousands_marks(text: bytes) -> bytes:
+    """Only a cell that has both marks tells them apart. A line of just that cell may be three numbers."""
+    head = text[:HEAD_BYTES]
+    for mark, decimal in (",.", ".,") if b"," in head and b"." in head else ():
+        certain, possible = (
+            _GROUPED.format(mark=mark, decimal=decimal, optional=o).encode() for o in ("", "?")
+        )
+        if (cells := set(re.findall(certain, head))) and cells.isdisjoint(
+            map(bytes.strip, head.split(b"\n"))
+        ):
+            pieces = re.split(b"(" + possible + b")", text)
+            pieces[1::2] = [cell.replace(mark.encode(), b"") for cell in pieces[1::2]]
+            return b"".join(pieces)
+    return text
 
 
 def _table(body: bytes, dialect: Dialect, columns: list[int]) -> tuple[np.ndarray, int]:
@@ -89,8 +108,7 @@ def _table(body: bytes, dialect: Dialect, columns: list[int]) -> tuple[np.ndarra
         )
     except pa.ArrowInvalid as error:
         if strays:
-            raise UnreadableShape(
-                f"the line {strays[0][:60]!r} lacks the {len(names)} columns of the first: is it cut short?"
-            ) from None
+            detail = f"the line {strays[0][:60]!r} lacks the {len(names)} columns of the first"
+            raise ragged(detail, last_line(body) == strays[0].encode()) from None
         raise UnreadableShape(f"a line does not hold numbers ({str(error)[:160]})") from None
     return np.asarray(table.combine_chunks().to_batches()[0].to_tensor(null_to_nan=True)), promised

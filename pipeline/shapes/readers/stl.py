@@ -23,21 +23,25 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
     if len(data) != HEADER_BYTES + stated * RECORD.itemsize and _TEXT_START.match(start) and 0 not in start:
         return _read_text(plain(data), settings)
     if len(data) < HEADER_BYTES:
-        raise cut_short("it ends within the STL header")
+        raise UnreadableShape(f"it is not an STL file, or only the start of one: it has {len(data)} bytes")
     present, spare = divmod(len(data) - HEADER_BYTES, RECORD.itemsize)
-    if stated > present:
-        if 0 not in data[:1024]:
-            raise UnreadableShape("it holds text that is not STL")
-        raise cut_short(f"{present:,} of {stated:,} triangles")
-    if stated == 0 and spare:
-        raise cut_short("it ends within a triangle")
     records = np.frombuffer(data, RECORD, present, HEADER_BYTES)
+    if stated > present or (stated == 0 and spare):
+        if 0 not in data[:1024] or not _are_lengths(records["corners"][:1024]):
+            raise UnreadableShape("it is not an STL file: it holds no triangles, in text or in binary")
+        raise cut_short(f"{present:,} of {stated:,} triangles" if stated else "it ends within a triangle")
     # Writers that stream leave the count at 0, or at a guess. Anything else that follows is not the part.
     if stated and (spare or not _are_triangles(records[stated:])):
         records = records[:stated]
     require_face_count(len(records), settings.max_faces)
     vertices = np.ascontiguousarray(records["corners"]).reshape(-1, 3)
     return Geometry(vertices, np.arange(len(vertices), dtype=np.int32).reshape(-1, 3))
+
+
+def _are_lengths(values: np.ndarray) -> bool:
+    """Other bytes, read as numbers, are mostly huge or tiny."""
+    sizes = np.abs(values)
+    return np.count_nonzero((sizes == 0) | ((sizes > 1e-20) & (sizes < 1e10))) >= 0.9 * sizes.size
 
 
 def _are_triangles(records: np.ndarray) -> bool:

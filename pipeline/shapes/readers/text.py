@@ -96,8 +96,9 @@ class Words:
 
     def triples(self, lines: np.ndarray) -> np.ndarray:
         """The three numbers after the keyword of each of these lines."""
-        if (self.counts.take(lines) < 4).any():
-            raise UnreadableShape("a vertex has fewer than three coordinates: is the file cut short?")
+        if len(short := lines[self.counts.take(lines) < 4]):
+            is_end = short[0] == len(self.counts) - 1 and not self.block.endswith(b"\n\n")
+            raise ragged("a vertex has fewer than three coordinates", is_end)
         return self.numbers(columns(self.firsts.take(lines) + 1, 3).ravel()).reshape(-1, 3)
 
 
@@ -133,6 +134,11 @@ def whole(values: np.ndarray) -> np.ndarray:
 def last_line(text: bytes) -> bytes:
     """What follows the last line break. Most writers leave nothing there, and most cuts something."""
     return text[text.rfind(b"\n") + 1 :].strip()
+
+
+def ragged(detail: str, is_unfinished_last_line: bool) -> UnreadableShape:
+    """A line that lacks something shows a cut only at the very end."""
+    return cut_short(detail) if is_unfinished_last_line else UnreadableShape(detail)
 
 
 def require_whole_last_number(text: bytes) -> None:

@@ -2,18 +2,21 @@
 
 import io
 import re
-import zipfile
+from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import unquote
 from xml.parsers import expat
 
 import numpy as np
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.archives import Allowance, read_zip_member
+from pipeline.shapes.archives import Allowance, open_zip, read_zip_member
 from pipeline.shapes.faults import UnreadableShape, require_file_size
 from pipeline.shapes.geometry import Geometry
+from pipeline.shapes.readers import slicers
 from pipeline.shapes.readers.scene import Node, Placed, flatten
+from pipeline.shapes.readers.slicers import Role
 from pipeline.shapes.readers.text import Words, blocks, plain, whole
 
 _MILLIMETRES = {
@@ -24,6 +27,8 @@ _MILLIMETRES = {
     "foot": 304.8,
     "meter": 1000.0,
 }
+# Extensions that a reader of geometry can honour or safely pass over.
+_UNDERSTOOD = ("production", "material", "slice", "trianglesets")
 _ROOT = re.compile(rb"<[^<>]*Relationship\b(?=[^<>]*/3dmodel[\"'])[^<>]*Target=[\"']([^\"']*)")
 _LIST = re.compile(rb"<((?:\w+:)?(?:vertices|triangles))(?:\s[^<>]*|/)?>")
 _AN_ELEMENT_A_LINE = bytes.maketrans(b"\n=\"'>", b"    \n")
@@ -37,7 +42,7 @@ class Model:
 
 
 def read(data: bytes, settings: PrepareSettings) -> Geometry:
-    package = zipfile.ZipFile(io.BytesIO(data))
+    package = open_zip(io.BytesIO(data))
     parts = {_part_name(member.filename): member for member in package.infolist()}
     allowance, models = Allowance(len(data), settings), dict[str, Model]()
 
@@ -55,7 +60,54 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
     named = _ROOT.search(content("_rels/.rels")) if "_rels/.rels" in parts else None
     root = model(_part_name(named[1].decode()) if named else "3d/3dmodel.model")
-    return flatten(root.items, lambda key: model(key[0]).objects[key[1]], root.unit_mm, settings)
+    prusa, bambu = slicers.PRUSA_SETTINGS, slicers.BAMBU_SETTINGS
+    volumes = slicers.prusa_volumes(content(prusa)) if prusa in parts else {}
+    components = slicers.bambu_components(content(bambu)) if bambu in parts else {}
+
+    def load(key: tuple[str, str]) -> Node:
+        owner, id = model(key[0]), key[1]
+        node = owner.objects[id]
+        if owner is not root:
+            return node
+        roles = _roles(node, volumes.get(id, []), components.get(id, []))
+        if roles.keys() <= {Role.PART}:
+            return node
+        if Role.CUTTER not in roles:
+            return roles[Role.PART]
+        solids, cutters = (
+            roles[role].pieces + [flatten([child], load, None, settings) for child in roles[role].children]
+            for role in (Role.PART, Role.CUTTER)
+        )
+        return Node([slicers.subtract(solid, cutters) for solid in solids])
+
+    return flatten(root.items, load, root.unit_mm, settings)
+
+
+def _roles(
+    node: Node, volumes: list[tuple[slice, Role]], components: list[tuple[str, Role]]
+) -> dict[Role, Node]:
+    """An object's triangles and components, sorted by what the slicer uses them for."""
+    roles: dict[Role, Node] = defaultdict(Node)
+    for piece in node.pieces:
+        for triangles, role in volumes or [(slice(None), Role.PART)]:
+            roles[role].pieces.append(Geometry(piece.vertices, piece.faces[triangles]))
+    children: list[Any] = node.children
+    # Components that share a mesh share its id too, so their order counts first.
+    is_in_order = [id for id, _ in components] == [id for (_, id), _ in children]
+    for place, child in enumerate(children):
+        role = components[place][1] if is_in_order else dict(components).get(child[0][1], Role.PART)
+        roles[role].children.append(child)
+    return roles
+
+
+def _require_known_extensions(attributes: dict[str, str]) -> None:
+    for prefix in attributes.get("requiredextensions", "").split():
+        address = attributes.get(f"xmlns:{prefix}", prefix)
+        name = re.sub(r"[/\d]+$", "", address).rpartition("/")[2]
+        if name not in _UNDERSTOOD:
+            raise UnreadableShape(
+                f"it needs the 3MF extension {name!r}, which is not read: export a plain mesh"
+            )
 
 
 def _part_name(name: str) -> str:
@@ -66,33 +118,48 @@ def _parse(part: str, xml: bytes) -> Model:
     """Lists of vertices and triangles are split as text, many times quicker than by the XML parser."""
     model, node = Model(), Node()
     skeleton, lists = _without_lists(plain(xml))
-    vertices = np.empty((0, 3))
+    vertices, id, helper_flag = b"", "", None  # The last is the text of a Cura setting that is open.
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal node, vertices
+        nonlocal node, vertices, id, helper_flag
         match tag.rpartition(":")[2]:
             case "vertices":
-                vertices = _attributes(lists.pop(), b"x", b"y", b"z")
+                vertices = lists.pop()  # Slices have these too, so they are read only with triangles.
             case "triangles":
                 if len(faces := whole(_attributes(lists.pop(), b"v1", b"v2", b"v3"))):
-                    node.pieces.append(Geometry(vertices, faces))
+                    node.pieces.append(Geometry(_attributes(vertices, b"x", b"y", b"z"), faces))
+            case "metadata" if attributes.get("name") in slicers.CURA_HELPERS:
+                helper_flag = ""
             case "object":
-                node = Node()
+                node, id = Node(), attributes["id"]
                 # Supports, and a slicer's modifier volumes, are no part of the shape.
                 is_part = attributes.get("type", "model") in ("model", "surface")
-                model.objects[attributes["id"]] = node if is_part else Node()
+                model.objects[id] = node if is_part else Node()
             case "component":
                 node.children.append(_placed(part, attributes))
             case "item":
                 model.items.append(_placed(part, attributes))
             case "model":
+                _require_known_extensions(attributes)
                 model.unit_mm = _MILLIMETRES[attributes.get("unit", "millimeter")]
+
+    def text(characters: str) -> None:
+        nonlocal helper_flag
+        if helper_flag is not None:
+            helper_flag += characters
+
+    def end(tag: str) -> None:
+        nonlocal helper_flag
+        if helper_flag is not None and helper_flag.strip().lower() == "true":
+            model.objects[id] = Node()
+        helper_flag = None
 
     def refuse(*_: object) -> None:
         raise UnreadableShape("it has a DOCTYPE, which 3MF forbids")
 
     parser = expat.ParserCreate("utf-8")
     parser.StartElementHandler, parser.StartDoctypeDeclHandler = start, refuse
+    parser.CharacterDataHandler, parser.EndElementHandler = text, end
     parser.Parse(skeleton, True)
     return model
 

@@ -95,7 +95,7 @@ def test_a_suffix_that_promises_points_is_rejected_and_not_ignored():
         (PLAIN + "1.0000 2.00", "cut short"),
         (PLAIN + "1", "cut short"),
         (PLAIN[:-3], "within a number"),
-        (PLAIN + "1.0 1,200.5 3.0\n", "1,200.5"),
+        (PLAIN + "1.0 1,20.5 3.0\n", "1,20.5"),
         ("1 1 1\n" * 9, "one place"),
     ],
 )

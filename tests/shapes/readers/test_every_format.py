@@ -134,12 +134,13 @@ def test_extreme_coordinates(name, scale, shift):
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "git lfs pull"),
         (b"<!DOCTYPE html><html><body>Not found</body></html>", "web page"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), ""),
-        (b"Dear colleague,\nthe part is attached.\n" * 9, ""),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), r"it is not an? \w+ file, but a PNG image"),
+        (np.random.default_rng(0).bytes(5000), "^(?!.*cut short)"),
+        (b"Dear colleague,\nthe part is attached.\n" * 9, "^(?!.*cut short)"),
     ],
 )
 def test_files_that_are_not_what_their_name_says(name, content, cause):
-    with pytest.raises(UnreadableShape, match=cause or "."):
+    with pytest.raises(UnreadableShape, match=cause):
         read(name, content)
 
 
@@ -164,10 +165,16 @@ def test_limits(name):
         read(name, WRITERS[name]() + bytes(1 << 20), PrepareSettings(max_file_mb=1))
 
 
+@pytest.mark.parametrize("name", TEXT)
+def test_a_damaged_line_in_the_middle_is_not_called_a_cut(name):
+    with pytest.raises(UnreadableShape, match=r"^(?!.*cut short)"):
+        read(name, TEXT[name]().replace(b"0.0 2.0 4.0\n", b"0.0 2.0\n", 1))
+
+
 def test_errors_of_read_file_name_the_file(tmp_path):
     (tmp_path / "part.sldprt").write_bytes(b"x")
     (tmp_path / "parts").mkdir()
-    causes = {"part.sldprt": "export it as", "gone.stl": "No such file", "parts": "Is a directory"}
+    causes = {"part.sldprt": "export it as STEP", "gone.stl": "No such file", "parts": "Is a directory"}
     for name, cause in causes.items():
         with pytest.raises(UserError, match=f"{name}: .*{cause}"):
             read_file(tmp_path / name, SETTINGS)

@@ -1,4 +1,4 @@
-"""glTF, 3MF and STEP: transforms, instances and units."""
+"""glTF and 3MF: transforms, instances and units."""
 
 import base64
 import json
@@ -133,3 +133,24 @@ def test_3mf_supports_are_no_part_of_the_shape():
 def test_3mf_refusals(start, cause):
     with pytest.raises(UnreadableShape, match=cause):
         read("a.3mf", files.zipped({"3D/3dmodel.model": start + files.model_3mf(files.mesh_3mf())}))
+
+
+@pytest.mark.parametrize(("lifted", "extents"), [(0, (1, 2, 4)), (300, (1, 2, 7))])
+def test_a_skinned_mesh_is_placed_by_its_joints_alone(lifted, extents):
+    armature = {"scale": [0.01] * 3, "children": [1, 2, 3]}
+    nodes = [armature, {"mesh": 0, "skin": 0, "scale": [7] * 3}, {}, {"translation": [0, 0, lifted]}]
+    document, buffer = files.gltf_parts(nodes=nodes, skins=[{"joints": [2, 3], "inverseBindMatrices": 4}])
+    is_top = CORNERS[:, 2:] > 0
+    for values, code, kind in (
+        (np.tile(np.uint8([0, 1, 0, 0]), (8, 1)), 5121, "VEC4"),
+        (np.where(is_top, [0, 1, 0, 0], [1, 0, 0, 0]).astype("<f4"), 5126, "VEC4"),
+        (np.array([np.diag([100, 100, 100, 1])] * 2, "<f4"), 5126, "MAT4"),
+    ):
+        view = len(document["bufferViews"])
+        document["bufferViews"].append({"buffer": 0, "byteOffset": len(buffer), "byteLength": values.nbytes})
+        document["accessors"].append(
+            {"bufferView": view, "componentType": code, "count": len(values), "type": kind}
+        )
+        buffer += values.tobytes()
+    document["meshes"][0]["primitives"][0]["attributes"] |= {"JOINTS_0": 2, "WEIGHTS_0": 3}
+    assert_measures(read("a.glb", files.glb_of(document, buffer)), extents, 4 + 6 * extents[2])

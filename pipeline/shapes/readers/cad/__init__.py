@@ -6,14 +6,13 @@ The library is optional and slow to import, so this module checks a file before 
 import io
 import posixpath
 import re
-import zipfile
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.archives import Allowance, decompress, read_zip_member, zip_members
+from pipeline.shapes.archives import Allowance, decompress, open_zip, read_zip_member, zip_members
 from pipeline.shapes.faults import MissingPiece, UnreadableShape, cut_short, require_file_size
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.readers.scene import flatten
@@ -61,6 +60,11 @@ def read_step(data: bytes, settings: PrepareSettings, sibling: Sibling | None = 
     return _mesh(parse(data, ""), 1.0, settings)
 
 
+def may_name_files(data: bytes) -> bool:
+    """A quick test of a STEP file, which never misses an assembly with parts in other files."""
+    return data.startswith((b"PK", b"\x1f\x8b")) or b"DOCUMENT_FILE" in data or b"_DOCUMENTS" in data
+
+
 def read_iges(data: bytes, settings: PrepareSettings) -> Geometry:
     """In millimetres."""
     text = re.sub(rb"\n+", b"\n", plain(data))
@@ -99,7 +103,7 @@ def _step_text(data: bytes, settings: PrepareSettings) -> bytes:
     if data.startswith(b"\x1f\x8b"):
         data = decompress(".gz", io.BytesIO(data), allowance, settings)
     elif data.startswith(b"PK\3\4"):
-        archive = zipfile.ZipFile(io.BytesIO(data))
+        archive = open_zip(io.BytesIO(data))
         members = zip_members(archive, allowance, settings)
         if len(members) != 1:
             raise UnreadableShape(f"it is a zip file of {len(members)} members: name it .zip, or unpack it")
