@@ -48,7 +48,7 @@ class Boxes:
         if self._file.exists():
             stored = store.read_table(self._file)
             positions = pc.index_in(hashes, stored["hash"]).combine_chunks()
-            rows, found = np.from_dlpack(positions.is_valid().cast("int8")) > 0, positions.drop_null()
+            rows, found = np.from_dlpack(positions.is_valid().cast(pa.int8())) > 0, positions.drop_null()
             for column, side in enumerate(SIDES):
                 known[rows, column] = np.from_dlpack(stored[side].take(found).combine_chunks())
         return known

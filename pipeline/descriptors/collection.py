@@ -1,17 +1,21 @@
-"""A run's shapes, those added later too, and what can be asked of them."""
+"""A run's shapes, those added later too, and what can be asked of them.
+
+A search by id should start quickly. So other work is imported where it is used, and columns reach NumPy
+through DLPack, because pyarrow's own conversions and scalars import pandas.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
-from pipeline.descriptors import duplicates, grouping
 from pipeline.descriptors.boxes import Boxes
 from pipeline.descriptors.comparison.moments import INVARIANTS
 from pipeline.descriptors.comparison.surface import Surface
@@ -23,11 +27,13 @@ from pipeline.descriptors.query import Query
 from pipeline.descriptors.run import Run
 from pipeline.descriptors.search import Result, find_matches
 from pipeline.errors import UserError
-from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Rows
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.readers import is_graph_of_set
 from pipeline.storage import Location
+
+if TYPE_CHECKING:
+    from pipeline.descriptors.duplicates import Pair
+    from pipeline.shapes.building import Progress
 
 
 class Collection:
@@ -74,22 +80,30 @@ class Collection:
         mirrored: bool = False,
         scaled: bool = False,
         progress: Progress = lambda phase, done, total: None,
-    ) -> list[duplicates.Pair]:
+    ) -> list[Pair]:
         """`tolerance` is a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
+        from pipeline.descriptors import duplicates
+
         if self.holds_graphs:
             return duplicates.find_same_graphs(self, progress)
         return duplicates.find_pairs(self, Tolerance.parse(tolerance), mirrored, scaled, progress)
 
-    def duplicates(self) -> list[duplicates.Pair] | None:
+    def duplicates(self) -> list[Pair] | None:
         """What `shapecluster duplicates` last wrote, if it has run."""
+        from pipeline.descriptors import duplicates
+
         return duplicates.read_pairs(self)
 
     def groups(self, count: int | None = None, subgroups: int | None = None) -> pa.Table:
         """A row for each shape, as in `groups.csv`. A number left out is chosen from the descriptors."""
+        from pipeline.descriptors import grouping
+
         return grouping.group(self.descriptors, count, subgroups).add_column(0, "id", self.run.table["id"])
 
     def saved_groups(self) -> np.ndarray | None:
         """Each row's group as `shapecluster groups` last wrote them, if it has run."""
+        from pipeline.descriptors import grouping
+
         return grouping.read_groups(self.run.location, self.descriptors)
 
     @cached_property
@@ -107,8 +121,9 @@ class Collection:
         return self.run.record["settings"].get("domain") == "graph"
 
     def row_of(self, id: str) -> int | None:
-        row = pc.index(self.run.table["id"], id.encode(errors="replace").decode()).as_py()
-        return None if row < 0 else row
+        ids, id = self.run.table["id"], id.encode(errors="replace").decode()
+        rows = pc.indices_nonzero(pc.starts_with(ids, id)).to_pylist()
+        return next((row for row in rows if ids[row].as_py() == id), None)
 
     def surface(self, row: int) -> Geometry:
         """In the unit frame; the sampled cloud if no surface is stored."""
@@ -137,7 +152,8 @@ class Collection:
     @cached_property
     def invariants(self) -> np.ndarray:
         """Of each shape's sampled points: its proportions and other measures that ignore pose and size."""
-        return self.holdings.facts["invariants"].combine_chunks().flatten().to_numpy().reshape(-1, INVARIANTS)
+        values = self.holdings.facts["invariants"].combine_chunks().flatten()
+        return np.from_dlpack(values).reshape(-1, INVARIANTS)
 
     @cached_property
     def squared_invariants(self) -> np.ndarray:
@@ -146,7 +162,7 @@ class Collection:
     @cached_property
     def radii(self) -> np.ndarray:
         """Each shape's root-mean-square radius in mm."""
-        return self.holdings.facts["radius"].to_numpy()
+        return np.from_dlpack(self.holdings.facts["radius"].combine_chunks())
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -161,6 +177,8 @@ class Collection:
         if isinstance(shape, str | os.PathLike) and not os.path.isfile(shape):
             if (row := self.row_of(os.fspath(shape))) is not None:
                 return Query.of_row(self, row)
+            from pipeline.shapes.readers import is_graph_of_set
+
             if not (Location.of(shape).info().is_file or is_graph_of_set(Location.of(shape))):
                 raise self._unknown(os.fspath(shape))
         settings = self.run.preprocessing
