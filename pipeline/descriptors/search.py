@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 FIRST = 10  # This many matches are the same however many are asked for.
 BY_INVARIANTS = 4  # Compared by geometry beside the best by descriptor; and as many again, by size too.
+# If nothing is close, this many more are compared, whose invariants are at most this far from the query's.
+LAST_RESORT, LAST_RESORT_REACH = 20, 0.2
 RERANKED_AT_LEAST = 50  # Averaging over neighbours needs more shapes than a neighbourhood has.
 MARGIN = 0.02  # A descriptor is as good as the best if its dot product is within this.
 OTHER_SHAPE = 0.04  # Invariants further apart than this are seldom those of one shape.
@@ -98,7 +100,11 @@ def _ranked(
     )
     apart = lengths(collection.invariants[rows] - query.invariants)
     shortlist = _shortlist(apart, similarity, standing, scales, count)
-    findings = _in_order(judge.findings(rows[shortlist], _support(standing, apart)[shortlist]))
+    findings = judge.findings(rows[shortlist], _support(standing, apart)[shortlist])
+    if not findings:
+        nearest = highest(-apart, LAST_RESORT)[0]
+        findings = judge.overlooked(rows[nearest[apart[nearest] < LAST_RESORT_REACH]])
+    findings = _in_order(findings)
 
     def match(row: int, finding: Finding | None) -> Match:
         at = rows.searchsorted(row)

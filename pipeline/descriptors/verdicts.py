@@ -84,7 +84,7 @@ class Judge:
                 continue
             found = query.likeness(cloud, CLOSE if support else FINE)
             if found and self._is_of_one_kind(found, support):
-                findings[row] = Finding("similar", found.gap, float(collection.radii[row] / query.radius))
+                findings[row] = self._similar(row, found)
             # A quick alignment can fail on a nearly cubic part, so its failure does not rule out a copy.
             if may_be_same and (found is None or found.gap < FINE):
                 suspects[row] = found.gap if found else CLOSE
@@ -107,6 +107,26 @@ class Judge:
             if gap < NO_GAP or row in nearest or abs(np.log(radii[row] / self._query.radius)) < SAME_RADIUS
         ]
 
+    def overlooked(self, rows: np.ndarray) -> dict[int, Finding]:
+        """Those of `rows` that geometry alone shows to be similar, whatever their descriptors say.
+
+        A descriptor can put a plain nut among rollers, far from the nuts with chamfers.
+        """
+        collection, query, findings = self._collection, self._query, {}
+        if query.shape is None or collection.holds_graphs:
+            return {}
+        # All rods lie near one another, so the gap must also be small beside the query's thickness.
+        limit = min(CLOSE / 2, 0.15 * query.sampled.moments.extents[0])
+        rows = np.sort(rows[collection.holdings.present[rows]])
+        for row, points in zip(rows.tolist(), collection.holdings.clouds(rows)):
+            found = query.likeness(Cloud(points), limit)
+            if found and found.share_turned(20) < 0.16 and found.share_turned(8, 30) < 0.08:
+                findings[row] = self._similar(row, found)
+        return findings
+
+    def _similar(self, row: int, found: Likeness) -> Finding:
+        return Finding("similar", found.gap, float(self._collection.radii[row] / self._query.radius))
+
     def _has_same_invariants(self, rows: np.ndarray | int) -> np.ndarray:
         return lengths(self._collection.invariants[rows] - self._query.invariants) < SAME_INVARIANTS
 
@@ -127,7 +147,7 @@ class Judge:
         if support is Support.BEST:
             # Flats in place of a curve turn the normals a little, but so do coarse facets and a wider bend.
             flats_for_curve = found.share_turned(8, 30) > 0.15 and not self._is_as_flat(found.stored)
-            return found.share_turned(20) < 0.22 and not flats_for_curve
+            return found.share_turned(20) < 0.22 and found.share_turned(10) < 0.6 and not flats_for_curve
         is_near = support is Support.LISTED or found.gap < SAME_GAP
         return is_near and found.share_turned(10) < 0.08 and self._is_as_flat(found.stored)
 
