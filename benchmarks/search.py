@@ -6,15 +6,19 @@ The same seeded sample of the run's shapes serves every measurement.
 
 - Each is queried as a turned and re-meshed copy, as such a copy at another size and, if it has a hand, as
   its mirror image. Re-meshing splits half of the triangles at random points and shuffles them all.
+- Each is decimated, resized and turned. That changes its surface, so only the original's rank counts.
+- One that the run also holds in another format, under the same name, is turned, and must find that copy.
 - Each is queried by its id, and the classes of its matches are compared with its own.
 - Its box is compared with the least of the file's own axes and trimesh's oriented bounds.
 - FOLDER holds shapes that are unlike any in the run, such as animals.
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import fast_simplification
 import numpy as np
 import trimesh
 
@@ -65,6 +69,40 @@ def planted_queries(collection: pipeline.Collection, rows: Sequence[int], rng: n
         show(f"The original gets `{verdict}` and comes first", found)
 
 
+def decimated(shape: pipeline.Geometry, rng: np.random.Generator) -> pipeline.Geometry:
+    """With four fifths as many triangles. A small mesh, or one that decimation tears apart, is only split."""
+    welded = trimesh.Trimesh(shape.vertices, shape.faces)
+    split = planted.subdivided(pipeline.Geometry(np.array(welded.vertices), np.array(welded.faces)), rng)
+    if len(shape.faces) < 500:
+        return split
+    kept = int(0.8 * len(shape.faces))
+    coarse = pipeline.Geometry(*fast_simplification.simplify(split.vertices, split.faces, target_count=kept))
+    return coarse if abs(planted.mesh_of(coarse).area / welded.area - 1) <= 0.05 else split
+
+
+def decimated_queries(collection: pipeline.Collection, rows: Sequence[int], rng: np.random.Generator) -> None:
+    outcomes = []
+    for row in rows:
+        query = planted.transformed(decimated(collection.surface(row), rng), rng.uniform(5, 200) * np.eye(3))
+        (result,) = collection.search(randomly_posed(query, rng), 3)
+        outcomes.append(row in [match.row for match in result.matches if match.close])
+    show("The original of a decimated query is close, and in the first three", outcomes)
+
+
+def other_formats(collection: pipeline.Collection, rows: Sequence[int], rng: np.random.Generator) -> None:
+    files, named = [Path(id) for id in collection.table["id"].to_pylist()], defaultdict(list)
+    for row, file in enumerate(files):
+        named[file.parent.name, file.stem].append(row)
+    outcomes = [
+        finds(collection.search(randomly_posed(in_millimetres(collection, row), rng))[0], twin, "copy")
+        for row in rows
+        for twin in named[files[row].parent.name, files[row].stem]
+        if files[twin].suffix != files[row].suffix
+    ]
+    if outcomes:
+        show("The same part in another format gets `copy` and comes first", outcomes)
+
+
 def classes(collection: pipeline.Collection, rows: Sequence[int]) -> None:
     folders = [Path(id).parent.name for id in collection.table["id"].to_pylist()]
     similar, covered, first, nearest = [], [], [], []
@@ -100,6 +138,8 @@ def main() -> None:
     collection, rng = pipeline.open_run(options.run), np.random.default_rng(0)
     rows = rng.permutation(len(collection))[: options.queries].tolist()
     planted_queries(collection, rows, rng)
+    decimated_queries(collection, rows, rng)
+    other_formats(collection, rows, rng)
     classes(collection, rows)
     if options.strangers:
         files = rng.permutation(sorted(options.strangers.rglob("*.obj")))[: options.queries]
