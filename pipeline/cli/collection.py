@@ -85,8 +85,9 @@ def _as_lines(result: Result, collection: Collection) -> list[str]:
 
 def _as_cells(match: Match) -> tuple[str, ...]:
     gap = "-" if match.deviation is None else f"{match.deviation:.2%}"
+    size = "-" if match.scale is None else f"x{match.scale:.4g}"
     dimensions = " x ".join(f"{side:g}" for side in match.extents or ()) or "-"
-    return "", match.verdict, f"{match.score:.3f}", gap, f"x{match.scale:.4g}", dimensions, match.id
+    return "", match.verdict, f"{match.score:.3f}", gap, size, dimensions, match.id
 
 
 def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -> None:
@@ -106,6 +107,8 @@ def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -
         f"{len(done.rejected):,} rejected. The run holds {done.total:,}.",
         *rejection_lines(done.rejected, Location.of(run) / ADDED),
     )
+    if done.restored:
+        say(f"Restored the geometry of {counted(done.restored, 'shape')}.")
     if done.renamed:
         path, id = next(iter(done.renamed.items()))
         say(f"{len(done.renamed):,} had the path of another shape, and got a prefix: {path} is {id}")
@@ -150,7 +153,7 @@ def duplicates(
         str,
         typer.Option(
             help="The largest gap between copies: a distance (0.05mm) or a share of the length (0.5%). "
-            "auto is 0.1%, plus what the facets of curved faces explain."
+            "auto allows only what exporting explains: rounding, and the facets of curved faces."
         ),
     ] = "auto",
     mirrored: Annotated[bool, typer.Option("--mirrored", help="Also list mirror images.")] = False,

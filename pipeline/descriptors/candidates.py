@@ -28,7 +28,7 @@ def nearest_rows(collection: Collection, query: Query, count: int) -> np.ndarray
     if not collection.holds_graphs:
         # A large collection may hold one shape in more sizes than the pool has room for.
         nearness = _nearness(collection, query)
-        sized = nearness - np.log(collection.radii / query.radius) ** 2
+        sized = nearness - np.nan_to_num(np.log(collection.radii / query.radius) ** 2, nan=np.inf)
         rows = np.r_[rows, highest(nearness, POOL)[0], highest(sized, count)[0]]
     return np.unique(rows[rows != query.row])
 

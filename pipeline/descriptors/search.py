@@ -37,7 +37,7 @@ class Match:
     score: float  # Above 0.9 for a close match, by geometry; else by descriptor.
     similarity: float  # The dot product of the descriptors.
     deviation: float | None  # Of a close match: the typical gap once aligned, as a share of its radius.
-    scale: float  # Its size over the query's.
+    scale: float | None  # Its size over the query's, unless the run has lost one of them.
     extents: list[float] | None  # The box of least volume in mm, longest side first. A graph has none.
 
     @property
@@ -108,6 +108,7 @@ def _ranked(
 
     def match(row: int, finding: Finding | None) -> Match:
         at = rows.searchsorted(row)
+        scale = finding.scale if finding else float(scales[at])
         return Match(
             row=row,
             id=collection.run.table["id"][row].as_py(),
@@ -115,7 +116,7 @@ def _ranked(
             score=1 - finding.gap if finding else (1 - CLOSE) * float(standing[at]),
             similarity=float(similarity[at]),
             deviation=finding.gap if finding else None,
-            scale=finding.scale if finding else float(scales[at]),
+            scale=None if np.isnan(scale) else scale,
             extents=None,
         )
 
@@ -133,7 +134,7 @@ def _shortlist(
         (standing, count),
         (-apart * np.sqrt(1.001 - similarity), count),
         (-apart, BY_INVARIANTS),
-        (-np.hypot(apart, np.log(scales)), BY_INVARIANTS),
+        (-np.hypot(apart, np.nan_to_num(np.log(scales))), BY_INVARIANTS),
     )
     return np.unique(np.concatenate([highest(*ranking)[0] for ranking in rankings]))
 

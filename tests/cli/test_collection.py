@@ -86,3 +86,23 @@ def test_groups_and_duplicates_write_files_that_a_spreadsheet_opens_safely(shape
 )
 def test_a_mistake_is_named(shapecluster, command, cause):
     assert cause in shapecluster(*command.split(), code=1).err
+
+
+def test_a_shape_that_was_lost_before_it_was_indexed_has_no_size(shapecluster):
+    from pipeline.config import Settings
+    from pipeline.descriptors.run import Run
+    from pipeline.shapes.building import build_dataset
+    from pipeline.shapes.parts import write_catalogue
+
+    write_catalogue(Path("source"), 96)
+    lost, other = Run.open("runs/parts").table["id"][:2].to_pylist()
+    shutil.copytree("source", "lost")
+    Path("source", lost).unlink()
+    for folder in ("dataset", "index"):
+        shutil.rmtree(Path("runs/parts", folder), ignore_errors=True)
+    build_dataset("source", "runs/parts/dataset", Settings())
+    matches = json.loads(shapecluster("search", "runs/parts", other, "-k", 99, "--json").out)["matches"]
+    (match,) = (match for match in matches if match["id"] == lost)
+    assert (match["verdict"], match["scale"], match["extents"]) == ("none", None, None)
+    assert "nearest by descriptor" in shapecluster("search", "runs/parts", lost).out
+    assert "Restored the geometry of 1 shape." in shapecluster("add", "runs/parts", "lost").out

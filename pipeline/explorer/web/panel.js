@@ -120,10 +120,11 @@ function notice({ matches, verdict }) {
 }
 
 function verdictOf({ verdict, deviation, scale }) {
+  if (verdict === "none") return element("span", { className: "verdict none" }, "not close");
   const size = `×${+scale.toPrecision(3)}`;
-  const text = { resized: `resized ${size}`, none: "not close" }[verdict] ?? verdict;
-  const gap = `${(100 * deviation).toFixed(1)}% apart once aligned and scaled; size ${size}`;
-  return element("span", { className: `verdict ${verdict}`, title: deviation === null ? "" : gap }, text);
+  const title = `${(100 * deviation).toFixed(1)}% apart once aligned and scaled; size ${size}`;
+  const text = verdict === "resized" ? `resized ${size}` : verdict;
+  return element("span", { className: `verdict ${verdict}`, title }, text);
 }
 
 function matchTile(match) {
