@@ -15,7 +15,7 @@ from pipeline.cli.arguments import (
     SourceArgument,
     optional_place,
 )
-from pipeline.cli.data import prepare_aloud
+from pipeline.cli.data import prepare_aloud, warn_of_mended_readers
 from pipeline.cli.meter import Meter
 from pipeline.cli.settings import load_settings
 from pipeline.cli.terminal import say
@@ -54,6 +54,7 @@ def run(
     with RunMeter("Starting") as meter:
         outcome = run_all(source, run, settings, partial(prepare_aloud, meter), meter.watch, meter.count)
     print_outcome(outcome)
+    warn_of_mended_readers(outcome.run.location)
 
 
 def train(

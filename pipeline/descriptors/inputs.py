@@ -11,7 +11,6 @@ from pipeline.errors import UserError
 from pipeline.shapes.cleaning import clean
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.graphs import graph_shape
-from pipeline.shapes.guard import read_guarded
 
 
 @runtime_checkable
@@ -34,6 +33,10 @@ def geometry_of(
     A file is read in a child process, and `meanwhile` runs here during that time.
     """
     if isinstance(shape, str | os.PathLike):
+        from pipeline.shapes.guard import (
+            read_guarded,
+        )  # Imports the readers, which a search by id never needs.
+
         return read_guarded(shape, settings, meanwhile)
     if isinstance(shape, Geometry):
         return clean(shape)

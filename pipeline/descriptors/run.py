@@ -99,7 +99,9 @@ class Run:
             width = file.schema_arrow.field("descriptor").type.list_size
             descriptors, start = np.empty((file.metadata.num_rows, width), np.float32), 0
             for batch in file.iter_batches(ROW_GROUP, columns=["descriptor"]):
-                descriptors[start : start + len(batch)] = batch[0].flatten().to_numpy().reshape(-1, width)
+                descriptors[start : start + len(batch)] = np.from_dlpack(batch[0].flatten()).reshape(
+                    -1, width
+                )
                 start += len(batch)
         return descriptors
 

@@ -13,7 +13,9 @@ from pipeline.shapes.triangles import corner_and_edges, cross, face_areas
 
 MILLIMETRES = {"um": 0.001, "mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4, "ft": 304.8}
 GOLDEN = (5**0.5 - 1) / 2
-NEIGHBOURS = 10
+NEIGHBOURS = 10  # For the few normals that a cloud may lack among those it has.
+# Of a cloud without normals, in samples: the points to choose from, and those to fit normals to.
+POOL, SUPPORT = 16, 4
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -110,29 +112,38 @@ def _from_mesh(
 def _from_cloud(
     cloud: np.ndarray, given: np.ndarray | None, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    chosen = np.random.default_rng(seed).choice(len(cloud), min(count, len(cloud)), replace=False)
-    points = cloud.take(chosen, axis=0)
-    normals = np.zeros_like(points) if given is None else np.asarray(given, np.float64).take(chosen, axis=0)
-    lengths = _lengths(normals.T)
-    if (missing := ~(np.isfinite(lengths) & (lengths > 0))).any():
-        normals[missing] = _estimate_normals(points, missing)
-    repeated = np.arange(count) % len(chosen)
+    random = np.random.default_rng(seed)
+    if given is None or not _are_directions(given := np.asarray(given, np.float64)).any():
+        points, normals = _from_bare_cloud(cloud, count, random)
+    else:
+        chosen = random.choice(len(cloud), min(count, len(cloud)), replace=False)
+        points, normals = cloud.take(chosen, axis=0), given.take(chosen, axis=0)
+        if (missing := ~_are_directions(normals)).any():
+            from pipeline.shapes.normals import plane_normals
+
+            normals[missing] = plane_normals(points, points[missing], NEIGHBOURS)
+    repeated = np.arange(count) % len(points)
     return points.T.take(repeated, axis=1), normals.T.take(repeated, axis=1)
 
 
-def _estimate_normals(points: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The direction in which each point's neighbours spread least."""
+def _are_directions(normals: np.ndarray) -> np.ndarray:
+    lengths = _lengths(normals.T)
+    return np.isfinite(lengths) & (lengths > 0)
+
+
+def _from_bare_cloud(
+    cloud: np.ndarray, count: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points that are spread evenly, as a mesh's are, with normals that further points help to find."""
+    # SciPy is imported only here, so that a query with a mesh does not wait for it.
     from scipy.spatial import cKDTree
 
-    _, nearest = cKDTree(points, balanced_tree=False).query(points[wanted], min(NEIGHBOURS, len(points)))
-    patches = np.ascontiguousarray(points.T).take(nearest.T, axis=1)
-    patches -= patches.mean(axis=1, keepdims=True)
-    spread = np.einsum("ikn,jkn->ijn", patches, patches)
-    spread /= np.maximum(np.trace(spread), np.finfo(float).tiny)
-    spread += 1e-9 * np.eye(3)[:, :, None]
-    # The adjugate is largest in that direction, and squaring it leaves only that: far quicker than `eigh`.
-    power = np.array([cross(spread[row - 2], spread[row - 1]) for row in range(3)])
-    for _ in range(5):
-        power /= np.trace(power)
-        power = np.einsum("ikn,kjn->ijn", power, power)
-    return power[np.einsum("iin->in", power).argmax(axis=0), :, np.arange(len(nearest))]
+    from pipeline.shapes.normals import estimate_normals
+
+    pool = cloud[random.choice(len(cloud), min(POOL * count, len(cloud)), replace=False)]
+    # A k-d tree lists its points region by region, so equal steps through that list are a stratified sample.
+    steps = np.linspace(0, len(pool), min(count, len(pool)), endpoint=False).astype(int)
+    chosen = np.zeros(len(pool), bool)
+    chosen[cKDTree(pool, leafsize=1).indices[steps]] = True
+    support = np.concatenate([pool[chosen], pool[~chosen]])[: SUPPORT * count]
+    return pool[chosen], estimate_normals(support, len(steps))

@@ -46,3 +46,11 @@ def test_a_reader_that_crashes_gives_an_error_that_names_the_query(tmp_path):
     with pytest.raises(pipeline.UserError, match=r"cloud\.xyz: its reader crashed"):
         read_guarded(file, PrepareSettings(), meanwhile=lambda: os.kill(reader, signal.SIGKILL))
     assert len(read_guarded(file, PrepareSettings()).vertices) == 50
+
+
+def test_bare_points_are_described_as_their_mesh_is(trained_run):
+    run, model = pipeline.open_run(trained_run), pipeline.load_model(trained_run)
+    rows = np.arange(0, len(run), 4)
+    clouds = [np.array(mesh_of(run.surface(row)).sample(4096, seed=0)) for row in rows]
+    similarity = (model.describe(clouds) * run.descriptors[rows]).sum(axis=1)
+    assert np.median(similarity) > 0.99 and np.quantile(similarity, 0.1) > 0.95
