@@ -39,8 +39,16 @@ def mirrored(shape: Geometry) -> Geometry:
 
 
 def longer(shape: Geometry, share: float) -> Geometry:
-    """Stretched along its longest principal axis."""
-    axis = np.linalg.eigh(np.cov(mesh_of(shape).sample(4096, seed=0).T))[1][:, -1]
+    return _stretched(shape, share, -1)
+
+
+def thicker(shape: Geometry, share: float) -> Geometry:
+    return _stretched(shape, share, 0)
+
+
+def _stretched(shape: Geometry, share: float, rank: int) -> Geometry:
+    """Along one of its principal axes, which are ranked from the thinnest."""
+    axis = np.linalg.eigh(np.cov(mesh_of(shape).sample(4096, seed=0).T))[1][:, rank]
     return transformed(shape, np.eye(3) + share * np.outer(axis, axis))
 
 

@@ -1,4 +1,8 @@
-"""How large a gap between two shapes is allowed: the stated tolerance, or what exporting explains."""
+"""How large a gap between two shapes is allowed: the stated tolerance, or what exporting explains.
+
+Exporting rounds coordinates and replaces curved faces with facets. It leaves some vertices, the nodes, on the
+true surface, so those are held to more than other points are.
+"""
 
 from functools import cached_property
 
@@ -30,15 +34,16 @@ def moments_agree(first: Surface, second: Surface, scale: float) -> bool:
         return False
     rounding = 2 * (first.rounding + second.rounding)
     slack = rounding / extents + np.minimum(2 * OF_LENGTH * second.length / extents, 2 * OF_WALL)
-
-    def within(slack: np.ndarray) -> bool:
-        return (apart <= slack).all() and np.abs(first.invariants() - second.invariants())[
-            3:
-        ].max() <= slack.max()
-
-    if first.is_cloud or second.is_cloud or within(slack):
+    if first.is_cloud or second.is_cloud:
         return True
-    return within(slack + first.moment_errors + second.moment_errors)
+    for with_facets in (False, True):
+        if with_facets:
+            slack += first.moment_errors + second.moment_errors
+        if (apart <= slack).all() and np.abs(first.invariants() - second.invariants())[
+            3:
+        ].max() <= slack.max():
+            return True
+    return False
 
 
 def have_same_facets(first: Surface, second: Surface) -> bool:
@@ -71,6 +76,7 @@ class Allowance:
 
     @property
     def most(self) -> float:
+        """What no probe is allowed to exceed."""
         return self.flat + self.has_facets * COARSEST_FACETS * self.other.length
 
     def at(self, probes: Probes, pose: np.ndarray, offsets: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -82,28 +88,25 @@ class Allowance:
         to_corner = np.full(len(gaps), np.inf)
         if len(nodes := np.flatnonzero(probes.nodes & (gaps + faceting > self.least))):
             to_corner[nodes] = facets.nearest_corners(placed[nodes])[0]
-        if len(
-            over := np.flatnonzero((gaps > np.hypot(self.least, faceting)) & (faceting < SLOPE * to_corner))
-        ):
+        over = np.flatnonzero((gaps > np.hypot(self.least, faceting)) & (faceting < SLOPE * to_corner))
+        if len(over):
             chords, spans = self._from_facets_nearby(probes.take(over), placed[over])
-            # Such a chord rises gently, and not in the middle of a face that is plainly curved.
+            # A chord that looks flat spans only a gentle rise, and none amid a plainly curved face.
             plainly_curved = probes.nodes[over] & facets.is_inner[faces[over]]
             spans = np.minimum(spans, SPANNED_SLOPE * to_corner[over]) * ~plainly_curved
-            spans = np.minimum(
-                spans, self._between_flats(probes.points[over], pose, offsets[over], faces[over])
-            )
-            faceting[over] = np.maximum(faceting[over], chords) + spans
+            between_flats = self._between_flats(probes.points[over], pose, offsets[over], faces[over])
+            faceting[over] = np.maximum(faceting[over], chords) + np.minimum(spans, between_flats)
         # Both meshes touch the true surface at their nodes, so two nodes cannot lie one above the other.
         faceting = np.minimum(faceting, np.minimum(SLOPE * to_corner, COARSEST_FACETS * self.other.length))
         unexplained = np.sqrt(np.maximum(gaps**2 - faceting**2, 0))
         return np.hypot(self._rounding(placed, unexplained), faceting)
 
-    def is_subtle(self, placed: np.ndarray) -> np.ndarray:
-        """Whether each point is so near a curved face of the other that only nodes and circles can tell."""
+    def are_subtle(self, placed: np.ndarray) -> bool:
+        """Whether the points are so near a curved face of the other that only nodes and circles can tell."""
         if not self.has_facets:
-            return np.zeros(len(placed), bool)
+            return False
         distances, errors = self.other.facets.nearest_curved(placed)
-        return distances <= MARGIN * errors
+        return bool((distances <= MARGIN * errors).all())
 
     def at_circles(self, placed: np.ndarray, found: RadialGaps) -> np.ndarray:
         """For points on circles, which no facets excuse."""

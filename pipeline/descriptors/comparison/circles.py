@@ -81,7 +81,7 @@ class Rims:
     ) -> RadialGaps:
         tried = np.minimum(self._tree.query(points, ARCS_TRIED)[1], len(self.points) - 1)
         chords, ways = self._chords[tried], points[:, None] - self._middles[tried]
-        beside = np.abs(dots(ways, chords)) < 0.55 * dots(chords, chords)
+        beside = np.abs(dots(ways, chords)) < 0.501 * dots(chords, chords)
         level = np.abs(dots(ways, self._arcs.axes[tried])) < SAME_CIRCLE * self._arcs.radii[tried]
         return self._arcs.gaps(points, centres, tried, beside & level)
 

@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from pipeline.descriptors.comparison import alignment
-from pipeline.descriptors.comparison.alignment import Round, moved
+from pipeline.descriptors.comparison.alignment import moved
 from pipeline.descriptors.comparison.allowance import Allowance, have_same_facets, moments_agree
-from pipeline.descriptors.comparison.deviation import Direction, Fit, fit_at, fit_near
+from pipeline.descriptors.comparison.deviation import Direction, Fit, Misfit, fit_at, fit_near
 from pipeline.descriptors.comparison.moments import blocks, lengths
 from pipeline.descriptors.comparison.probes import PROBES_AT_ONCE
-from pipeline.descriptors.comparison.starts import SAME_TURN, corner_spins, every_spin, likely_turns
+from pipeline.descriptors.comparison.proposals import Proposals
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import Tolerance
 
-UNLIKE = 0.05  # In radii: a typical gap beyond the tolerance that no misplaced feature explains.
-RETRIES, SYMMETRIES = 6, 4
-SPIN_ERROR = 0.02  # In radii: how far half a degree may move a point.
 RESIZED = 1e-3  # The least change of size that is worth a search of its own, as a log ratio.
-MISPLACED_SHARE = 0.3  # A feature in the wrong place is less of the surface than this.
-SAME_PLACE = 0.01  # In radii: how far other facets move the centre and the second moments.
 EXACT = 0.1  # Rounding counts as no gap only if it is below this share of a stated tolerance.
 PROCRUSTES_FACES = 4096
 
@@ -112,30 +106,23 @@ class _Search:
         return Fit(pose, deviation)
 
     def by_alignment(self) -> Fit | None:
-        """Tries poses until one fits.
-
-        A nearly symmetric part fits almost as well in the wrong pose as in the right one. So the points
-        that did not fit become witnesses, and each later pose is one that suits them better.
-        """
-        moving, fixed = self.moving, self.fixed
+        """Tries poses until one fits."""
         if self.allowance.has_facets and self._differ_in_holes():
             return None
         stated = None if self.stated is None else self.stated / self.scale
-        directions = Direction(self.allowance), Direction(Allowance(fixed, moving, 1 / self.scale, stated))
-        saved = self._as_saved()
+        backward = Allowance(self.fixed, self.moving, 1 / self.scale, stated)
+        directions = Direction(self.allowance), Direction(backward)
+        proposals = Proposals(self.allowance, self.handedness, self.scaling)
+        saved = proposals.as_saved() if self.stated is None else None
         if saved is not None and (fit := fit_at(saved, *directions)) and not self._hides_a_gap(fit):
             return fit
-        tried: list[Fit] = []
-        pose = self._first_pose()
-        while pose is not None and len(tried) < RETRIES:
-            if (fit := fit_near(pose, *directions, self.scaling)).witnesses is None:
-                if not self._hides_a_gap(fit):
-                    return fit
-                fit = Fit(fit.pose, subtle=True)
-            if tried and fit.share > MISPLACED_SHARE:
-                break
-            tried.append(fit)
-            pose = self._equally_good_pose(tried) if fit.subtle else self._next_pose(tried)
+        pose = proposals.first()
+        while pose is not None:
+            if isinstance(outcome := fit_near(pose, *directions, self.scaling), Fit):
+                if not self._hides_a_gap(outcome):
+                    return outcome
+                outcome = Misfit(outcome.pose, np.empty((0, 3)), subtle=True)
+            pose = proposals.after(outcome)
         return None
 
     def _hides_a_gap(self, fit: Fit) -> bool:
@@ -157,81 +144,3 @@ class _Search:
         """A hole counts even if it is finer than rounding."""
         counts = {self.moving.edges.euler_characteristic, self.fixed.edges.euler_characteristic}
         return None not in counts and len(counts) == 2
-
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return alignment.poses_of(likely_turns(self.moving, self.fixed, self.handedness), self.scale)
-
-    @cached_property
-    def _more_starts(self) -> np.ndarray:
-        spins = alignment.poses_of(every_spin(self.moving, self.fixed, self.handedness), self.scale)
-        return np.concatenate([self._starts, spins])
-
-    def _as_saved(self) -> np.ndarray | None:
-        """Two exports of one model mostly share their coordinates, which then give the pose exactly."""
-        moving, fixed = self.moving, self.fixed
-        if self.stated is not None or self.scaling or self.handedness < 0:
-            return None
-        pose = np.linalg.inv(fixed.to_mm) @ moving.to_mm
-        turned = np.abs(moving.moments.covariance - fixed.moments.covariance).max()
-        return pose if max(lengths(pose[:3, 3]), turned) < SAME_PLACE else None
-
-    def _first_pose(self) -> np.ndarray | None:
-        """Moments place a copy exactly, except that the facets of a round one may be out of step."""
-        fixed, points, poses = self.fixed, self.moving.sample[0][:48], self._starts
-        distances = lengths(fixed.offsets(moved(points, poses[0])))
-        if distances.max() <= self.allowance.least:
-            return poses[0]
-        spins = alignment.poses_of(corner_spins(self.moving, fixed, self.handedness), self.scale)
-        poses = self._suiting(
-            points[np.argsort(-distances)[:8]], fixed, np.concatenate([poses, spins]), np.inf
-        )
-        errors = alignment.errors(points, fixed, poses)
-        if errors.min() < 0.1 * fixed.moments.extents[0]:
-            return poses[errors.argmin()]
-        unlike = UNLIKE + self.allowance.most
-        rounds = [Round(32, 24), Round(6, 64), Round(2, 128, unlike), Round(1, 128)]
-        pose, error = alignment.align(self.moving.sample[0], fixed, self._starts, rounds, self.scaling)
-        return pose if error <= unlike else None
-
-    def _equally_good_pose(self, tried: list[Fit]) -> np.ndarray | None:
-        """Another symmetry of the part. A worse pose is not tried: facets out of step could hide a gap."""
-        points, known = self.moving.sample[0][:48], np.array([fit.pose for fit in tried])
-        likeness = np.einsum("sij,kij->sk", self._starts[:, :3, :3], known[:, :3, :3]) / self.scale**2
-        poses = self._starts[(likeness < SAME_TURN).all(axis=1)][:8]
-        if len(poses) == 0 or len(tried) >= SYMMETRIES:
-            return None
-        poses = np.concatenate([known[:1], alignment.settle(points, self.fixed, poses, 2, self.scaling)])
-        first, *errors = alignment.errors(points, self.fixed, poses)
-        return poses[1 + np.argmin(errors)] if min(errors) < 1.3 * first else None
-
-    def _next_pose(self, tried: list[Fit]) -> np.ndarray | None:
-        last = tried[-1]
-        witnesses = np.concatenate(
-            [fit.witnesses for fit in tried[::-1] if fit.on_fixed == last.on_fixed and not fit.subtle]
-        )
-        own, other, poses = self.moving, self.fixed, np.concatenate([last.pose[None], self._more_starts])
-        if last.on_fixed:
-            own, other, poses = other, own, np.linalg.inv(poses)
-        failed, others = poses[:1], own.sample[0][:48]
-        poses = self._suiting(witnesses, other, poses[1:], self.allowance.most + SPIN_ERROR)
-        if len(poses) == 0:
-            return None
-        judges = np.concatenate([witnesses, others])
-        poses = np.concatenate([failed, alignment.settle(judges, other, poses, 3, self.scaling)])
-        of_witnesses, of_others = (alignment.errors(points, other, poses) for points in (witnesses, others))
-        better = (of_witnesses < 0.8 * of_witnesses[0]) & (of_others < 2 * of_others[0] + of_witnesses[0] / 4)
-        if not better.any():
-            return None
-        pose = poses[np.where(better, of_witnesses + of_others, np.inf).argmin()]
-        return np.linalg.inv(pose) if last.on_fixed else pose
-
-    @staticmethod
-    def _suiting(witnesses: np.ndarray, surface: Surface, poses: np.ndarray, within: float) -> np.ndarray:
-        """The few poses that bring the witnesses nearest the surface, best first."""
-        for count, kept in ((2, 48), (len(witnesses), 8)):
-            if len(poses):
-                error = alignment.errors(witnesses[:count], surface, poses)
-                best = np.argsort(error, kind="stable")[:kept]
-                poses = poses[best[error[best] < within]]
-        return poses

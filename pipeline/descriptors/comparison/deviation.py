@@ -14,12 +14,12 @@ import numpy as np
 
 from pipeline.descriptors.comparison.alignment import LinearFit, moved, scale_of
 from pipeline.descriptors.comparison.allowance import Allowance, have_same_facets
-from pipeline.descriptors.comparison.moments import lengths
+from pipeline.descriptors.comparison.moments import dots, lengths, unit
 from pipeline.descriptors.comparison.probes import Probes, all_probes, at_vertices
 
 STEERING_PROBES = 64
 WITNESSES = 8
-STEPS = 12
+STEPS, STALLS = 14, 3
 HOPELESS = 1.25  # In allowances. Nearer than this, the error of a linear model may hide a pose that fits.
 
 
@@ -32,12 +32,29 @@ class Gaps(NamedTuple):
     def ratios(self) -> np.ndarray:
         return lengths(self.offsets) / self.allowed
 
+    def joined(self, *more: Gaps) -> Gaps:
+        return Gaps(*map(np.concatenate, zip(self, *more)))
+
+    def after(self, step: np.ndarray) -> Gaps:
+        """What a step would make of the wide gaps, if each surface were the plane at its nearest point."""
+        points, offsets, allowed = (column[self.ratios > 0.8] for column in self)
+        placed, ways = moved(points, step), unit(offsets)
+        return Gaps(placed, ways * np.maximum(dots(ways, offsets + placed - points), 0)[:, None], allowed)
+
+
+NO_GAPS = Gaps(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
+
 
 @dataclass(frozen=True)
 class Fit:
     pose: np.ndarray
-    deviation: float = np.inf  # In radii of the fixed surface. It is infinite if the pose does not fit.
-    witnesses: np.ndarray | None = None  # Points that do not fit, worst first, in their own frame.
+    deviation: float  # In radii of the fixed surface.
+
+
+@dataclass(frozen=True)
+class Misfit:
+    pose: np.ndarray
+    witnesses: np.ndarray  # Points that do not fit, worst first, in their own frame.
     on_fixed: bool = False  # Whether they are the fixed surface's.
     share: float = 0.0  # How much of the surface does not fit.
     subtle: bool = False  # Whether the witnesses are all within the reach of facets.
@@ -50,33 +67,49 @@ def fit_at(pose: np.ndarray, forward: Direction, backward: Direction) -> Fit | N
     return Fit(pose, deviation) if deviation < np.inf else None
 
 
-def fit_near(pose: np.ndarray, forward: Direction, backward: Direction, scaling: bool) -> Fit:
+def fit_near(pose: np.ndarray, forward: Direction, backward: Direction, scaling: bool) -> Fit | Misfit:
     """Moves the pose until it fits, or until it is clear that no pose nearby will."""
-    failed = Fit(pose)
-    for _ in range(STEPS):
-        inverse, scale = np.linalg.inv(pose), scale_of(pose)
+    best, stalls, earlier = np.inf, 0, NO_GAPS
+    for steps_left in reversed(range(STEPS)):
+        inverse = np.linalg.inv(pose)
         there, back = forward.steering_gaps(pose), backward.steering_gaps(inverse)
         if max(there.ratios.max(), back.ratios.max()) <= 1:
             if fit := fit_at(pose, forward, backward):
                 return fit
-            there, back = forward.steering_gaps(pose), backward.steering_gaps(inverse)
-        on_fixed = bool(back.ratios.max() > there.ratios.max())
-        gaps = back if on_fixed else there
-        worst = _worst(gaps.ratios)
-        share = float(np.mean(gaps.ratios[:STEERING_PROBES] > 1))
-        subtle = bool((backward if on_fixed else forward).allowance.is_subtle(gaps.points[worst]).all())
-        witnesses = moved(gaps.points[worst], pose if on_fixed else inverse)
-        failed = Fit(pose, np.inf, witnesses, on_fixed, share, subtle)
-        points = np.concatenate([there.points, moved(back.points, pose)])
-        offsets = np.concatenate([there.offsets, -back.offsets @ pose[:3, :3].T])
-        model = LinearFit(points, offsets, np.concatenate([there.allowed, back.allowed * scale]), scaling)
-        if (step := model.minimax(HOPELESS)) is None:
-            step = model.robust()
-            excess = (lengths(gaps.offsets) - gaps.allowed)[worst].max()
-            if lengths(moved(points, step) - points).mean() < excess / 4:
-                break
+            there, back, best = forward.steering_gaps(pose), backward.steering_gaps(inverse), np.inf
+        worst = max(there.ratios.max(), back.ratios.max())
+        best, stalls = min(best, worst), 0 if worst < 0.995 * best else stalls + 1
+        if steps_left == 0 or stalls > STALLS:
+            break
+        step, earlier = _step(there.joined(_in_fixed_frame(back, pose)), earlier, scaling, stalls == STALLS)
+        if step is None:
+            break
         pose = step @ pose
-    return failed
+    on_fixed = bool(back.ratios.max() > there.ratios.max())
+    side, gaps, home = (backward, back, pose) if on_fixed else (forward, there, inverse)
+    witnesses, share = gaps.points[_worst(gaps.ratios)], float(np.mean(gaps.ratios[:STEERING_PROBES] > 1))
+    return Misfit(pose, moved(witnesses, home), on_fixed, share, side.allowance.are_subtle(witnesses))
+
+
+def _in_fixed_frame(back: Gaps, pose: np.ndarray) -> Gaps:
+    """The gaps of the fixed surface's probes, as gaps of the moving surface."""
+    return Gaps(moved(back.points, pose), -back.offsets @ pose[:3, :3].T, back.allowed * scale_of(pose))
+
+
+def _step(now: Gaps, earlier: Gaps, scaling: bool, stalled: bool) -> tuple[np.ndarray | None, Gaps]:
+    """The next step, if one is worth taking, and the gaps to remember.
+
+    The distance from a corner is not linear. Its earlier tangents stay as cutting planes, or steps overshoot.
+    """
+    both = now.joined(earlier)
+    step = LinearFit(*both, scaling).minimax(HOPELESS)
+    if step is not None and not stalled:
+        return step, both.after(step)
+    # While the pose is rough, some probes are measured against the wrong face. A robust step ignores them.
+    robust = LinearFit(*now, scaling).robust()
+    excess = (lengths(now.offsets) - now.allowed)[now.ratios.argmax()]
+    is_far = lengths(moved(now.points, robust) - now.points).mean() > excess / 4
+    return robust if is_far or step is not None else None, NO_GAPS
 
 
 def _worst(ratios: np.ndarray) -> np.ndarray:
@@ -107,14 +140,13 @@ class Direction:
         more = [
             self._circle_gaps(kind, some, pose)[1] for kind, some in enumerate(self._on_circles) if len(some)
         ]
-        return Gaps(*map(np.concatenate, zip(gaps, *more)))
+        return gaps.joined(*more)
 
     def check(self, pose: np.ndarray) -> float:
         """The largest gap of any probe. If one is too large it is infinite, and the worst probes steer."""
         deviation, allowance = 0.0, self.allowance
-        for probes in all_probes(
-            self._vertices, self.own, self.other, pose, allowance.flat, allowance.has_facets
-        ):
+        tolerance, with_facets = allowance.flat, allowance.has_facets
+        for probes in all_probes(self._vertices, self.own, self.other, pose, tolerance, with_facets):
             offsets, faces = self.other.offsets_and_faces(moved(probes.points, pose))
             gaps = lengths(offsets)
             deviation = max(deviation, float(gaps.max(initial=0)))
@@ -123,7 +155,7 @@ class Direction:
                 if ratios.max() > 1:
                     self._steering = self._steering.joined(probes.take(over[_worst(ratios)]))
                     return np.inf
-        if allowance.has_facets and deviation > allowance.least:
+        if with_facets and deviation > allowance.least:
             for kind, circles in enumerate(self.own.circles):
                 matched, found = self._circle_gaps(kind, np.arange(len(circles.points)), pose)
                 if found.ratios.max(initial=0) > 1:
@@ -141,7 +173,7 @@ class Direction:
     def _circle_gaps(self, kind: int, chosen: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, Gaps]:
         own, other = self.own.circles[kind], self.other.circles[kind]
         if len(chosen) == 0 or len(other.points) == 0:
-            return chosen[:0], Gaps(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
+            return chosen[:0], NO_GAPS
         placed, centres = moved(own.points[chosen], pose), moved(own.centres[chosen], pose)
         found = other.gaps(placed, centres, lambda: self.other.offsets_and_faces(placed)[1])
         placed = placed[found.matched]

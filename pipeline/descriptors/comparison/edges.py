@@ -52,12 +52,8 @@ class Edges:
         sharp[self.sides[:, self.angles <= CREASE]] = False
         return sharp
 
-    @cached_property
-    def creases(self) -> tuple[np.ndarray, np.ndarray]:
-        """The middle of each sharp side, and the way out of its triangle."""
-        return self.middles_and_ways_out(np.flatnonzero(self.sharp))
-
     def middles_and_ways_out(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The middle of each side, and the way out of its triangle."""
         corners, first = self.faces.ravel(), sides - sides % 3
         start, end, opposite = (
             self.vertices.take(corners[first + (sides + i) % 3], axis=0) for i in range(3)

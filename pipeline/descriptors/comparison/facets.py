@@ -80,6 +80,18 @@ class Facets:
         return (self.chord_errors > 0) & ~self._on_crease[self._edges.faces.T].any(axis=0)
 
     @cached_property
+    def is_on_edge(self) -> np.ndarray:
+        """Whether the surface turns or ends at each vertex, however little."""
+        return self._at_ends(self._edges.angles > FLAT[0] / 10) > 0
+
+    @cached_property
+    def outer_samples(self) -> np.ndarray:
+        """The largest triangle of each facet, among those that are not inner ones."""
+        faces = np.flatnonzero(~self.is_inner)
+        faces = faces[np.argsort(-self._edges.areas[faces])]
+        return faces[np.unique(self.of_faces[faces], return_index=True)[1]]
+
+    @cached_property
     def tangent_errors(self) -> np.ndarray:
         """How far each flat triangle may be off the true tangent to the cylinder that it runs into.
 

@@ -12,6 +12,7 @@ from pipeline.descriptors.comparison.edges import CREASE
 from pipeline.descriptors.comparison.moments import blocks, lengths
 from pipeline.descriptors.comparison.surface import Surface
 
+LOW_WALL = 12  # In tolerances. A lower wall may have no probe that is clear of the faces at both its ends.
 SPREAD_PROBES = 256
 PROBES_AT_ONCE = 65_536
 LOOKOUT_STEPS = np.array([2.0, 4.0, 8.0])  # In tolerances.
@@ -34,10 +35,11 @@ class Probes(NamedTuple):
 
 
 def at_vertices(own: Surface, same_facets: bool) -> Probes:
-    used, corners = np.flatnonzero(np.bincount(own.edges.faces.ravel())), own.facets.is_corner
+    """At those that shape the surface. A vertex in the middle of a facet adds nothing."""
+    facets = own.facets
     # A cut through the same facets moves the corners of both meshes alike.
-    nodes = corners & (own.facets.is_uncut | same_facets)
-    return Probes(own.vertices[used], nodes[used], np.zeros(len(used)))
+    nodes = facets.is_corner & (facets.is_uncut | same_facets)
+    return Probes.plain(own.vertices[facets.is_on_edge])._replace(nodes=nodes[facets.is_on_edge])
 
 
 def all_probes(
@@ -46,35 +48,44 @@ def all_probes(
     """They are placed so that no feature goes unseen, however little area it has."""
     probes = vertices
     if not own.is_cloud:
-        edges, errors = own.edges, own.facets.chord_errors if with_facets else np.zeros(len(own.faces))
+        edges, errors = own.edges, _chord_errors(own, with_facets)
         # The wall of a hole has all its vertices on other faces, so it shows only inside its triangles.
-        faces = np.flatnonzero(~own.facets.is_inner) if with_facets else np.arange(len(own.faces))
+        faces = own.facets.outer_samples if with_facets else np.arange(len(own.faces))
         creases = np.flatnonzero(edges.angles > CREASE)
+        at_creases = errors[edges.sides[:, creases] // 3].max(axis=0)
         probes = probes.joined(
             Probes.plain(own.sample[0][:SPREAD_PROBES]),
             Probes.plain(_middles(own.vertices, own.faces[faces].T), errors[faces]),
-            Probes.plain(
-                _middles(own.vertices, edges.ends[:, creases]),
-                errors[edges.sides[:, creases] // 3].max(axis=0),
-            ),
+            Probes.plain(_middles(own.vertices, edges.ends[:, creases]), at_creases),
         )
         if not other.is_cloud:
-            probes = probes.joined(Probes.plain(_across_creases(own, other, np.linalg.inv(pose), tolerance)))
+            probes = probes.joined(_across_creases(own, other, np.linalg.inv(pose), tolerance, with_facets))
     return map(probes.take, blocks(len(probes.points), PROBES_AT_ONCE))
+
+
+def _chord_errors(mesh: Surface, with_facets: bool) -> np.ndarray:
+    return mesh.facets.chord_errors if with_facets else np.zeros(len(mesh.faces))
 
 
 def _middles(vertices: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return np.divide(sum(vertices.take(corner, axis=0) for corner in corners), len(corners))
 
 
-def _across_creases(own: Surface, other: Surface, back: np.ndarray, tolerance: float) -> np.ndarray:
+def _across_creases(
+    own: Surface, other: Surface, back: np.ndarray, tolerance: float, with_facets: bool
+) -> Probes:
     """Where `own` runs on past an edge of `other`.
 
     A hole in a thin sheet has hardly any wall. It shows only from the sheet that lacks it, in the middle
     of some large triangle, and the rim of the hole tells where to look.
     """
-    middles, outward = other.edges.creases
+    edges = other.edges
+    creases = np.flatnonzero(edges.angles > CREASE)
+    sides, walls = edges.sides[:, creases], edges.sides[::-1, creases] // 3
+    heights = 2 * edges.areas[walls] / edges.lengths[creases] * edges.shared[creases]
+    low = heights < LOW_WALL * (tolerance + _chord_errors(other, with_facets)[walls])
+    middles, outward = edges.middles_and_ways_out(sides[low])
     steps = tolerance * np.resize(LOOKOUT_STEPS, len(middles))
     beyond = moved(middles + outward * steps[:, None], back)
     offsets = own.offsets(beyond)
-    return (beyond - offsets)[lengths(offsets) < steps * scale_of(back) / 2]
+    return Probes.plain((beyond - offsets)[lengths(offsets) < steps * scale_of(back) / 2])

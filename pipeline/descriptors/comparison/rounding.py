@@ -15,7 +15,7 @@ def binary_rounding(magnitude: float) -> float:
 
 
 def decimal_rounding(points: np.ndarray, noise: float, length: float) -> float:
-    """In mm: the most that a point moved if it was written with few decimals or few significant digits.
+    """In mm: the step of the last digit, if the points were written with few decimals or significant digits.
 
     Round numbers alone prove nothing, since designers choose them too. Rounding shows in a last digit that
     takes nearly every value. `noise` is the error that the coordinates have gained since.

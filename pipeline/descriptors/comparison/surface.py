@@ -100,6 +100,7 @@ class Surface:
 
     @cached_property
     def moment_errors(self) -> np.ndarray:
+        """The share by which the facets may have changed each extent."""
         return self.facets.moment_errors(self.moments)
 
     def invariants(self) -> np.ndarray:

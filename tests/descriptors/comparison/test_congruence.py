@@ -1,16 +1,27 @@
 import numpy as np
 import pytest
 import trimesh
-from manifold3d import Manifold
+from manifold3d import CrossSection, Manifold
 
-from benchmarks.planted import AWKWARD, drilled, geometry_of, longer, mirrored, subdivided, transformed
+from benchmarks.planted import (
+    AWKWARD,
+    drilled,
+    geometry_of,
+    longer,
+    mirrored,
+    subdivided,
+    thicker,
+    transformed,
+)
 from pipeline.descriptors.comparison.alignment import moved, scale_of
 from pipeline.descriptors.comparison.congruence import overlay
+from pipeline.descriptors.comparison.proposals import Proposals
 from pipeline.descriptors.comparison.surface import Surface
 from pipeline.descriptors.comparison.tolerance import Tolerance
 from pipeline.errors import UserError
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import randomly_posed
+from tests.descriptors.comparison.solids import BY_DIMENSION, angle, box, o_ring, rod, washer
 
 
 @pytest.fixture
@@ -31,10 +42,6 @@ def part(name, segments=32):
     return geometry_of(AWKWARD[name](segments))
 
 
-def box(*sides):
-    return Manifold.cube(sides, True)
-
-
 @pytest.mark.parametrize("name", AWKWARD)
 def test_a_copy_with_other_facets_is_found_and_a_longer_one_is_not(name, compare, rng):
     assert compare(part(name), subdivided(part(name, 20), rng))
@@ -53,6 +60,77 @@ def test_one_small_hole_parts_a_symmetric_shape_from_its_original_but_not_from_i
     for tolerance in ("auto", "0.1%"):
         assert not compare(part(name), holed, tolerance)
         assert not compare(holed, part(name), tolerance)
+
+
+@pytest.mark.parametrize("facets", [(16, 16), (32, 96), (50, 36), (64, 12)], ids=str)
+@pytest.mark.parametrize("dimension", BY_DIMENSION)
+def test_one_percent_of_a_dimension_makes_another_part_whatever_the_facets(dimension, facets, compare, rng):
+    make, (first, second) = BY_DIMENSION[dimension], facets
+    assert compare(make(1, first), subdivided(make(1, second), rng))
+    assert not compare(make(1, first), subdivided(make(1.01, second), rng))
+
+
+@pytest.mark.parametrize("facets", [16, 32])
+def test_turning_coarse_facets_out_of_step_hides_no_thicker_ring(facets, compare, rng):
+    assert compare(o_ring(1, facets), o_ring(1, 24))
+    for _ in range(3):
+        assert not compare(o_ring(1, facets), subdivided(o_ring(1.01, facets), rng))
+
+
+def test_a_long_bar_with_rounded_edges_is_not_one_with_sharp_edges(compare):
+    def bar(radius, facets):
+        outline = CrossSection.square((30 - 2 * radius, 20 - 2 * radius)).offset(radius, quality=facets)
+        return geometry_of(outline.extrude(3000))
+
+    assert compare(bar(0.5, 16), bar(0.5, 40))
+    assert not compare(bar(0.5, 16), bar(0.7, 40))
+    assert not compare(bar(0.5, 16), geometry_of(box(30, 20, 3000)))
+
+
+ROUNDINGS = {
+    "two decimals": lambda points: points.round(2),
+    "four decimals of an inch": lambda points: (points / 25.4).round(4) * 25.4,
+    "six digits, a metre away": lambda points: np.char.mod("%.6g", points + 1000).astype(float),
+    "single precision, 50 m away": lambda points: (points + 50_000).astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_rounding_explains_a_difference_but_not_a_thicker_part(rounding, rng):
+    def written(shape):
+        posed = randomly_posed(subdivided(shape, rng), rng)
+        return Surface(Geometry(ROUNDINGS[rounding](posed.vertices), posed.faces))
+
+    original, auto = Surface(part("crank")), Tolerance.parse("auto")
+    assert overlay(written(part("crank")), original, auto)
+    assert not overlay(written(thicker(part("crank"), 0.015)), original, auto)
+
+
+def test_round_dimensions_are_not_taken_for_rounding():
+    first, second = (Surface(geometry_of(box(100, 60, height))) for height in (1, 1.01))
+    assert not overlay(first, second, Tolerance.parse("auto"))
+
+
+def test_two_exports_in_one_place_need_no_search(monkeypatch):
+    monkeypatch.delattr(Proposals, "first")
+    found = overlay(Surface(part("flange")), Surface(part("flange", 50)), Tolerance.parse("auto"))
+    np.testing.assert_allclose(found.transform, np.eye(4), atol=1e-9)
+
+
+def test_a_part_that_is_only_just_asymmetric_is_found_in_its_one_right_pose(compare):
+    def plate(facets):
+        holes = [rod(radius, 99, facets).translate((x, 0, 0)) for radius, x in ((4, -20), (4.05, 20))]
+        return geometry_of(box(80, 30, 5) - holes[0] - holes[1])
+
+    for _ in range(6):
+        assert compare(plate(16), plate(28))
+
+
+def test_a_stated_tolerance_is_met_in_the_best_pose_not_only_the_centred_one(compare):
+    # Shifted by half the extra wall, the corners of the two are 0.707 mm apart.
+    assert compare(angle(3, 1000), angle(4, 1000), "0.73mm")
+    assert not compare(angle(3, 1000), angle(4, 1000), "0.45mm")
+    assert compare(washer(10, 5.3, 1, 48), washer(11.8, 6.4, 1.6, 32), "1mm")
 
 
 def test_a_hole_in_a_sheet_thinner_than_the_tolerance_is_seen(compare):
