@@ -3,7 +3,7 @@
 usage: python -m benchmarks.explorer RUN FOLDER [--shapes 100000]
 
 FOLDER holds files to search by. With --shapes, a copy of RUN is blown up to that many rows: each has the
-geometry of one of RUN's shapes, and that shape's descriptor with noise. RUN itself is not changed.
+geometry of one of RUN's shapes at a random size, and its descriptor with noise. RUN itself is not changed.
 """
 
 import argparse
@@ -67,7 +67,12 @@ def blow_up(location: Location, count: int) -> None:
     ledger = store.read_table(location / "dataset" / store.LEDGER)
     shapes = np.flatnonzero(ledger["status"].to_numpy() == "ok")
     store.write_table(location / "dataset" / store.LEDGER, ledger.take(shapes[rows]))
-    store.write_table(location / INDEX / FACTS, store.read_table(location / INDEX / FACTS).take(rows))
+    # Search measures each content only once, so every row gets a hash and a size of its own.
+    facts, factors = store.read_table(location / INDEX / FACTS).take(rows), rng.lognormal(0, 0.7, count)
+    own = {"hash": ids} | {name: facts[name].to_numpy() * factors for name in ("size", "radius")}
+    for name, column in own.items():
+        facts = facts.set_column(facts.column_names.index(name), name, pa.array(column))
+    store.write_table(location / INDEX / FACTS, facts)
     for file in (location / "dataset" / store.MANIFEST, location / METRICS):
         file.write_json(file.read_json() | {"shapes": count})
 

@@ -1,16 +1,17 @@
 """Whether search gives the right verdicts, on a run of real parts whose folders are their classes.
 
-usage: python -m benchmarks.search RUN [--queries 300] [--strangers FOLDER]
+usage: python -m benchmarks.search RUN [--queries 300] [--ids 1000] [--strangers FOLDER]
 
-The same seeded sample of the run's shapes serves every measurement.
+A seeded sample of `--queries` shapes is measured.
 
 - Each is queried as a turned and re-meshed copy, as such a copy at another size and, if it has a hand, as
   its mirror image. Re-meshing splits half of the triangles at random points and shuffles them all.
 - Each is decimated, resized and turned. That changes its surface, so only the original's rank counts.
 - One that the run also holds in another format, under the same name, is turned, and must find that copy.
-- Each is queried by its id, and the classes of its matches are compared with its own.
 - Its box is compared with the least of the file's own axes and trimesh's oriented bounds.
-- FOLDER holds shapes that are unlike any in the run, such as animals.
+
+A sample of `--ids` shapes is queried by id, and the classes of each one's matches are compared with its own.
+FOLDER holds OBJ files of shapes that are unlike any in the run, such as animals.
 """
 
 import argparse
@@ -133,14 +134,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run")
     parser.add_argument("--queries", type=int, default=300)
+    parser.add_argument("--ids", type=int, default=1000)
     parser.add_argument("--strangers", type=Path, metavar="FOLDER")
     options = parser.parse_args()
     collection, rng = pipeline.open_run(options.run), np.random.default_rng(0)
-    rows = rng.permutation(len(collection))[: options.queries].tolist()
+    shuffled = rng.permutation(len(collection)).tolist()
+    rows = shuffled[: options.queries]
     planted_queries(collection, rows, rng)
     decimated_queries(collection, rows, rng)
     other_formats(collection, rows, rng)
-    classes(collection, rows)
+    classes(collection, shuffled[: options.ids])
     if options.strangers:
         files = rng.permutation(sorted(options.strangers.rglob("*.obj")))[: options.queries]
         show("Strangers get `none`", [not result.close for result in collection.search(list(files))])

@@ -122,14 +122,15 @@ function notice({ matches, verdict }) {
 function verdictOf({ verdict, deviation, scale }) {
   if (verdict === "none") return element("span", { className: "verdict none" }, "not close");
   const size = `×${+scale.toPrecision(3)}`;
-  const title = `${(100 * deviation).toFixed(1)}% apart once aligned and scaled; size ${size}`;
-  const text = verdict === "resized" ? `resized ${size}` : verdict;
+  const gap = `${(100 * deviation).toFixed(1)}% apart`;
+  const title = `${gap} once aligned and scaled; size ${size}`;
+  const text = { resized: `resized ${size}`, similar: `similar, ${gap}` }[verdict] ?? verdict;
   return element("span", { className: `verdict ${verdict}`, title }, text);
 }
 
 function matchTile(match) {
   const node = tile(match, verdictOf(match));
-  if (match.extents) node.append(element("span", { className: "soft" }, dimensions(match.extents)));
+  if (match.extents) node.append(element("span", { className: "soft" }, dimensions(match.extents, "×")));
   return node;
 }
 

@@ -56,7 +56,7 @@ export const millimetres = (value) =>
     maximumSignificantDigits: 9,
   });
 
-export const dimensions = (extents) => extents.map(millimetres).join(" × ");
+export const dimensions = (extents, times = " × ") => extents.map(millimetres).join(times);
 
 export const measures = ({ extents, elements, faces, links }) =>
   extents
