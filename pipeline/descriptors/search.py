@@ -100,7 +100,7 @@ def _ranked(
     )
     apart = lengths(collection.invariants[rows] - query.invariants)
     shortlist = _shortlist(apart, similarity, standing, scales, count)
-    findings = judge.findings(rows[shortlist], _support(standing, apart)[shortlist])
+    findings = judge.findings(rows[shortlist], _support(standing, apart)[shortlist], count)
     if not findings:
         nearest = highest(-apart, LAST_RESORT)[0]
         findings = judge.overlooked(rows[nearest[apart[nearest] < LAST_RESORT_REACH]])

@@ -26,7 +26,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # The strongest comes first.
 # Sampling and facets move the surface of one shape, its invariants and its flatness by less than these.
 SAME_GAP, SAME_INVARIANTS, SAME_FLATNESS = 0.015, 0.08, 0.07
 SAME_RADIUS = 0.025  # Likewise its radius, as a log ratio.
-NO_GAP, FEW = 0.004, 2
+NO_GAP = 0.004  # Two exports with usual facets are nearer than this.
 SPARSE = 1000  # Fewer points than this are too far apart for their normals to be compared.
 SAME_GRAPH = 0.9999  # Renumbering the nodes changes a descriptor by rounding alone.
 
@@ -53,8 +53,8 @@ class Judge:
         self._collection, self._query = collection, query
         self._known: dict[tuple[str, Support], Finding | None] = {}
 
-    def findings(self, rows: np.ndarray, support: np.ndarray) -> dict[int, Finding]:
-        """For those of the ascending `rows` whose verdict is not `none`."""
+    def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
+        """For those of `rows` whose verdict is not `none`. Some beyond the best `count` may be left out."""
         collection, query = self._collection, self._query
         if query.shape is None:
             return {}
@@ -62,50 +62,47 @@ class Judge:
         if collection.holds_graphs:
             return self._same_graphs(rows[present])
         hopeful = present & ((support > Support.NONE) | self._has_same_invariants(rows))
-        hashes = collection.holdings.facts["hash"]
-        keys = {
-            row: (hashes[row].as_py(), Support(level))
-            for row, level in zip(rows[hopeful].tolist(), support[hopeful])
-        }
-        new = {key: row for row, key in keys.items() if key not in self._known}
-        measured = self._measured({row: key for key, row in new.items()})
-        self._known |= {key: measured.get(row) for key, row in new.items()}
-        return {row: finding for row, key in keys.items() if (finding := self._known[key])}
-
-    def _measured(self, keys: dict[int, tuple[str, Support]]) -> dict[int, Finding]:
-        collection, query = self._collection, self._query
-        findings = {
-            row: Finding("copy", 0.0, 1.0) for row, (content, _) in keys.items() if content == query.hash
-        }
-        rows, suspects = sorted(keys.keys() - findings.keys()), {}
-        for row, points in zip(rows, collection.holdings.clouds(rows)):
-            cloud, support, may_be_same = Cloud(points), keys[row][1], self._has_same_invariants(row)
-            if not (support is Support.BEST or may_be_same or self._is_as_flat(cloud)):
-                continue
-            found = query.likeness(cloud, CLOSE if support else FINE)
-            if found and self._is_of_one_kind(found, support):
-                findings[row] = self._similar(row, found)
-            # A quick alignment can fail on a nearly cubic part, so its failure does not rule out a copy.
-            if may_be_same and (found is None or found.gap < FINE):
-                suspects[row] = found.gap if found else CLOSE
-        rows = self._worth_testing(suspects)
-        for row, stored in zip(rows, collection.comparables(rows)):
-            if congruent := _congruent(stored, query.surface, suspects[row]):
-                findings[row] = congruent
+        levels = dict(zip(rows[hopeful].tolist(), map(Support, support[hopeful])))
+        clouds = dict(zip(levels, collection.holdings.clouds(list(levels))))
+        findings: dict[int, Finding] = {}
+        # The nearest sizes go first, so that the rest can be skipped once they cannot make the list.
+        for row in sorted(levels, key=self._resizing):
+            outranking = ("copy",) if self._resizing(row) < SAME_RADIUS else ("copy", "mirrored", "resized")
+            if sum(found.verdict in outranking for found in findings.values()) >= count:
+                break
+            key = collection.holdings.facts["hash"][row].as_py(), levels[row]
+            if key not in self._known:
+                self._known[key] = self._finding(row, Cloud(clouds[row]), *key)
+            if found := self._known[key]:
+                findings[row] = found
         return findings
 
-    def _worth_testing(self, gaps: dict[int, float]) -> list[int]:
+    def _finding(self, row: int, cloud: Cloud, content: str, support: Support) -> Finding | None:
+        if content == self._query.hash:
+            return Finding("copy", 0.0, 1.0)
+        may_be_same = self._has_same_invariants(row)
+        if not (support is Support.BEST or may_be_same or self._is_as_flat(cloud)):
+            return None
+        found = self._query.likeness(cloud, CLOSE if support else FINE)
+        if may_be_same and self._is_worth_testing(row, found):
+            stored = next(self._collection.comparables([row]))
+            if congruent := _congruent(stored, self._query.surface, found.gap if found else CLOSE):
+                return congruent
+        return self._similar(row, found) if found and self._is_of_one_kind(found, support) else None
+
+    def _is_worth_testing(self, row: int, found: Likeness | None) -> bool:
         """The pair test is slow, and a size series is full of near misses.
 
-        Only very coarse facets leave a gap between two exports. So a shape with a gap is tested only if
-        it has the query's size, or if few are nearer.
+        Only very coarse facets, or an alignment that failed, leave a gap between two exports. So a shape
+        with a gap is tested only if it has the query's size, or invariants that are very nearly the query's.
         """
-        nearest, radii = sorted(gaps, key=gaps.__getitem__)[:FEW], self._collection.radii
-        return [
-            row
-            for row, gap in gaps.items()
-            if gap < NO_GAP or row in nearest or abs(np.log(radii[row] / self._query.radius)) < SAME_RADIUS
-        ]
+        if found and found.gap < NO_GAP:
+            return True
+        is_likely = self._resizing(row) < SAME_RADIUS or self._has_same_invariants(row, 0.4 * SAME_INVARIANTS)
+        return bool(is_likely) and (found is None or found.gap < FINE)
+
+    def _resizing(self, row: int) -> float:
+        return abs(np.log(self._collection.radii[row] / self._query.radius))
 
     def overlooked(self, rows: np.ndarray) -> dict[int, Finding]:
         """Those of `rows` that geometry alone shows to be similar, whatever their descriptors say.
@@ -127,8 +124,8 @@ class Judge:
     def _similar(self, row: int, found: Likeness) -> Finding:
         return Finding("similar", found.gap, float(self._collection.radii[row] / self._query.radius))
 
-    def _has_same_invariants(self, rows: np.ndarray | int) -> np.ndarray:
-        return lengths(self._collection.invariants[rows] - self._query.invariants) < SAME_INVARIANTS
+    def _has_same_invariants(self, rows: np.ndarray | int, within: float = SAME_INVARIANTS) -> np.ndarray:
+        return lengths(self._collection.invariants[rows] - self._query.invariants) < within
 
     def _is_as_flat(self, stored: Cloud) -> bool:
         """The normals of a query that is a cloud may be rough estimates, which make no face look flat."""
