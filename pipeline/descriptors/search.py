@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.descriptors.candidates import SAME_SIZE, nearest_rows, same_size_rows
+from pipeline.descriptors.candidates import nearest_rows, same_size_rows
 from pipeline.descriptors.comparison.likeness import CLOSE
 from pipeline.descriptors.comparison.moments import lengths
 from pipeline.descriptors.index import highest
+from pipeline.descriptors.ordering import in_order
 from pipeline.descriptors.query import Query
 from pipeline.descriptors.reranking import reranked
 from pipeline.descriptors.verdicts import VERDICTS, Finding, Judge, Support, Verdict
@@ -26,7 +27,6 @@ LAST_RESORT, LAST_RESORT_REACH = 20, 0.2
 RERANKED_AT_LEAST = 50  # Averaging over neighbours needs more shapes than a neighbourhood has.
 MARGIN = 0.02  # A descriptor is as good as the best if its dot product is within this.
 OTHER_SHAPE = 0.04  # Invariants further apart than this are seldom those of one shape.
-GAP_NOISE, LEAST_GAP_NOISE = 0.15, 0.002  # Sampling moves a gap by this share, and facets by this much.
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _ranked(
     if not findings:
         nearest = highest(-apart, LAST_RESORT)[0]
         findings = judge.overlooked(rows[nearest[apart[nearest] < LAST_RESORT_REACH]])
-    findings = _in_order(findings)
+    findings = in_order(findings, dict(zip(rows.tolist(), standing)))
 
     def match(row: int, finding: Finding | None) -> Match:
         at = rows.searchsorted(row)
@@ -146,23 +146,3 @@ def _support(standing: np.ndarray, apart: np.ndarray) -> np.ndarray:
     return np.select(
         [standing > best - MARGIN, standing >= listed], [Support.BEST, Support.LISTED], Support.NONE
     )
-
-
-def _in_order(findings: dict[int, Finding]) -> dict[int, Finding]:
-    """By verdict, then by gap. Among equals the same size comes first.
-
-    Gaps that differ only by noise are equal, and so are all gaps of the query's own shape. A match that
-    is put ahead of its equal takes that one's gap, so that scores never rise down the list.
-    """
-    keys, least_equal = {}, -np.inf
-    for row, found in sorted(findings.items(), key=lambda item: item[1].gap):
-        resizing = abs(np.log(found.scale))
-        if found.verdict != "similar":
-            keys[row] = (VERDICTS.index(found.verdict), 0.0, resizing, found.gap)
-            continue
-        if found.gap > (1 + GAP_NOISE) * least_equal + LEAST_GAP_NOISE:
-            least_equal = found.gap
-        keys[row] = (VERDICTS.index(found.verdict), least_equal, resizing > SAME_SIZE, found.gap)
-    rows = sorted(keys, key=keys.__getitem__)
-    gaps = np.minimum.accumulate([findings[row].gap for row in reversed(rows)])[::-1]
-    return {row: replace(findings[row], gap=float(gap)) for row, gap in zip(rows, gaps)}
