@@ -27,7 +27,7 @@ def in_order(findings: dict[int, Finding], similarity: dict[int, float]) -> dict
 
 
 def _may_overtake(favourite: Finding, nearest: Finding) -> bool:
-    """A keyway hardly adds to a gap, yet it makes another kind of shaft. The descriptor sees such features."""
+    """A keyway hardly adds to a gap, yet it makes another kind of shaft. The descriptor sees it."""
     if nearest.verdict != "similar" or nearest.gap < LEAST_GAP_NOISE:
         return False
     if _are_equal(nearest.gap, favourite.gap) and _has_same_size(nearest) and not _has_same_size(favourite):

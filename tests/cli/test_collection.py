@@ -1,8 +1,11 @@
 import csv
 import json
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,7 +30,9 @@ def rows(name):
 
 
 def test_the_commands_in_the_docs_run(shapecluster):
-    page = (Path(__file__).parents[2] / "docs/search.md").read_text()
+    page = "".join(
+        (Path(__file__).parents[2] / f"docs/{name}.md").read_text() for name in ("search", "duplicates")
+    )
     commands = re.findall(r"^shapecluster (\w+ runs/parts.*)$", page, re.M)
     assert {command.split()[0] for command in commands} == {"search", "add", "groups", "duplicates"}
     for command in commands:
@@ -106,3 +111,13 @@ def test_a_shape_that_was_lost_before_it_was_indexed_has_no_size(shapecluster):
     assert (match["verdict"], match["scale"], match["extents"]) == ("none", None, None)
     assert "nearest by descriptor" in shapecluster("search", "runs/parts", lost).out
     assert "Restored the geometry of 1 shape." in shapecluster("add", "runs/parts", "lost").out
+
+
+def test_a_search_by_id_imports_neither_torch_nor_pandas_nor_the_readers(shapecluster):
+    id = json.loads(shapecluster("search", "runs/parts", "bracket.stl", "--json").out)["matches"][0]["id"]
+    command = [sys.executable, "-X", "importtime", "-m", "pipeline", "search", "runs/parts", id]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    log = subprocess.run(command, capture_output=True, text=True, check=True, env=environment).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "pipeline.descriptors.search" in imported
+    assert not imported & {"torch", "pandas", "faiss", "pipeline.shapes.readers"}
