@@ -139,7 +139,7 @@ class Judge:
         assert self._query.shape is not None
         if min(len(found.stored.vertices), len(found.query.vertices)) < SPARSE:
             return support is Support.BEST or found.gap < FINE
-        if self._query.shape.is_cloud and found.gap < SAME_GAP and support is not Support.NONE:
+        if self._query.shape.is_cloud and found.gap < FINE and support is not Support.NONE:
             return True  # The normals that are estimated for a scan of a thin wall may be far off.
         if support is Support.BEST:
             # Flats in place of a curve turn the normals a little, but so do coarse facets and a wider bend.

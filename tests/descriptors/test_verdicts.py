@@ -5,7 +5,7 @@ import pytest
 import trimesh
 from manifold3d import Manifold
 
-from benchmarks.planted import geometry_of, longer, mirrored, subdivided, transformed
+from benchmarks.planted import geometry_of, longer, mesh_of, mirrored, subdivided, transformed
 from pipeline.descriptors.collection import Collection
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import randomly_posed
@@ -149,3 +149,8 @@ def test_the_same_size_means_every_extent_within_eight_percent(collection):
         "washer/21.stl": [21, 21, 2.1],
         "washer/narrow.stl": [20, 20, 2.2],
     }
+
+
+def test_a_scan_of_a_thin_wall_is_similar_to_its_part(collection):
+    scan = np.array(mesh_of(ring(10, 9, 30)).sample(1500, seed=0))
+    assert listed(search(collection, Geometry(scan)))[0] == ("series/10.stl", "similar")
