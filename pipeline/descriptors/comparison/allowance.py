@@ -21,7 +21,8 @@ OF_WALL = 0.003  # A wall that is 1% thicker moves each side by 0.005.
 MARGIN = 3  # Chord errors are estimates, and the uneven facets of real exports exceed them.
 COARSEST_FACETS = 0.03  # The most that faceting may excuse, as a share of the length.
 # One facet can span a gentle curve and look flat. The other mesh shows the curve, in smaller facets.
-SPANNED_ERRORS, SPANNED_OF_LENGTH, SPANNED_SLOPE = 64, 1e-3, 0.15
+SPANNED_ERRORS, SPANNED_SLOPE = 64, 0.15
+SPANNED_OF_LENGTH, SPANNED_OF_WIDTH = 0.004, 0.05  # The width is the spread along the middle axis.
 PARALLEL = np.cos(np.radians(0.3))
 SLOPE = 0.6  # The steepest that a true surface rises from its facets at their corners.
 
@@ -134,8 +135,8 @@ class Allowance:
         # A facet moves all that is within its reach, such as the flat face around a hole.
         chords = MARGIN * errors * (distances <= self.flat + MARGIN * errors)
         chords[0, nodes] = 0
-        spans = np.minimum(SPANNED_ERRORS * errors.max(axis=0), SPANNED_OF_LENGTH * self.other.length)
-        return chords.max(axis=0), spans
+        deepest = min(SPANNED_OF_LENGTH * self.other.length, SPANNED_OF_WIDTH * self.other.moments.extents[1])
+        return chords.max(axis=0), np.minimum(SPANNED_ERRORS * errors.max(axis=0), deepest)
 
     def _between_flats(
         self, points: np.ndarray, pose: np.ndarray, offsets: np.ndarray, faces: np.ndarray

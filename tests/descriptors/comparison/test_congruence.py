@@ -87,6 +87,11 @@ def test_a_long_bar_with_rounded_edges_is_not_one_with_sharp_edges(compare):
     assert not compare(bar(0.5, 16), geometry_of(box(30, 20, 3000)))
 
 
+def test_a_long_shaft_with_a_flat_is_not_a_plain_one(compare):
+    shaft = rod(10, 2000, 48)
+    assert not compare(geometry_of(shaft), geometry_of(shaft - box(2, 30, 15).translate((10.3, 0, 400))))
+
+
 ROUNDINGS = {
     "two decimals": lambda points: points.round(2),
     "four decimals of an inch": lambda points: (points / 25.4).round(4) * 25.4,
