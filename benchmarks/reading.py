@@ -68,7 +68,7 @@ def compare(name, files):
 def real_sets(data, every):
     yield "ModelNet10 OFF", sorted(data.glob("modelnet10_meshes/**/*.off"))[::every]
     yield "ShapeNet OBJ", sorted(data.glob("shapenet_samples/**/*.obj"))
-    for suffix in ("obj", "stl", "step"):
+    for suffix in ("obj", "stl"):
         yield f"ABC {suffix.upper()}", sorted(data.glob(f"abc_samples/**/*.{suffix}"))
 
 

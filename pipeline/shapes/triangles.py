@@ -70,6 +70,19 @@ def is_closed(faces: np.ndarray) -> bool:
     return len(keys) % 2 == 0 and bool((keys[::2] == keys[1::2]).all())
 
 
+def fans_over_holes(faces: np.ndarray) -> np.ndarray:
+    """Triangles that close a welded mesh: a fan over each of its holes, from one vertex of the rim."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    _, firsts, counts = np.unique(edge_keys(faces), return_index=True, return_counts=True)
+    rows, corners = np.divmod(firsts[counts % 2 == 1], 3)
+    starts, ends = faces[rows, (corners + 1) % 3], faces[rows, (corners + 2) % 3]
+    _, holes = connected_components(coo_array((np.ones(len(rows)), (starts, ends)), (faces.max() + 1,) * 2))
+    apexes = np.unique(holes, return_index=True)[1][holes[starts]]
+    return proper(np.stack([apexes, ends, starts], axis=1))
+
+
 def edge_keys(faces: np.ndarray) -> np.ndarray:
     """A number for the edge opposite each corner, in the order of `faces.ravel()`. It ignores direction."""
     ends = faces[:, [1, 2, 0]].ravel().astype(np.int64), faces[:, [2, 0, 1]].ravel()

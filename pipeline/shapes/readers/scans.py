@@ -63,14 +63,11 @@ def read_e57(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _scan_in_place(file: Any, scan: int) -> np.ndarray:
-    """A missed return lies at its scanner, so it is known as one only before the scan is moved."""
+    """Without its missed returns, which move with the scan from the origin to where the scanner stood."""
     header, fields = file.get_header(scan), file.read_scan(scan, ignore_missing_fields=True)
     points = np.stack([fields[f"cartesian{axis}"] for axis in "XYZ"], axis=1)
-    return (
-        points[(points != header.translation).any(axis=1)]
-        if header.has_pose() and header.translation.any()
-        else points
-    )
+    is_moved = header.has_pose() and header.translation.any()
+    return points[(points != header.translation).any(axis=1)] if is_moved else points
 
 
 def _require_all(found: int, stated: int) -> None:

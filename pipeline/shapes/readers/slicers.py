@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import Enum, auto
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 import numpy as np
 
@@ -70,5 +71,9 @@ def subtract(part: Geometry, cutters: list[Geometry]) -> Geometry:
 
 
 def _objects(settings: bytes) -> Iterator[tuple[str, ElementTree.Element]]:
-    for element in ElementTree.fromstring(settings).iterfind("object"):
+    # Slicers use prefixes that they never declare, which ElementTree's own parser refuses.
+    parser, tree = expat.ParserCreate(), ElementTree.TreeBuilder()
+    parser.StartElementHandler, parser.EndElementHandler = tree.start, tree.end
+    parser.Parse(settings, True)
+    for element in tree.close().iterfind("object"):
         yield element.attrib["id"], element

@@ -17,7 +17,7 @@ def read_project(model, **settings):
 def prusa(kind, second=TRIANGLES):
     mesh = mesh_3mf(np.vstack([CORNERS, OVER_THE_TOP]), np.vstack([TRIANGLES, np.add(second, 8)]))
     volumes = '<volume firstid="0" lastid="11"/><volume firstid="12" lastid="23">'
-    volumes += f'<metadata type="volume" key="volume_type" value="{kind}"/></volume>'
+    volumes += f'<metadata type="volume" key="volume_type" value="{kind}"/><slic3rpe:text/></volume>'
     return read_project(model_3mf(mesh), Slic3r_PE_model=f'<object id="1">{volumes}</object>')
 
 

@@ -7,12 +7,17 @@ import pytest
 from OCP.BRep import BRep_Builder
 from OCP.BRepBuilderAPI import BRepBuilderAPI_MakeEdge, BRepBuilderAPI_MakeFace, BRepBuilderAPI_MakeVertex
 from OCP.BRepLib import BRepLib
-from OCP.BRepPrimAPI import BRepPrimAPI_MakePrism, BRepPrimAPI_MakeSphere, BRepPrimAPI_MakeTorus
+from OCP.BRepPrimAPI import (
+    BRepPrimAPI_MakeBox,
+    BRepPrimAPI_MakePrism,
+    BRepPrimAPI_MakeSphere,
+    BRepPrimAPI_MakeTorus,
+)
 from OCP.BRepTools import BRepTools
 from OCP.Geom import Geom_CylindricalSurface, Geom_ToroidalSurface
 from OCP.Geom2d import Geom2d_Line
 from OCP.gp import gp_Ax3, gp_Dir2d, gp_Pln, gp_Pnt2d, gp_Vec
-from OCP.TopoDS import TopoDS_Face, TopoDS_Shell, TopoDS_Wire
+from OCP.TopoDS import TopoDS_Face, TopoDS_Shell, TopoDS_Solid, TopoDS_Wire
 
 from pipeline.shapes.faults import UnreadableShape
 from pipeline.shapes.readers.cad import tessellation
@@ -70,6 +75,20 @@ def test_a_body_that_no_repair_mends_is_refused(monkeypatch):
     monkeypatch.setattr(tessellation, "REPAIRS", ())
     with pytest.raises(UnreadableShape, match=r"'frustum'.* 1 of its 3 faces"):
         read("a.step", step_frustum(*CONES[0]))
+
+
+@pytest.mark.parametrize(("height", "closes"), [(1e-4, True), (1, False)])
+def test_a_crack_in_a_solid_is_closed_but_not_a_hole(height, closes):
+    box = BRepPrimAPI_MakeBox(5, 5, height)
+    builder, shell, solid = BRep_Builder(), TopoDS_Shell(), TopoDS_Solid()
+    builder.MakeShell(shell)
+    for face in (box.TopFace(), box.BottomFace(), box.LeftFace(), box.FrontFace(), box.BackFace()):
+        builder.Add(shell, face)
+    builder.MakeSolid(solid)
+    builder.Add(solid, shell)
+    mesh = read_shape(solid)
+    assert is_closed(mesh.faces) == closes
+    assert not closes or volume(mesh) == pytest.approx(25 * height)
 
 
 class Sheet:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import filterfalse
 
 import numpy as np
 from OCP.BRep import BRep_Builder, BRep_Tool
@@ -41,9 +40,8 @@ def join_split_faces(body: TopoDS_Shape, faces: list[TopoDS_Face]) -> TopoDS_Sha
     pieces = [face for face in faces if _surface_of(face)]
     tori = [_surface_of(face) for face in pieces if _is_torus(face)]
     if tori:  # The rest of a ring is sound by itself.
-        pieces = [face for face in faces_of(body) if _surface_of(face) in tori] + list(
-            filterfalse(_is_torus, pieces)
-        )
+        pieces = [face for face in pieces if not _is_torus(face)]
+        pieces += [face for face in faces_of(body) if _surface_of(face) in tori]
     groups = [group for group in _connected(pieces) if len(group) > 1]
     if not groups:
         return None
@@ -87,11 +85,8 @@ def _surface_of(face: TopoDS_Face) -> tuple[float, ...]:
     """The radii and position of a cylinder or a torus. Pieces of one face agree in these exactly."""
     surface = BRepAdaptor_Surface(face)
     if surface.GetType() == GeomAbs_Torus:
-        return (
-            surface.Torus().MajorRadius(),
-            surface.Torus().MinorRadius(),
-            *surface.Torus().Location().Coord(),
-        )
+        torus = surface.Torus()
+        return torus.MajorRadius(), torus.MinorRadius(), *torus.Location().Coord()
     if surface.GetType() == GeomAbs_Cylinder:
         return surface.Cylinder().Radius(), *surface.Cylinder().Location().Coord()
     return ()

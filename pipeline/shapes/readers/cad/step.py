@@ -79,7 +79,9 @@ def parse(text: bytes, open_reference: Callable[[str], Assembly]) -> Assembly:
 
 
 class _File:
-    """The bindings copy an entity that is passed as its base class, so OpenCASCADE's graph of references
+    """A parsed file, with its shapes built.
+
+    The bindings copy an entity that is passed as its base class, so OpenCASCADE's graph of references
     cannot be asked about it. References are followed backwards by going through a kind of entity instead.
     """
 
@@ -88,11 +90,8 @@ class _File:
         if self.reader.ReadStream("", io.BytesIO(text)) != IFSelect_RetDone:
             raise UnreadableShape("its text does not follow the syntax of STEP: export it again")
         self.reader.TransferRoots()
-        self.whole, self.session, self.model = (
-            self.reader.OneShape(),
-            self.reader.WS(),
-            self.reader.StepModel(),
-        )
+        self.whole = self.reader.OneShape()
+        self.session, self.model = self.reader.WS(), self.reader.StepModel()
         self.transfers = self.session.TransferReader().TransientProcess()
         self.all = cache(partial(_of_kind, self.model.Entities()))
         self.bodies = self.all(StepShape_ManifoldSolidBrep) + self.all(StepShape_ShellBasedSurfaceModel)
@@ -194,12 +193,9 @@ class _File:
 
     def require_every_face(self) -> None:
         """OpenCASCADE passes over whatever it cannot parse or build."""
-        reports = (
-            _of_kind(self.model.Reports(), Interface_ReportEntity)
-            if self.model.GlobalCheck().HasFailed()
-            else []
-        )
-        if any(report.IsError() and _gives_shape(report.Concerned()) for report in reports):
+        reports = _of_kind(self.model.Reports(), Interface_ReportEntity)
+        faulty = [report.Concerned() for report in reports if report.IsError()]
+        if self.model.GlobalCheck().HasFailed() and any(map(_gives_shape, faulty)):
             raise _damaged("a record that its shapes need is missing or malformed")
         for body in self.bodies:
             is_solid = isinstance(body, StepShape_ManifoldSolidBrep)

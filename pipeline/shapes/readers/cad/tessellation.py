@@ -7,6 +7,7 @@ through the part. Such a body is repaired and meshed again, and refused if nothi
 import io
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -29,12 +30,12 @@ from pipeline.shapes.readers.cad.topology import (
     matrix_of,
     signed_area,
 )
-from pipeline.shapes.triangles import face_areas, is_closed, proper, welding
+from pipeline.shapes.triangles import face_areas, fans_over_holes, is_closed, proper, welding
 
 # How far an edge's chords may lie from it, as a share of the root of the body's area. Unlike a bounding
 # box, that length does not depend on the pose, so a part is meshed alike in any pose and at any size.
 DEFLECTION = 0.0005
-ANGLE = 0.5  # Gives the smallest hole 26 sides.
+ANGLE = 0.45  # Gives the smallest circle 28 sides, and so a vertex at each quarter.
 BODY_TOLERANCE, FACE_TOLERANCE = 0.01, 0.15  # Of the exact area. Sloppy edges alone cost a narrow face 10%.
 NEGLIGIBLE = 0.001  # The share of a body's area that may stay wrong where no repair succeeds.
 # Delabella is twice as quick as Watson's algorithm, and each succeeds on some faces where the other fails.
@@ -89,6 +90,10 @@ def tessellate(body: TopoDS_Shape) -> Geometry:
             f"OpenCASCADE meshes {max(len(best.wrong_faces()), 1)} of its {len(best.faces)} faces wrongly "
             f"(area {best.meshed.sum():.5g} instead of {best.area:.5g}): export it as STL or 3MF"
         )
+    if best.faults(is_solid)[1]:
+        patches = fans_over_holes(best.mesh.faces)
+        if face_areas(best.mesh.vertices, patches).sum() <= NEGLIGIBLE * best.area:  # They are mere cracks.
+            return Geometry(best.mesh.vertices, np.concatenate([best.mesh.faces, patches]))
     return best.mesh
 
 
@@ -97,9 +102,11 @@ def _attempts(body: TopoDS_Shape) -> Iterator[Attempt]:
     for algorithm, fineness in ((DELABELLA, 1), (WATSON, 1), (WATSON, 4)):
         yield (attempt := Attempt(body, algorithm, fineness))
         for repair in REPAIRS:
-            repaired = repair(attempt.body, [attempt.faces[index] for index in attempt.wrong_faces()])
-            if repaired is not None:
-                yield (attempt := Attempt(repaired, algorithm, fineness))
+            # OpenCASCADE's errors have no common class. After one, a later repair may still succeed.
+            with suppress(Exception):
+                repaired = repair(attempt.body, [attempt.faces[index] for index in attempt.wrong_faces()])
+                if repaired is not None:
+                    yield (attempt := Attempt(repaired, algorithm, fineness))
 
 
 def _triangulate(
@@ -136,7 +143,8 @@ def _patches(faces: list[TopoDS_Face]) -> list[Geometry]:
     patches = [Geometry(np.empty((0, 3)))] * len(faces)
     for index, location in placed.items():
         nodes, count, has_parameters, *_ = _TRIANGULATION_HEADER.unpack(dump.read(_TRIANGULATION_HEADER.size))
-        vertices, _parameters = array(nodes, 3, "<f8"), array(nodes * has_parameters, 2, "<f8")
+        vertices = array(nodes, 3, "<f8")
+        array(nodes * has_parameters, 2, "<f8")  # Their places on the surface are not needed.
         triangles = array(count, 3, "<i4") - 1
         is_reversed = faces[index].Orientation() == TopAbs_REVERSED
         if not location.IsIdentity():
