@@ -44,7 +44,8 @@ def estimate_normals(cloud: np.ndarray, count: int) -> np.ndarray:
             return flattest_planes(points, count)
         view = _peel_patches(points, normals, views)
         left = _unsettled(normals)
-        if len(left) >= max(SCRAPS * len(points), FEWEST) and len(wanted := left[left < count]):
+        fewest = FEWEST if isinstance(view, Extrusion) else max(SCRAPS * len(points), FEWEST)
+        if len(left) >= fewest and len(wanted := left[left < count]):
             normals[wanted] = _on_rough_surface(points[left], len(wanted), view)
     if len(left := _unsettled(normals[:count])):
         settled = np.flatnonzero(normals.any(axis=1))

@@ -12,6 +12,7 @@ from pipeline.shapes.pose import frames
 SEEDS = 512
 SLENDER = 0.3  # A rod or a plate with such proportions is swept along or about its odd axis.
 SHEET = 0.85  # With this share of its points on its two faces, the rest of a plate is its cut edge.
+ROUND = 0.2  # With fewer of its normals meeting the axis, a part is no solid of revolution.
 HEIGHTS, PADDING = 1024, 16  # Of the periodogram.
 FEWEST_TURNS, LEAST_PEAK = 3, 5  # The peak is in multiples of the noise.
 
@@ -31,10 +32,11 @@ def likely_views(points: np.ndarray, normals: np.ndarray) -> list[View]:
     # In any other view, so thin an edge would look like a part of the faces.
     if 2 in odd and np.mean(np.abs(normals @ by_spread[:, 2]) > 0.999) > SHEET:
         return extrusions[-2:]
-    revolution, _ = max((_revolution(frame, points, at, facing) for frame in axes), key=itemgetter(1))
+    revolution, share = max((_revolution(frame, points, at, facing) for frame in axes), key=itemgetter(1))
     cylinder = _cylinder(revolution, points[~settled])
     screw, peak = max((_thread(axis, points[~settled]) for axis in (revolution, cylinder)), key=itemgetter(1))
-    return [View(), *extrusions, Extrusion(cylinder.frame), revolution, *[screw] * (peak > LEAST_PEAK)]
+    turned = [revolution] * (share > ROUND) + [screw] * (peak > LEAST_PEAK)
+    return [View(), *extrusions, Extrusion(cylinder.frame), *turned]
 
 
 def _surest_normals(
