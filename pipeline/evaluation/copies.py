@@ -23,7 +23,7 @@ class Copies:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._verdicts: dict[tuple[int, int], bool] = {}
-        self._surface = lru_cache(SURFACES_KEPT)(lambda row: Surface(next(dataset.surfaces([row]))))
+        self._surface = lru_cache(SURFACES_KEPT)(self._read_surface)
 
     def are_copies(self, a: int, b: int) -> bool:
         """Whether two rows hold the same shape."""
@@ -49,6 +49,11 @@ class Copies:
             return np.array([[Colouring(graph).signature % 2**50] for graph in graphs if graph is not None])
         clouds = (cloud for _, *batch in self._dataset.batches(rows) for cloud in zip(*batch))
         return np.array([Moments.of(points).invariants(normals) for points, normals in clouds])
+
+    def _read_surface(self, row: int) -> Surface:
+        """In millimetres, in which the rounding of its file shows."""
+        size, centre = (self._dataset.catalogue[name][row].as_py() for name in ("size", "centre"))
+        return Surface(next(self._dataset.surfaces([row])), size, np.array(centre))
 
     def _compare(self, a: int, b: int) -> bool:
         hashes = self._dataset.catalogue["hash"]

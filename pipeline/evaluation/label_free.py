@@ -1,6 +1,7 @@
 """Scores that need no labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from pipeline.clustering.health import agreement, effective_rank
 from pipeline.config import MethodSettings
 from pipeline.descriptors.model import Model
+from pipeline.encoders.batch import Batch
 from pipeline.evaluation.metrics import fit_groups
 from pipeline.shapes.operators import Shapes
 
@@ -22,8 +24,7 @@ def label_free_scores(
     model: Model, shapes: Shapes, descriptors: np.ndarray, are_copies: Callable[[int, int], bool]
 ) -> dict[str, float]:
     """`are_copies` takes the positions of two of the `shapes`."""
-    with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
-        torch.manual_seed(0)
+    with seeded(model.device):
         agreed = _view_agreement(*_described_views(model, shapes, 3))
     scores = {"view_agreement": agreed, "effective_rank": effective_rank(descriptors)}
     # A graph is neither sampled nor posed, and a copy that shares its operator could hardly be missed.
@@ -33,6 +34,18 @@ def label_free_scores(
     nearest = (copies @ originals.T).argmax(1).tolist()
     hits = [found == own or are_copies(own, found) for own, found in enumerate(nearest)]
     return {"copy_top1": float(np.mean(hits))} | scores
+
+
+@contextmanager
+def seeded(device: torch.device) -> Iterator[None]:
+    """Inside, torch draws the same numbers every time. Its random state is put back afterwards."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(0)
+        yield
+
+
+def views_of(batch: Batch) -> Batch:
+    return batch.views(min(VIEW_POINTS, batch.point_count), VIEW_CROP, VIEW_STRETCH)
 
 
 def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarray]:
@@ -51,10 +64,9 @@ def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarr
 def _described_views(model: Model, shapes: Shapes, count: int) -> list[np.ndarray]:
     """`count` times, the descriptors of one view of every shape."""
     batch = model.batch(shapes)
-    view = min(VIEW_POINTS, batch.point_count), VIEW_CROP, VIEW_STRETCH
     parts = [batch[at : at + SHAPES_AT_ONCE] for at in range(0, len(shapes), SHAPES_AT_ONCE)]
     return [
-        torch.cat([model.readout(*model.network(part.views(*view))) for part in parts]).cpu().numpy()
+        torch.cat([model.readout(*model.network(views_of(part))) for part in parts]).cpu().numpy()
         for _ in range(count)
     ]
 

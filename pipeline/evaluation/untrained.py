@@ -1,14 +1,20 @@
 """The baseline of a run: its model with the initial weights, taken through every step but training."""
 
 import numpy as np
+import torch
 
 from pipeline.clustering.messages import ClusterStep
 from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.features import Known, features_of
 from pipeline.descriptors.fitting import find_centroids, fit_descriptor, fitting_rows
 from pipeline.descriptors.model import Model
+from pipeline.evaluation.label_free import seeded, views_of
 from pipeline.shapes.dataset import Dataset
+from pipeline.shapes.operators import Shapes
+from pipeline.shapes.operators.sidecars import read_shapes
+from pipeline.shapes.splits import evenly
 
+NORM_SHAPES, NORM_BATCHES, BATCH = 256, 8, 64
 MOST_GROUPED = 8192  # As many as an atlas usually has landmarks, whose features are then at hand.
 
 
@@ -17,12 +23,12 @@ def untrained_like(
 ) -> tuple[Model, Known]:
     """The baseline of a model that was trained on these `rows`, and the features found on the way."""
     model = Model(trained.settings, trained.preprocessing, trained.landmarks).to(trained.device)
+    _fit_norms(model, dataset, rows)
     if model.network.bag:
         model.network.bag.load_state_dict(find_words(model, dataset, rows, cluster))
     fitted = fitting_rows(model, rows)
     features = features_of(model, dataset, fitted, {})
-    # A random head would only add noise, and so flatter the training.
-    fit_descriptor(model, features, head_weight=0)
+    fit_descriptor(model, features, float(trained.readout.head_weight))
     known = dict(zip(fitted.tolist(), features))
     if with_groups:
         # A run groups all its shapes. In a large set, a sample gives nearly the same centroids.
@@ -33,3 +39,18 @@ def untrained_like(
         model.centroids = find_centroids(descriptors, len(trained.centroids), model.settings.seed, cluster)
         known |= dict(zip(grouped.tolist(), features))
     return model, known
+
+
+@torch.no_grad()
+def _fit_norms(model: Model, dataset: Dataset, rows: np.ndarray) -> None:
+    """Batch norm's statistics come from the data and not from gradients, so the baseline has them too."""
+    parts = read_shapes(dataset, model.operator, evenly(rows, NORM_SHAPES))
+    shapes = model.batch(Shapes.joined([part for _, part in parts]))
+    norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm1d)]
+    model.train()
+    with seeded(model.device):
+        for count in range(1, NORM_BATCHES + 1):
+            for norm in norms:
+                norm.momentum = 1 / count  # The mean over the batches.
+            model.network(views_of(shapes[torch.randperm(len(shapes), device=model.device)[:BATCH]]))
+    model.eval()

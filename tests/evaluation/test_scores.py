@@ -11,6 +11,7 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from benchmarks.planted import transformed
 from pipeline.cli.watching import print_scores
+from pipeline.clustering.step import pseudo_labels
 from pipeline.config import MethodSettings, Settings
 from pipeline.descriptors.metrics_file import EARLIER_SCORES
 from pipeline.descriptors.model import Model
@@ -20,10 +21,10 @@ from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.rescoring import scores_of
 from pipeline.evaluation.scores import evaluate
+from pipeline.evaluation.untrained import untrained_like
 from pipeline.explorer.report import write_report
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
-from pipeline.training import loop, recipes
 from tests.descriptors.stock import part, write_shapes
 from tests.in_process import train_in_process
 
@@ -45,22 +46,22 @@ def test_grouping_scores_are_those_of_the_cluster_column(trained_run):
     assert scores["group_nmi"]["trained"] == pytest.approx(normalized_mutual_info_score(labels, groups))
 
 
-def test_a_run_that_learns_nothing_scores_as_its_baseline_does(parts_dataset, tmp_path, monkeypatch):
-    train = loop.Trainer.train
+def test_a_run_that_learns_nothing_scores_as_its_baseline_does(parts_dataset, tmp_path):
+    settings = Settings(epochs=8, batch=16, learning_rate=1e-12, atlas=64)
+    run = Run.open(train_in_process(parts_dataset.location, tmp_path, settings))
+    scores = run.metrics["scores"]
+    assert scores["map"]["untrained"] > scores["map_encoder"]["untrained"] + 0.05
+    for name in ("map", "map_reranked", "map_encoder"):
+        assert scores[name]["untrained"] == pytest.approx(scores[name]["trained"], abs=0.02), name
 
-    def train_and_forget(trainer):
-        initial = {name: value.clone() for name, value in trainer.recipe.network.state_dict().items()}
-        state = train(trainer)
-        trainer.recipe.network.load_state_dict(initial)
-        return state
-
-    monkeypatch.setattr(loop.Trainer, "train", train_and_forget)
-    monkeypatch.setattr(recipes.Prototypes, "head_weight", 0)
-    settings = Settings(epochs=1, points=64, batch=8, atlas=48)
-    scores = Run.open(train_in_process(parts_dataset.location, tmp_path, settings)).metrics["scores"]
-    assert scores["map"]["untrained"] != scores["map_encoder"]["untrained"]
-    for name, score in scores.items():
-        assert score["untrained"] == pytest.approx(score["trained"], abs=1e-3), name
+    rows = np.arange(len(parts_dataset))
+    untrained, _ = untrained_like(run.model, parts_dataset, rows, pseudo_labels, with_groups=True)
+    assert untrained.centroids.shape == run.model.centroids.shape
+    assert (untrained.landmarks, untrained.readout.head_weight) == (64, run.model.readout.head_weight)
+    variances = [
+        model.network.encoder.last.norm.running_var.mean().item() for model in (untrained, run.model)
+    ]
+    assert variances[0] == pytest.approx(variances[1], rel=0.2)
 
 
 def test_a_test_shape_that_repeats_a_training_shape_is_not_scored(tmp_path):
