@@ -29,7 +29,7 @@ VARIANTS = {
     "clustering alone": (pseudo_labels, 0, []),
     "both": (pseudo_labels, Prototypes.contrast, []),
 }
-SCORES = ("map_encoder", "map", "group_accuracy")
+SCORES = ("map_encoder", "map", "kmeans_accuracy")
 
 
 def main():

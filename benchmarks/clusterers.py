@@ -25,7 +25,7 @@ def quality(dataset, work, overrides):
         scores = ", ".join(
             f"{name} {100 * pair['trained']:.1f} ({100 * pair['untrained']:.1f})"
             for name, pair in metrics["scores"].items()
-            if name in ("map", "svm", "group_ami")
+            if name in ("map", "svm", "kmeans_ami")
         )
         last = metrics["epochs"][-1]
         health = f"{last['clusters']} clusters, entropy {last['entropy']:.2f}"
