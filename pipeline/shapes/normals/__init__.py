@@ -25,6 +25,7 @@ ROUNDS = ((0.01, 0.15), (0.01, 0.15), (0.03, 0.15), (0.03, 0.15), (0.06, 0.25))
 TRIED = 96  # Points by which the views are compared.
 # In radii: a cloud is noisy if even its best patches have this residual, or if it is rounded to this step.
 NOISY, COARSE = 6e-4, 1.5e-3
+SPARSE = 2048  # Among more points, a patch may be too small to show the noise.
 SCRAPS = 0.02  # A smaller share of the points lies along edges, and is no surface of its own.
 FEW_NEIGHBOURS, THREAD_NEIGHBOURS = 8, 48
 
@@ -40,7 +41,7 @@ def estimate_normals(cloud: np.ndarray, count: int) -> np.ndarray:
     normals = on_planes(points, step)
     if len(_unsettled(normals)) >= FEWEST:
         views = likely_views(points, normals)
-        if not normals.any() and all(_is_noisy(points, view) for view in views):
+        if normals.any(axis=1).mean() < SCRAPS and all(_is_noisy(points[:SPARSE], view) for view in views):
             return flattest_planes(points, count)
         view = _peel_patches(points, normals, views)
         left = _unsettled(normals)

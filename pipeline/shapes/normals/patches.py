@@ -26,9 +26,12 @@ def flattest_planes(points: np.ndarray, count: int) -> np.ndarray:
     Like Kuwahara's filter, this keeps an edge sharp where a plane of the point's own would straddle it.
     """
     own = points[:count]
-    neighbourhoods = points[cKDTree(points, balanced_tree=False).query(own, PLANE_NEIGHBOURS)[1]]
+    neighbours = round(
+        PLANE_NEIGHBOURS * (len(points) / len(own)) ** 0.5
+    )  # More points average more noise out.
+    neighbourhoods = points[cKDTree(points, balanced_tree=False).query(own, min(neighbours, len(points)))[1]]
     normals, variances = plane_fits(neighbourhoods)
-    ranks = range(1, max(PLANE_NEIGHBOURS * len(own) // len(points), 1) + 1)
+    ranks = range(1, max(neighbours * len(own) // len(points), 1) + 1)
     nearest = cKDTree(own, balanced_tree=False).query(own, ranks)[1]
     gaps = np.einsum("nkx,nkx->nk", own[:, None] - neighbourhoods.mean(axis=1)[nearest], normals[nearest])
     return normals[nearest[np.arange(len(own)), (variances[nearest] + GAP_WEIGHT * gaps**2).argmin(axis=1)]]
