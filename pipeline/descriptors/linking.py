@@ -125,9 +125,7 @@ class Neighbourhood:
     reach: float  # How far apart the coordinates of two candidates may be.
     rules: Rules
     verdicts: Verdicts  # Those known already; the search adds its own.
-    stand_ins: dict[int, int] = field(
-        default_factory=dict
-    )  # For a shape, the earlier one that stands for it.
+    stand_ins: dict[int, int] = field(default_factory=dict)  # The earlier shape that stands for each.
 
     def __call__(self, collection: Collection) -> tuple[Verdicts, dict[int, int]]:
         from scipy.spatial import cKDTree

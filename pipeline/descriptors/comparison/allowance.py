@@ -39,12 +39,18 @@ def moments_agree(first: Surface, second: Surface, scale: float) -> bool:
         return True
     for with_facets in (False, True):
         if with_facets:
-            slack += first.moment_errors + second.moment_errors
+            slack += _from_facets(first, second)
         if (apart <= slack).all() and np.abs(first.invariants() - second.invariants())[
             3:
         ].max() <= slack.max():
             return True
     return False
+
+
+def _from_facets(first: Surface, second: Surface) -> np.ndarray:
+    """The same facets err alike, so most of their errors cancel."""
+    own, other = first.moment_errors, second.moment_errors
+    return (own + other) / 10 + 2 * np.abs(own - other) if have_same_facets(first, second) else own + other
 
 
 def have_same_facets(first: Surface, second: Surface) -> bool:
@@ -114,9 +120,11 @@ class Allowance:
         gaps = lengths(found.offsets)
         of_diameter = np.maximum(OF_WALL * 2 * found.radii, self.least)
         allowed = np.minimum(self._rounding(placed, gaps - found.doubt), of_diameter) + found.doubt
-        # In a wall that is thinner than its facets are coarse, the nearest arc may be the far side's.
         if len(over := np.flatnonzero(gaps > allowed)):
-            allowed[over] += gaps[over] * 2 * (self.other.clearance(placed[over], self.flat) < 2 * gaps[over])
+            # The arc may be the wrong one: the far side of a thin wall, or a chance one on a free-form edge.
+            across_wall = self.other.clearance(placed[over], self.flat) < 2 * gaps[over]
+            on_facets = self.other.facets.nearest_curved(placed[over])[0] <= self.least
+            allowed[over] += 2 * gaps[over] * (across_wall | on_facets)
         return allowed
 
     def _rounding(self, placed: np.ndarray, gaps: np.ndarray) -> np.ndarray:

@@ -131,7 +131,7 @@ class Direction:
         placed = moved(self._steering.points, pose)
         offsets, faces = self.other.offsets_and_faces(placed)
         distances, allowance = lengths(offsets), self.allowance
-        if distances.max() <= allowance.least:
+        if distances.max() <= allowance.least and not any(map(len, self._on_circles)):
             return Gaps(placed, offsets, np.full(len(placed), allowance.least))
         if not self._has_vertices:
             self._steer_by_vertices()

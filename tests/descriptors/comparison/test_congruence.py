@@ -77,6 +77,12 @@ def test_turning_coarse_facets_out_of_step_hides_no_thicker_ring(facets, compare
         assert not compare(o_ring(1, facets), subdivided(o_ring(1.01, facets), rng))
 
 
+def test_a_coarse_ball_is_not_one_that_is_one_percent_larger(compare, rng):
+    small, large = (geometry_of(Manifold.sphere(radius, 16)) for radius in (10, 10.1))
+    for _ in range(8):
+        assert not compare(small, subdivided(large, rng))
+
+
 def test_a_long_bar_with_rounded_edges_is_not_one_with_sharp_edges(compare):
     def bar(radius, facets):
         outline = CrossSection.square((30 - 2 * radius, 20 - 2 * radius)).offset(radius, quality=facets)
