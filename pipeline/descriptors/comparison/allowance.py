@@ -50,7 +50,7 @@ def moments_agree(first: Surface, second: Surface, scale: float) -> bool:
 def _from_facets(first: Surface, second: Surface) -> np.ndarray:
     """The same facets err alike, so most of their errors cancel."""
     own, other = first.moment_errors, second.moment_errors
-    return (own + other) / 10 + 2 * np.abs(own - other) if have_same_facets(first, second) else own + other
+    return (own + other) / 25 + 2 * np.abs(own - other) if have_same_facets(first, second) else own + other
 
 
 def have_same_facets(first: Surface, second: Surface) -> bool:
