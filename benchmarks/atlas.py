@@ -8,11 +8,13 @@ import time
 import torch
 import torch.nn.functional as F
 
+from pipeline.config import MethodSettings
 from pipeline.descriptors.atlas import Atlas
-from pipeline.descriptors.grids import GRID_WIDTH, POSES
+from pipeline.descriptors.grids import POSES
 from pipeline.descriptors.readout import WIDTH
+from pipeline.encoders.resolved import Resolved
 from pipeline.runtime.worker import keep_freed_memory
-from pipeline.training.plan import LANDMARKS
+from pipeline.tasks.planning import LANDMARKS
 
 PLACED = 1000
 
@@ -21,9 +23,12 @@ def main():
     keep_freed_memory()
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    descriptors, grids = (F.normalize(torch.rand(LANDMARKS, width), dim=1) for width in (WIDTH, GRID_WIDTH))
+    descriptors, grids = (
+        F.normalize(torch.rand(LANDMARKS, width), dim=1)
+        for width in (WIDTH, 3 * MethodSettings().grid_cells ** 3)
+    )
     for pose in POSES:
-        atlas, started = Atlas(LANDMARKS, pose), time.process_time()
+        atlas, started = Atlas(Resolved.of(MethodSettings(atlas=LANDMARKS, pose=pose))), time.process_time()
         atlas.fit(descriptors, grids)
         fitted = time.process_time()
         atlas(descriptors[:PLACED], grids[:PLACED])

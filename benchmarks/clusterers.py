@@ -10,18 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+import pipeline
 from pipeline.clustering.messages import Request
 from pipeline.clustering.step import CLUSTERERS, pseudo_labels
 from pipeline.clustering.whitening import unit_rows
-from pipeline.config import Settings
-from tests.in_process import train_in_process
+from pipeline.config import parse_overrides
 
 
 def quality(dataset, work, overrides):
     for recipe, clusterer in product(("prototypes", "deepcluster"), CLUSTERERS):
-        settings = Settings.load(None, [*overrides, f"recipe={recipe}", f"clusterer={clusterer}"])
-        run = train_in_process(dataset, work / f"{recipe}-{clusterer}", settings)
-        metrics = (run / "metrics.json").read_json()
+        settings = parse_overrides(overrides) | {"recipe": recipe, "clusterer": clusterer}
+        metrics = pipeline.train(dataset, work / f"{recipe}-{clusterer}", settings, track=False).metrics
         scores = ", ".join(
             f"{name} {100 * pair['trained']:.1f} ({100 * pair['untrained']:.1f})"
             for name, pair in metrics["scores"].items()

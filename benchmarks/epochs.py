@@ -7,16 +7,14 @@ import torch
 
 from pipeline.config import MethodSettings, Settings
 from pipeline.descriptors.model import Model
-from pipeline.runtime.assignment import Assignment
 from pipeline.runtime.prepare import prepare
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.store import MANIFEST
 from pipeline.storage import Location
+from pipeline.tasks.run_spec import RunSpec
+from pipeline.tasks.task import Task
 from pipeline.training.acceleration import Acceleration
 from pipeline.training.loop import Trainer
-from pipeline.training.plan import Plan
-from pipeline.training.recipes import RECIPES
-from pipeline.training.resident import load_shapes
 from pipeline.training.team import Team
 
 WARMING, WATCHED = 3, 5  # epochs
@@ -26,15 +24,14 @@ def training_shapes(folder, scratch, count):
     if not (folder / MANIFEST).exists():
         prepare(folder, folder := scratch / "dataset", Settings(meshes=False))
     dataset = Dataset.open(folder)
-    rows = Assignment.of(Location.of(scratch), dataset, Settings()).rows
+    rows = RunSpec.of(Location.of(scratch), dataset, Settings()).rows
     return dataset.subset(np.sort(np.random.default_rng(0).permutation(rows)[:count]))
 
 
 def job_of(dataset, device, cluster, **changes):
-    settings = MethodSettings(pose="aligned", **changes)
-    model, plan = Model(settings, dataset.settings).to(device), Plan.of(settings, len(dataset))
-    shapes = load_shapes(model, dataset, np.arange(len(dataset)), plan.points)
-    recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
+    rows = np.arange(len(dataset))
+    plan = Task().plan(MethodSettings(pose="aligned", atlas=0, **changes), dataset, rows)
+    recipe = Task().recipe(Model(plan, dataset.settings).to(device), plan, dataset, rows, rows)
     return Trainer(recipe, Team(device), cluster, acceleration=Acceleration.of(recipe, device, "always"))
 
 

@@ -23,7 +23,8 @@ from playwright.sync_api import sync_playwright
 from pipeline.clustering import kmeans
 from pipeline.clustering.whitening import unit_rows
 from pipeline.descriptors.holdings import FACTS, INDEX
-from pipeline.descriptors.run import METRICS, RECORD, Run, write_descriptors
+from pipeline.descriptors.layout import METRICS
+from pipeline.descriptors.run import Run, write_descriptors
 from pipeline.shapes import store
 from pipeline.shapes.readers import READERS
 from pipeline.storage import Location
@@ -49,7 +50,7 @@ def copied(run: Run, folder: Path) -> Location:
     shutil.copytree(run.location.path, folder, ignore=shutil.ignore_patterns("dataset", "*.csv"))
     shutil.copytree(run.dataset_location.path, folder / "dataset")
     copy = Location.of(folder)
-    (copy / RECORD).write_json(run.record | {"dataset": "dataset", "dataset_inside": True})
+    run.record.model_copy(update={"dataset": ["dataset"]}).write(copy)
     return copy
 
 

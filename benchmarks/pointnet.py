@@ -21,6 +21,7 @@ from benchmarks.plain_pointnet import WIDTHS, PlainPointNet, as_batch
 from pipeline.config import MethodSettings
 from pipeline.encoders.pointnet import PointNet
 from pipeline.encoders.precision import has_bf16
+from pipeline.encoders.resolved import Resolved
 from pipeline.runtime.actor import start_clusterer
 from pipeline.runtime.session import ray_session
 from pipeline.runtime.worker import keep_freed_memory
@@ -49,7 +50,9 @@ def seconds(work):
 def step_of(fast, training, bf16, size=(BATCH, POINTS), compiled=False):
     clouds = torch.randn(*size, 3, device=DEVICE)
     network = (
-        (PointNet(MethodSettings(pose="aligned")) if fast else PlainPointNet()).to(DEVICE).train(training)
+        (PointNet(Resolved.of(MethodSettings(pose="aligned"))) if fast else PlainPointNet())
+        .to(DEVICE)
+        .train(training)
     )
     if fast and bf16 and ON_GPU:
         network.use_kernels(torch.bfloat16)
@@ -137,7 +140,7 @@ def main():
         shapes = epochs.training_shapes(arguments.folder, Path(scratch), arguments.shapes)
         card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0] if ON_GPU else None
         cluster = start_clusterer(torch.get_num_threads(), card)
-        job = partial(epochs.job_of, shapes, DEVICE, cluster, batch=BATCH, points=POINTS)
+        job = partial(epochs.job_of, shapes, DEVICE, cluster, batch=BATCH, view_points=POINTS)
         epoch = job(recipe="deepcluster", epochs=4 if ON_GPU else 2).train().history[-1]
         plain_training, plain_embedding, _ = rates[bf16 and not ON_GPU]
         passes, count = 1 / plain_training + 1 / plain_embedding, len(shapes)

@@ -104,40 +104,42 @@ def growth(scratch: Path, counts: list[int]) -> None:
 
 @dataclass
 class ClusteringOnly:
-    """Takes an Assignment's place: the loop's gather, k-means and broadcast, on made-up features."""
+    """Stands in for a `RunSpec`."""
 
     run: Location
     plan: Any
     settings: Settings
 
-    def carry_out(self, team: Any, cluster: ClusterStep) -> None:
-        import torch
 
-        rows = self.plan.shapes
-        torch.manual_seed(0)
-        centres = torch.randn(CLUSTERS // 2, WIDTH)
-        torch.manual_seed(1 + team.rank)
-        mine = torch.randn(len(team.share(rows)), WIDTH)
-        for block in mine.split(65_536):
-            block += centres[torch.randint(len(centres), (len(block),))]
-            block /= block.norm(dim=1, keepdim=True)
-        timings = []
+def cluster_only(spec: ClusteringOnly, team: Any, cluster: ClusterStep) -> None:
+    """The loop's gather, k-means and broadcast, on made-up features."""
+    import torch
 
-        def epoch(seed: int, previous: Any) -> Any:
-            team.wait()
-            started = time.perf_counter()
-            features = team.gather(mine, rows)
-            gathered = time.perf_counter()
-            found = team.from_leader(lambda: cluster(Request(features, (CLUSTERS,), seed, False, previous)))
-            timings.append((gathered - started, time.perf_counter() - gathered))
-            assert len(found.labels[0]) == rows
-            return found
+    rows = spec.plan.shapes
+    torch.manual_seed(0)
+    centres = torch.randn(CLUSTERS // 2, WIDTH)
+    torch.manual_seed(1 + team.rank)
+    mine = torch.randn(len(team.share(rows)), WIDTH)
+    for block in mine.split(65_536):
+        block += centres[torch.randint(len(centres), (len(block),))]
+        block /= block.norm(dim=1, keepdim=True)
+    timings = []
 
-        pseudo = None
-        for seed in range(EPOCHS):
-            pseudo = epoch(seed, pseudo)
-        if team.leads:
-            (self.run / "timings.json").write_json(timings)
+    def epoch(seed: int, previous: Any) -> Any:
+        team.wait()
+        started = time.perf_counter()
+        features = team.gather(mine, rows)
+        gathered = time.perf_counter()
+        found = team.from_leader(lambda: cluster(Request(features, (CLUSTERS,), seed, False, previous)))
+        timings.append((gathered - started, time.perf_counter() - gathered))
+        assert len(found.labels[0]) == rows
+        return found
+
+    pseudo = None
+    for seed in range(EPOCHS):
+        pseudo = epoch(seed, pseudo)
+    if team.leads:
+        (spec.run / "timings.json").write_json(timings)
 
 
 def clustering(scratch: Path, rows: int) -> None:
@@ -149,7 +151,7 @@ def clustering(scratch: Path, rows: int) -> None:
         time.sleep(2)
         idle = family_memory()["all"]
         with peaks(0.5) as memory:
-            fit(ClusteringOnly(run, SimpleNamespace(shapes=rows), settings))
+            fit(ClusteringOnly(run, SimpleNamespace(shapes=rows), settings), "benchmarks.scale:cluster_only")
     for epoch, (gather, rest) in enumerate((run / "timings.json").read_json(), 1):
         print(f"epoch {epoch}: gather {gather:.1f} s, k-means and broadcast {rest:.1f} s")
     print(

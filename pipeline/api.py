@@ -1,18 +1,24 @@
-"""The two ways in from Python."""
+"""The ways in from Python."""
 
 import os
 import tempfile
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
+from pipeline.config import Settings
 from pipeline.descriptors.collection import Collection
 from pipeline.descriptors.describer import Describer
-from pipeline.descriptors.run import RECORD, Run
+from pipeline.descriptors.record import RECORD
+from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
+from pipeline.plugins import reference_to
 from pipeline.shapes.child import Child, Died
 from pipeline.storage import Location
 
 MLFLOW_SCHEMES = ("models:/", "runs:/")
+Place = str | os.PathLike[str]
 
 
 def load_model(place: str | os.PathLike[str], tracking_uri: str | None = None) -> Describer:
@@ -29,6 +35,53 @@ def load_model(place: str | os.PathLike[str], tracking_uri: str | None = None) -
 def open_run(place: str | os.PathLike[str]) -> Collection:
     """A run's shapes, to search, group and compare."""
     return Collection.open(place)
+
+
+def prepare(source: Place, dataset: Place, settings: Mapping[str, Any] | None = None) -> None:
+    """Turns a folder of shapes into a data set, in this process. `settings` are those of the command."""
+    from pipeline.shapes.building import build_dataset
+
+    build_dataset(source, dataset, _checked(settings))
+
+
+def train(
+    dataset: Place,
+    run: Place,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    ray: bool = False,
+    track: bool = True,
+) -> Collection:
+    """Does what the command `train` does, and returns the finished run.
+
+    It runs in this process, unless `ray` is set. Your own encoder, loss, augmentation or clusterer may be
+    given in `settings` as the class or function itself. With `track=False` nothing is sent to MLflow.
+    """
+    checked = _checked(settings)
+    if not ray:
+        from pipeline.runtime.in_process import train_in_process
+
+        return Collection(train_in_process(dataset, run, checked, track))
+    if any(str(value).startswith("__main__:") for _, value in checked):
+        raise UserError(
+            "Ray's workers cannot import what a notebook defines: put it in a file, or leave ray unset."
+        )
+    from pipeline.runtime.train import train
+
+    return Collection(train(dataset, run, checked, None, track=track).run)
+
+
+def _checked(settings: Mapping[str, Any] | None) -> Settings:
+    def as_text(value: Any) -> Any:
+        return (
+            reference_to(value)
+            if callable(value)
+            else os.fspath(value)
+            if isinstance(value, os.PathLike)
+            else value
+        )
+
+    return Settings.checked({key: as_text(value) for key, value in (settings or {}).items()})
 
 
 def _fetch(uri: str, tracking_uri: str | None, folder: str) -> Path:

@@ -13,9 +13,11 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pipeline.errors import UserError
+from pipeline.plugins import REFERENCE, is_reference
 
 Pose = Literal["any", "upright", "aligned"]
 Domain = Literal["cloud", "surface", "graph"]
+Pooling = Literal["max", "mean", "bag"]
 Axis = Literal["x", "y", "z"]
 Unit = Literal["um", "mm", "cm", "m", "in", "ft"]
 
@@ -43,6 +45,8 @@ class Section(BaseModel):
     @classmethod
     def _explain(cls, fault: Any) -> str:
         key = str(fault["loc"][0])
+        if fault["type"] == "string_pattern_mismatch":
+            return f"{key}={fault['input']}: give {str(cls.model_fields[key].description).lower()}."
         if fault["type"] not in ("extra_forbidden", "invalid_key"):
             return f"{key}={fault['input']}: {fault['msg']}."
         if close := difflib.get_close_matches(key, cls.model_fields, n=1):
@@ -64,35 +68,85 @@ class PrepareSettings(Section):
     read_seconds: float = Field(300, gt=0, description="A file that takes longer to read is refused")
 
 
-class MethodSettings(Section):
-    """What is learned. A setting left unset follows the size of the data."""
+class ModelSettings(Section):
+    """What a model is. With `init`, these come from that model."""
 
-    encoder: Literal["pointnet", "monet", "diffusion"] = Field(
-        "pointnet", description="The network that describes a shape"
-    )
+    encoder: str = Field("pointnet", description="pointnet, monet, diffusion, or your own as module:Class")
     domain: Domain | None = Field(None, description="What it convolves on; `surface` overlooks bending")
-    pooling: Literal["max", "mean", "bag"] | None = Field(None, description="From local to global features")
+    pooling: Pooling | None = Field(None, description="From local to global features")
     recipe: Literal["prototypes", "deepcluster", "correspondence"] = Field(
         "prototypes", description="How it is trained"
     )
-    clusterer: Literal["kmeans", "pic", "sinkhorn"] = Field(
-        "kmeans", description="What makes the pseudo-labels"
+    pose: Pose = Field("any", description="Which rotations of a shape leave its descriptor the same")
+    up: Axis = Field("z", description="The axis that `pose=upright` rotates about")
+    points: int | None = Field(
+        None, ge=16, description="Points in a described shape; else all that are stored"
+    )
+    hidden_width: int = Field(64, ge=8, description="Of the narrow layers of pointnet and diffusion")
+    pooled_width: int = Field(1024, ge=256, description="Of the layer that is pooled over the points")
+    head_hidden_width: int | None = Field(None, ge=8, description="Of the projection head's hidden layer")
+    head_width: int | None = Field(None, ge=8, description="Of the features that are clustered")
+
+
+class AtlasSettings(Section):
+    """The atlas, which embeds a shape among the training shapes that it matches."""
+
+    atlas: int | None = Field(
+        None, ge=0, le=16384, description="The most landmarks that it keeps; 0 for none"
+    )
+    atlas_neighbours: int = Field(16, ge=2, le=30, description="Of each shape in the neighbour graph")
+    atlas_weight: float = Field(1.5, ge=0, description="Of the diffused embedding, against the shape's own")
+    atlas_encoder_share: float = Field(0.07, ge=0, le=1, description="Of the encoder in a similarity")
+    atlas_hubness: float = Field(
+        0.5, ge=0, description="How much of a landmark's usual similarity is taken off"
+    )
+    atlas_diffusion: float = Field(0.8, ge=0, description="Rounds of diffusion, per root of the landmarks")
+    atlas_fade: float = Field(0.4, ge=0, description="The excess distance at which the embedding is gone")
+    atlas_noise: float = Field(0.01, gt=0, description="The distance that sampling alone may add")
+    grid_cells: int = Field(6, ge=2, le=12, multiple_of=2, description="Along each axis of a shape's grid")
+    grid_blur: float = Field(0.45, gt=0, description="How far a point is spread, in cells")
+    grid_stretch: float = Field(0.7, ge=0, le=1, description="How far a shape's box is stretched to a cube")
+    grid_outliers: float = Field(0.002, ge=0, lt=0.5, description="The share of points left beyond each end")
+
+
+class TrainingSettings(Section):
+    """How it learns. A setting left unset follows the recipe and the size of the data."""
+
+    init: str | None = Field(None, description="A run or a model whose weights training starts from")
+    epochs: int | None = Field(None, ge=0, description="Rounds of clustering and training; 0 only describes")
+    batch: int | None = Field(None, ge=4, description="Shapes in a step, over all workers")
+    learning_rate: float | None = Field(None, gt=0, description="The peak of the schedule")
+    weight_decay: float = Field(0.05, ge=0, description="Of AdamW and Muon")
+    clusterer: str = Field(
+        "kmeans",
+        pattern=f"^(kmeans|pic|sinkhorn)$|{REFERENCE}",
+        description="kmeans, pic, sinkhorn, or your own as module:function",
     )
     clusters: int | None = Field(None, ge=2, description="Pseudo-labels in training, and groups after it")
-    pose: Pose = Field("any", description="Which turns of a shape leave its descriptor the same")
-    up: Axis = Field("z", description="The axis that `pose=upright` turns about")
-    points: int | None = Field(
-        None, ge=16, description="Points in a training view; when set, also in a described shape"
+    loss: str | None = Field(None, pattern=REFERENCE, description="Your own, as module:Name")
+    temperature: float | None = Field(None, gt=0, description="Divides the logits of the recipe's losses")
+    cluster_weight: float = Field(1, ge=0, description="Of the pseudo-labels' loss, in recipe=prototypes")
+    contrast_weight: float = Field(
+        0.2, ge=0, description="Of InfoNCE between two views, in recipe=prototypes"
     )
-    epochs: int | None = Field(None, ge=1, description="Rounds of clustering and training")
-    batch: int | None = Field(None, ge=4, description="Shapes in a step, over all workers")
-    learning_rate: float = Field(5e-3, gt=0, description="The peak of the schedule")
+    augmentation: str | None = Field(None, pattern=REFERENCE, description="Your own, as module:function")
+    view_points: int | None = Field(None, ge=16, description="Points in a training view")
     crop: float | None = Field(None, gt=0, le=1, description="The least share of a shape that a view keeps")
     stretch: float = Field(0.25, ge=0, lt=1, description="How far a view may stretch each axis")
-    atlas: int | None = Field(
-        None, ge=0, le=16384, description="The most training shapes that a shape is placed among; 0 for none"
-    )
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the weights, the views and k-means")
+
+
+class MethodSettings(AtlasSettings, TrainingSettings, ModelSettings):
+    """Everything that decides the descriptors. A run is never resumed with other values of these."""
+
+    @property
+    def own_code(self) -> list[str]:
+        """The user's classes and functions that these settings name."""
+        return [
+            name
+            for name in (self.encoder, self.loss, self.augmentation, self.clusterer)
+            if name and is_reference(name)
+        ]
 
 
 class RuntimeSettings(Section):

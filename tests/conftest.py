@@ -52,12 +52,11 @@ def trained_run(parts_dataset, tmp_path_factory):
     import shutil
 
     from pipeline.config import Settings
-    from pipeline.runtime.train import finish
-    from tests.in_process import train_in_process
+    from pipeline.runtime.in_process import train_in_process
 
     run = tmp_path_factory.mktemp("trained") / "run"
     shutil.copytree(parts_dataset.location.path, run / "dataset")
-    finish(train_in_process(run / "dataset", run, Settings(epochs=4, batch=32)))
+    train_in_process(run / "dataset", run, Settings(epochs=4, batch=32))
     return run
 
 
@@ -65,15 +64,14 @@ def trained_run(parts_dataset, tmp_path_factory):
 def matching_run(tmp_path_factory):
     """The path of a short finished run of recipe=correspondence, on `tests.creatures`."""
     from pipeline.config import Settings
-    from pipeline.runtime.train import finish
+    from pipeline.runtime.in_process import train_in_process
     from pipeline.shapes.building import build_dataset
     from tests.creatures import write_creatures
-    from tests.in_process import train_in_process
 
     folder = tmp_path_factory.mktemp("creatures")
     settings = Settings(recipe="correspondence", epochs=3, points=192)
     build_dataset(write_creatures(folder / "source", 4, 3), folder / "run/dataset", settings)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pipeline.training.plan.PAIRS_IN_EPOCH", 50)
-        finish(train_in_process(folder / "run/dataset", folder / "run", settings))
+        patch.setattr("pipeline.tasks.correspondence.PAIRS_IN_EPOCH", 50)
+        train_in_process(folder / "run/dataset", folder / "run", settings)
     return folder / "run"

@@ -7,11 +7,11 @@ import torch
 import pipeline
 from pipeline.config import Settings
 from pipeline.descriptors.run import Run
+from pipeline.runtime.in_process import train_in_process
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators.sidecars import read_shapes
 from tests.creatures import write_creatures
-from tests.in_process import train_in_process
 from tests.shapes.files import write_tree
 from tests.shapes.graph_files import lines, ring, tree
 

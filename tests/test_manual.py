@@ -2,18 +2,14 @@
 
 import re
 import shlex
-import textwrap
 from pathlib import Path
 
 import pytest
 import typer
 
 from pipeline.cli import app
-from pipeline.config import MethodSettings, PrepareSettings, Settings
-from pipeline.descriptors.model import Model
-from pipeline.encoders.network import ENCODERS
+from pipeline.config import Settings
 from pipeline.runtime.sweep.grid import trials_of
-from tests.shapes.tubes import PROFILES, solved, tube
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -37,13 +33,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
-
-
-def test_the_example_of_an_encoder_describes_a_shape(monkeypatch):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
-    exec(textwrap.dedent(code), example := {})
-    monkeypatch.setitem(ENCODERS, ("pointnet", "cloud"), example["Neighbours"])
-    nodes, descriptors = (
-        Model(MethodSettings(), PrepareSettings()).eval().local(solved(tube(PROFILES[0]), None))
-    )
-    assert descriptors.shape == (len(nodes), 128) and descriptors.std(0).max() > 0

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +18,14 @@ if TYPE_CHECKING:
 def load_settings(file: Path | None, overrides: list[str] | None) -> Settings:
     from pipeline.config import Settings
 
-    return Settings.load(file, overrides or ())
+    return with_own_code(Settings.load(file, overrides or ()))
+
+
+def with_own_code(settings: Settings) -> Settings:
+    """Code that the user names may be in the working directory. Code that a stored model names may not."""
+    if settings.own_code and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return settings
 
 
 def settings() -> None:
@@ -24,9 +33,15 @@ def settings() -> None:
 
     Give one as key=value after a command's paths, or as `key: value` in a YAML file named with -c.
     """
-    from pipeline.config import MethodSettings, PrepareSettings, RuntimeSettings
+    from pipeline.config import (
+        AtlasSettings,
+        ModelSettings,
+        PrepareSettings,
+        RuntimeSettings,
+        TrainingSettings,
+    )
 
-    for section in MethodSettings, PrepareSettings, RuntimeSettings:
+    for section in ModelSettings, TrainingSettings, AtlasSettings, PrepareSettings, RuntimeSettings:
         schema = section.model_json_schema()
         say(schema["description"], *columns(_rows(schema["properties"]), "<<"), "")
 

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from pipeline.cli.arguments import ConfigOption, DatasetArgument, place_argument, settings_argument
+from pipeline.cli.settings import with_own_code
 from pipeline.cli.terminal import columns, err, say
 from pipeline.errors import UserError
 
@@ -21,7 +22,10 @@ def sweep(
     """
     from pipeline.runtime.sweep import grid, running
 
-    outcome = running.sweep(dataset, folder, grid.trials_of(config, overrides or ()), err.print)
+    trials = grid.trials_of(config, overrides or ())
+    for trial in trials:
+        with_own_code(trial.settings)
+    outcome = running.sweep(dataset, folder, trials, err.print)
     if outcome.summary.rows:
         table = outcome.summary.for_reading()
         say(

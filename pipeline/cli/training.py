@@ -77,19 +77,24 @@ def evaluate(
     run: RunArgument,
     dataset: Annotated[str | None, typer.Argument(metavar="DATASET", help="Else the run's own.")] = None,
     overrides: Overrides = None,
+    beside: Annotated[
+        list[str] | None,
+        typer.Option(metavar="RUN", help="Another run, or a file of descriptors, to compare with."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a model's scores beside its baselines'.
+    """Show a model's scores beside its baselines', or beside other runs'.
+
+    In place of a run, an .npz or .parquet file of `id` and `descriptor` is scored in the same way.
 
     Retrieval and grouping are scored only against labels. Give them as labels=folders or labels=FILE.csv;
     split= is the only other setting.
     """
     from pipeline.cli.watching import print_scores
-    from pipeline.descriptors.run import Run
-    from pipeline.evaluation.rescoring import scores_of
+    from pipeline.runtime.evaluate import evaluate
 
     with Meter("Scoring") as meter:
-        scores = scores_of(Run.open(run), *optional_place(dataset, overrides), meter.count)
+        scores = evaluate([run, *(beside or ())], *optional_place(dataset, overrides), meter.count)
     if as_json:
         say(json.dumps(scores))
     else:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.cli.meter import Meter
 from pipeline.cli.terminal import columns, counted, say, warn
-from pipeline.descriptors.run import REPORT
+from pipeline.descriptors.layout import REPORT
 from pipeline.descriptors.score_names import CURVE, SCORE_NAMES, SCORED, format_score
 from pipeline.training.diagnosis import collapse
 
 if TYPE_CHECKING:
-    from pipeline.runtime.assignment import Assignment
-    from pipeline.runtime.progress import Progress
+    from pipeline.descriptors.progress import Progress
     from pipeline.runtime.train import Outcome
+    from pipeline.tasks.run_spec import RunSpec
 
 PHASES = {
     "start": "Starting workers",
@@ -31,10 +31,10 @@ class RunMeter(Meter):
     logs_each_phase = True
     _has_opened = _collapsed = False
 
-    def watch(self, now: Progress, assignment: Assignment) -> None:
-        plan, details = assignment.plan, []
+    def watch(self, now: Progress, spec: RunSpec) -> None:
+        plan, details = spec.plan, []
         if not self._has_opened:
-            self.say(_opening(assignment))
+            self.say(_opening(spec))
             self._has_opened = True
         if now.phase == "train":
             details = [f"epoch {min(len(now.epochs) + 1, plan.epochs)}/{plan.epochs}"]
@@ -47,21 +47,23 @@ class RunMeter(Meter):
         self._collapsed = bool(how)
 
 
-def _opening(assignment: Assignment) -> str:
-    plan, method = assignment.plan, assignment.method
-    encoder = f" with {method.encoder} (domain={method.domain})" * (method.encoder != "pointnet")
-    clusters = f"{'at most ' * (method.clusterer == 'pic')}{plan.sizes[0]} clusters"
-    if method.recipe == "correspondence":
-        clusters = "point for point"
-    line = f"Training on {plan.shapes:,} shapes{encoder}: {clusters}, {counted(plan.epochs, 'epoch')}."
-    if others := len(assignment.dataset) - plan.shapes:
+def _opening(spec: RunSpec) -> str:
+    plan = spec.plan
+    encoder = f" with {plan.encoder} (domain={plan.domain})" * (plan.encoder != "pointnet")
+    if not plan.epochs:
+        return f"Describing {len(spec.dataset):,} shapes{encoder}, without training."
+    length = counted(plan.epochs, "epoch")
+    line = f"Training on {plan.shapes:,} shapes{encoder}: {spec.task.goal(plan)}, {length}."
+    if others := len(spec.dataset) - plan.shapes:
         line += f" Described but not trained on, as held out or identical: {others:,}."
     return line
 
 
 def print_scores(scores: dict[str, dict[str, Any]]) -> None:
-    keys = [key for key in SCORED if any(key in scores.get(name, ()) for name in SCORE_NAMES)]
-    rows = [["", *(SCORED[key] for key in keys)]]
+    found = dict.fromkeys(key for name in SCORE_NAMES for key in scores.get(name, ()))
+    titles = {key: title for key, title in SCORED.items() if key in found}
+    keys = [*titles, *(key for key in found if key not in titles)]
+    rows = [["", *(titles.get(key, key) for key in keys)]]
     for name, title in SCORE_NAMES.items():
         if score := scores.get(name):
             rows.append([title, *(format_score(name, score[key]) if key in score else "" for key in keys)])

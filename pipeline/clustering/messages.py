@@ -23,6 +23,7 @@ class Request:
     previous: PseudoLabels | None = None
     tries: int = 1  # random starts, of which the best is kept
     clusterer: str = "kmeans"
+    step: str | None = None  # As `module:function`, a task's own way to answer the whole request.
 
 
 ClusterStep = Callable[[Request], PseudoLabels]

@@ -1,19 +1,20 @@
 """The clustering step of an epoch. It keeps no state, so whatever runs it may be restarted."""
 
-from pipeline.clustering import health, kmeans, pic, sinkhorn
+from functools import partial
+
+from pipeline.clustering import health, kmeans, own, pic, sinkhorn
 from pipeline.clustering.messages import PseudoLabels, Request
 from pipeline.clustering.whitening import whiten
+from pipeline.plugins import imported
 
 CLUSTERERS = {"kmeans": kmeans.fit, "pic": pic.fit, "sinkhorn": sinkhorn.fit}
 
 
 def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
-    if request.clusterer == "points":
-        from pipeline.clustering.points.labels import point_labels  # Only this one imports `shapes`.
-
-        return point_labels(request)
+    if request.step:
+        return imported(request.step)(request)
     features = whiten(request.features) if request.whiten else request.features
-    fit, previous = CLUSTERERS[request.clusterer], request.previous
+    fit, previous = CLUSTERERS.get(request.clusterer, partial(own.fit, request.clusterer)), request.previous
     all_labels, all_centroids, repaired = [], [], 0
     for size, k in enumerate(request.sizes):
         # Whitening picks new axes every epoch, in which the old centroids mean nothing.

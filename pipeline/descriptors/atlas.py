@@ -11,23 +11,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.config import Pose
-from pipeline.descriptors.grids import GRID_WIDTH, best_likeness, folded
+from pipeline.descriptors.grids import best_likeness, folded
+from pipeline.encoders.resolved import Resolved
 
 # A descriptor's parts: the encoder's leading directions, the grid as a vector, and the place.
 ENCODED, OUTLINE, PLACE = 128, 64, 64
-PLACE_WEIGHT = 1.5
-# Of the encoder in a likeness. Its dot products spread far wider than those of grids.
-ENCODER_SHARE = 0.07
-NEIGHBOURS = 16
-# Of a landmark's usual likeness to its neighbours. Left in, plain shapes would be everyone's neighbours.
-CROWDING = 0.5
-ROUNDS_PER_ROOT = 0.8  # Diffusion crosses a family in about the root of its size.
 STAYING = 0.03  # The weight of a landmark's link to itself.
 # Directions at least this strong, against the strongest, count alike. Small families lie along weak ones.
 WHITENED = 0.25
-# A place is gone at this much more than a landmark's usual distance, and what sampling alone can add.
-FADE, SAMPLING_NOISE = 0.4, 0.01
 OUTLINE_LANDMARKS = 1024
 SHAPES_AT_ONCE = 256
 
@@ -42,12 +33,12 @@ class Atlas(nn.Module):
     outline_mean: Tensor
     outline_basis: Tensor
 
-    def __init__(self, landmarks: int, pose: Pose) -> None:
+    def __init__(self, settings: Resolved) -> None:
         super().__init__()
-        self.pose = pose
+        self.settings, self.pose, landmarks = settings, settings.pose, settings.atlas
         self.outlined = slice(None, None, math.ceil(landmarks / OUTLINE_LANDMARKS))
         outlined = len(range(landmarks)[self.outlined])
-        self.register_buffer("grids", torch.zeros(8, GRID_WIDTH // 8, landmarks))
+        self.register_buffer("grids", torch.zeros(8, 3 * settings.grid_cells**3 // 8, landmarks))
         self.register_buffer("encoded", torch.zeros(landmarks, ENCODED))
         self.register_buffer("usual", torch.zeros(landmarks))
         self.register_buffer("places", torch.zeros(landmarks, PLACE))
@@ -62,9 +53,11 @@ class Atlas(nn.Module):
         self.outline_mean.copy_(likeness[self.outlined, self.outlined].mean(0))
         self.outline_basis.copy_(_kernel_basis(likeness[self.outlined, self.outlined] - self.outline_mean))
         self._with_encoder(likeness, self.encoded).fill_diagonal_(-1)
-        self.usual.copy_(likeness.topk(NEIGHBOURS).values.mean(1))
-        nearest, weights = _neighbours(likeness.sub_(CROWDING * self.usual))
-        self.places.copy_(_places(self.encoded.cpu(), nearest.cpu(), weights.cpu()))
+        self.usual.copy_(likeness.topk(self.settings.atlas_neighbours).values.mean(1))
+        nearest, weights = self._neighbours(likeness.sub_(self.settings.atlas_hubness * self.usual))
+        self.places.copy_(
+            _places(self.encoded.cpu(), nearest.cpu(), weights.cpu(), self.settings.atlas_diffusion)
+        )
 
     def forward(self, descriptors: Tensor, grids: Tensor) -> Tensor:
         parts = zip(_leading(descriptors).split(SHAPES_AT_ONCE), grids.split(SHAPES_AT_ONCE))
@@ -73,32 +66,37 @@ class Atlas(nn.Module):
     def _described(self, encoded: Tensor, grids: Tensor) -> Tensor:
         likeness = best_likeness(grids, self.grids, self.pose)
         outline = F.normalize((likeness[:, self.outlined] - self.outline_mean) @ self.outline_basis, dim=1)
-        nearest, weights = _neighbours(self._with_encoder(likeness, encoded) - CROWDING * self.usual)
+        nearest, weights = self._neighbours(
+            self._with_encoder(likeness, encoded) - self.settings.atlas_hubness * self.usual
+        )
         place = F.normalize((weights[:, None] @ self.places[nearest])[:, 0], dim=1)
         # A shape of a family that has no landmark would be put among strangers, so its place fades.
         usual = self.usual[nearest]
-        shortfall = (usual - likeness.gather(1, nearest)) / (FADE * (1 - usual) + SAMPLING_NOISE)
+        shortfall = (usual - likeness.gather(1, nearest)) / (
+            self.settings.atlas_fade * (1 - usual) + self.settings.atlas_noise
+        )
         belonging = (weights * (1 - shortfall).clamp(0, 1)).sum(1, keepdim=True)
         own = F.normalize(torch.cat([encoded, outline], 1), dim=1)
-        return F.normalize(torch.cat([own, PLACE_WEIGHT * belonging * place], 1), dim=1)
+        return F.normalize(torch.cat([own, self.settings.atlas_weight * belonging * place], 1), dim=1)
 
     def _with_encoder(self, likeness: Tensor, encoded: Tensor) -> Tensor:
         """In place."""
-        return likeness.addmm_(encoded, self.encoded.T, beta=1 - ENCODER_SHARE, alpha=ENCODER_SHARE)
+        share = self.settings.atlas_encoder_share
+        return likeness.addmm_(encoded, self.encoded.T, beta=1 - share, alpha=share)
+
+    def _neighbours(self, closeness: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's nearest, and weights that reach zero at the last, so that no near tie makes a jump."""
+        values, nearest = closeness.topk(self.settings.atlas_neighbours + 1)
+        weights = (values - values[:, -1:] + 1e-6).square()
+        return nearest, F.normalize(weights, p=1, dim=1, eps=0)
 
 
 def _leading(descriptors: Tensor) -> Tensor:
     return F.normalize(descriptors[:, :ENCODED], dim=1)
 
 
-def _neighbours(closeness: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's nearest, and weights that reach zero at the last, so that no near tie makes a jump."""
-    values, nearest = closeness.topk(NEIGHBOURS + 1)
-    weights = (values - values[:, -1:] + 1e-6).square()
-    return nearest, F.normalize(weights, p=1, dim=1, eps=0)
-
-
-def _places(encoded: Tensor, nearest: Tensor, weights: Tensor) -> Tensor:
+def _places(encoded: Tensor, nearest: Tensor, weights: Tensor, rounds_per_root: float) -> Tensor:
+    """Diffusion crosses a family in about as many rounds as the root of its size."""
     from scipy.sparse import csr_array, diags_array, eye_array
 
     count = len(encoded)
@@ -107,7 +105,7 @@ def _places(encoded: Tensor, nearest: Tensor, weights: Tensor) -> Tensor:
     # Only mutual neighbours are linked: an odd shape must not bridge two families.
     links = (links * links.T).sqrt() + STAYING * eye_array(count)
     walk, diffused = diags_array(1 / links.sum(1)) @ links, (encoded - encoded.mean(0)).numpy()
-    for _ in range(round(ROUNDS_PER_ROOT * count**0.5)):
+    for _ in range(round(rounds_per_root * count**0.5)):
         diffused = walk @ diffused
     directions, strengths, _ = torch.linalg.svd(torch.from_numpy(diffused), full_matrices=False)
     places = (directions * strengths / (strengths + WHITENED * strengths[0] + 1e-12))[:, :PLACE].float()

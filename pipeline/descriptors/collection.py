@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -116,9 +116,14 @@ class Collection:
     def descriptors(self) -> np.ndarray:
         return self.run.descriptors[: len(self)]  # Shapes may have been added since the table was read.
 
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The content of `metrics.json`: the settings in effect, the scores and each epoch's figures."""
+        return self.run.metrics
+
     @cached_property
     def holds_graphs(self) -> bool:
-        return self.run.record["settings"].get("domain") == "graph"
+        return self.run.plan.domain == "graph"
 
     def row_of(self, id: str) -> int | None:
         ids, id = self.run.table["id"], id.encode(errors="replace").decode()

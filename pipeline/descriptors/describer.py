@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,11 @@ from pipeline.shapes.operators import Shapes
 from pipeline.shapes.sampling import Sample, sample, unit_mm
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from pipeline.descriptors.correspondence import Correspondence
     from pipeline.descriptors.model import Model
+    from pipeline.encoders.tensors import CloudEncoder
 
 SHAPES_AT_ONCE = 64
 
@@ -82,6 +86,19 @@ class Describer:
 
         geometries = [geometry_of(shape, self.model.preprocessing) for shape in (a, b)]
         return match(*(Matchable.of(self.model, geometry) for geometry in geometries))
+
+    def encoder(self) -> CloudEncoder:
+        """A copy of the trained encoder as a `torch.nn.Module`. Changing it leaves this model as it is."""
+        from pipeline.encoders.tensors import CloudEncoder
+
+        return CloudEncoder(deepcopy(self.model.network.encoder), self.model.settings).eval()
+
+    def clouds(self, shapes: Shape | Iterable[Shape]) -> Tensor:
+        """The sampled points and normals that `encoder()` reads, (shapes, samples, 6)."""
+        import torch
+
+        samples = [self._drawn(shape)[1] for shape in as_list(shapes)]
+        return torch.tensor(np.array([np.hstack([each.points, each.normals]) for each in samples]))
 
     def _drawn(self, shape: Shape) -> tuple[Geometry, Sample]:
         geometry = geometry_of(shape, self.model.preprocessing)

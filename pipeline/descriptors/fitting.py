@@ -15,7 +15,7 @@ READOUT_SHAPES = 1024
 
 def fitting_rows(model: Model, rows: np.ndarray, at_least: int = 0) -> np.ndarray:
     """The even sample of the training `rows` that the readout and the atlas are fitted to."""
-    return evenly(rows, max(READOUT_SHAPES, model.landmarks, at_least))
+    return evenly(rows, max(READOUT_SHAPES, model.settings.atlas, at_least))
 
 
 def fit_descriptor(model: Model, features: Tensor, head_weight: float) -> None:
@@ -23,7 +23,7 @@ def fit_descriptor(model: Model, features: Tensor, head_weight: float) -> None:
     pooled, head, grids = model.parted(features)
     model.readout.fit(pooled, head, head_weight)
     if model.atlas:
-        chosen = evenly(np.arange(len(features)), model.landmarks)
+        chosen = evenly(np.arange(len(features)), model.settings.atlas)
         model.atlas.fit(model.readout(pooled, head)[chosen], grids[chosen])
 
 

@@ -10,15 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pipeline.config import Pose
+from pipeline.config import AtlasSettings, Pose
 
-CELLS = 6  # Along each axis. Even, so that a flip pairs them off.
-GRID_WIDTH = 3 * CELLS**3
-BLUR = 0.45  # In cells.
-# How far a shape's box is stretched towards a cube. Thin parts get more cells, yet proportions still show.
-STRETCH = 0.7
-# Of the points at each end of an axis, so that a stray one does not move the box.
-OUTSIDE = 0.002
 # The orders of the axes, and the flips, whose bits stand for x, y and z.
 POSES: dict[Pose, tuple[list[tuple[int, ...]], list[int]]] = {
     "any": (list(permutations(range(3))), list(range(8))),
@@ -28,14 +21,15 @@ POSES: dict[Pose, tuple[list[tuple[int, ...]], list[int]]] = {
 PRODUCTS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 
-def grids_of(points: Tensor, normals: Tensor) -> Tensor:
-    """(shapes, 648) unit rows: in each cell, the root of the area that faces along each axis."""
-    rank, axes = 1 + int(OUTSIDE * points.shape[1]), points.mT.contiguous()
+def grids_of(points: Tensor, normals: Tensor, settings: AtlasSettings) -> Tensor:
+    """Unit rows, (shapes, 3 x cells^3): in each cell, the root of the area that faces along each axis."""
+    cells, stretch = settings.grid_cells, settings.grid_stretch
+    rank, axes = 1 + int(settings.grid_outliers * points.shape[1]), points.mT.contiguous()
     high, low = (axes.topk(rank, largest=largest).values[..., -1:] for largest in (True, False))
     halves = (high - low) / 2 + 1e-3
-    places = (axes - (high + low) / 2) / (halves**STRETCH * halves.amax(1, keepdim=True) ** (1 - STRETCH))
-    centres = torch.linspace(-1, 1, CELLS, device=points.device)[:, None] * (1 - 0.5 / CELLS)
-    offsets = (places[:, :, None] - centres) * ((CELLS - 1) / 2 / BLUR)
+    places = (axes - (high + low) / 2) / (halves**stretch * halves.amax(1, keepdim=True) ** (1 - stretch))
+    centres = torch.linspace(-1, 1, cells, device=points.device)[:, None] * (1 - 0.5 / cells)
+    offsets = (places[:, :, None] - centres) * ((cells - 1) / 2 / settings.grid_blur)
     x, y, z = (offsets.square_() / -2).clamp_(min=-20).exp_().unbind(1)  # Denormal numbers are slow.
     areas = _outer(normals.mT.square(), x) @ _outer(y, z).mT
     return F.normalize(areas.flatten(1).sqrt(), dim=1)
@@ -69,11 +63,12 @@ def _outer(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _cubes(grids: Tensor) -> Tensor:
-    return grids.reshape(-1, 3, CELLS, CELLS, CELLS)
+    cells = round((grids.shape[1] / 3) ** (1 / 3))
+    return grids.reshape(-1, 3, cells, cells, cells)
 
 
 def _by_parity(cubes: Tensor) -> Tensor:
     """(8, ..., 81): the parts that are even or odd along each axis. Dot products stay as they were."""
-    half = torch.eye(CELLS // 2).to(cubes) / 2**0.5
+    half = torch.eye(cubes.shape[-1] // 2).to(cubes) / 2**0.5
     fold = torch.stack([torch.cat([half, sign * half.flip(1)], 1) for sign in (1, -1)])
     return torch.einsum("...cxyz,pix,qjy,rkz->pqr...cijk", cubes, fold, fold, fold).flatten(0, 2).flatten(-4)

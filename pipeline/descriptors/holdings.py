@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.descriptors.comparison.moments import INVARIANTS, Moments
+from pipeline.descriptors.layout import INDEX
 from pipeline.descriptors.recognising import recognised
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError, require_format
@@ -25,7 +26,7 @@ from pipeline.storage import Location
 
 FORMAT = 1
 ADDED, BATCHES = "added", "batches.json"
-INDEX, FACTS = "index", f"shapes-v{FORMAT}.parquet"
+FACTS = f"shapes-v{FORMAT}.parquet"
 MISSING = -1
 UNKNOWN = "unknown-"  # Starts the hash of a shape that was lost before its facts were worked out.
 FAR = 1e3  # Its invariants, so that no query finds it by those.
@@ -207,7 +208,7 @@ class Holdings:
     @property
     def _stamp(self) -> dict[str, str]:
         searched = " ".join(dataset.fingerprint for dataset in self._sources)
-        return {"fingerprint": self.run.record["fingerprint"], "searched": searched}
+        return {"fingerprint": self.run.record.fingerprint, "searched": searched}
 
     @cached_property
     def _stored_facts(self) -> pa.Table:
@@ -216,7 +217,7 @@ class Holdings:
             stamp = {key.decode(): value.decode() for key, value in facts.schema.metadata.items()}
             # Shapes that were not found may have come back since.
             may_gain = stamp != self._stamp and pc.any(pc.starts_with(facts["hash"], UNKNOWN)).as_py()
-            if stamp["fingerprint"] == self.run.record["fingerprint"] and not may_gain:
+            if stamp["fingerprint"] == self.run.record.fingerprint and not may_gain:
                 return facts.cast(FACTS_SCHEMA.with_metadata(facts.schema.metadata)).combine_chunks()
         return FACTS_SCHEMA.empty_table()
 

@@ -11,8 +11,9 @@ from scipy.spatial import cKDTree
 
 from pipeline.clustering.points.described import Described
 from pipeline.clustering.points.refinement import Overlay, overlays, refined_links
-from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.config import PrepareSettings
 from pipeline.descriptors.correspondence import Correspondence
+from pipeline.encoders.resolved import Resolved
 from pipeline.errors import UserError
 from pipeline.shapes.domains import require_domain
 from pipeline.shapes.geometry import Geometry
@@ -30,8 +31,8 @@ DOUBTFUL = 0.06
 FARTHEST = 1e3
 
 
-def require_matching(settings: MethodSettings) -> None:
-    if settings.recipe != "correspondence":
+def require_matching(settings: Resolved) -> None:
+    if not settings.spec.matches_points:
         raise UserError(
             f"This model was trained with recipe={settings.recipe}, which describes whole shapes. To match "
             "points, train one with `shapecluster run SOURCE RUN recipe=correspondence`."

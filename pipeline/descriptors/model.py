@@ -14,19 +14,19 @@ from torch import Tensor, nn
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.atlas import Atlas
 from pipeline.descriptors.grids import grids_of
-from pipeline.descriptors.model_record import FORMAT, RECORD, read_model_record
+from pipeline.descriptors.model_record import WEIGHTS, ModelRecord
 from pipeline.descriptors.readout import WIDTH, Readout
 from pipeline.encoders.batch import Batch
 from pipeline.encoders.clouds import Clouds, canonical_frames
 from pipeline.encoders.network import Network
+from pipeline.encoders.resolved import Resolved
 from pipeline.errors import UserError
 from pipeline.shapes.domains import require_domain
 from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.operators import Shapes, operator_for
+from pipeline.shapes.operators import Shapes
 from pipeline.shapes.sampling import Sample
 from pipeline.storage import Location
 
-WEIGHTS = "weights.safetensors"
 POINTS_AT_ONCE = 1 << 17
 
 
@@ -39,41 +39,41 @@ class Features(NamedTuple):
 class Model(nn.Module):
     """Always in float32, so that machines agree."""
 
-    def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings, landmarks: int = 0) -> None:
+    def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings) -> None:
         super().__init__()
-        self.settings, self.preprocessing, self.landmarks = settings, preprocessing, landmarks
-        self.network, self.operator = Network(settings), operator_for(settings)
+        self.settings, self.preprocessing = Resolved.of(settings), preprocessing
+        self.network, self.operator = Network(self.settings), self.settings.spec.operator
         self.readout = Readout(self.network.pooled_width, self.network.head_width)
-        self.atlas = Atlas(landmarks, settings.pose) if landmarks else None
+        self.atlas = Atlas(self.settings) if self.settings.atlas else None
         self.centroids = np.empty((0, WIDTH), np.float32)
         self.eval()
 
     @classmethod
     def load(cls, place: str | os.PathLike[str] | Location) -> Model:
         location = Location.of(place)
-        record = read_model_record(location)
-        model = cls(
-            MethodSettings.checked(record["settings"]),
-            PrepareSettings.checked(record["preprocessing"]),
-            record.get("landmarks", 0),
-        )
-        try:
-            weights = safetensors.torch.load((location / WEIGHTS).read_bytes())
-            model.centroids = weights.pop("centroids").numpy()
-            model.load_state_dict(weights)
-        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
-            raise UserError(
-                f"{location / WEIGHTS} is damaged, or belongs to another model: {error}"
-            ) from None
+        record = ModelRecord.read(location)
+        model = cls(record.settings, record.preprocessing)
+        model.load_weights((location / WEIGHTS).read_bytes(), str(location / WEIGHTS))
         return model
+
+    def load_weights(self, content: bytes, origin: str, only_network: bool = False) -> None:
+        """From the content of a model's safetensors file."""
+        try:
+            weights = safetensors.torch.load(content)
+            self.centroids = weights.pop("centroids").numpy()
+            if only_network:
+                weights = self.state_dict() | {
+                    name: weights[name] for name in self.network.state_dict(prefix="network.")
+                }
+            self.load_state_dict(weights)
+        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+            raise UserError(f"{origin} is damaged, or belongs to another model: {error}") from None
 
     def save(self, place: str | os.PathLike[str] | Location) -> None:
         location = Location.of(place)
         weights = {**self.state_dict(), "centroids": torch.tensor(self.centroids)}
         (location / WEIGHTS).write_bytes(safetensors.torch.save(weights))
-        settings, preprocessing = self.settings.model_dump(), self.preprocessing.model_dump()
-        record = {"format": FORMAT, "settings": settings, "preprocessing": preprocessing}
-        (location / RECORD).write_json(record | {"landmarks": self.landmarks})
+        ModelRecord(self.settings, self.preprocessing).write(location)
 
     @property
     def device(self) -> torch.device:
@@ -106,7 +106,7 @@ class Model(nn.Module):
         if self.atlas is None:
             return torch.empty(len(batch), 0, device=self.device)
         assert isinstance(batch, Clouds)
-        return grids_of(batch.points, batch.normals)
+        return grids_of(batch.points, batch.normals, self.settings)
 
     def batches(self, shapes: Shapes) -> Iterator[Batch]:
         require_domain(self.settings, bool(shapes.graphs))

@@ -11,67 +11,52 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.config import PrepareSettings
+from pipeline.descriptors.layout import DESCRIPTORS, METRICS, MODEL, is_trained
 from pipeline.descriptors.metrics_file import read_metrics
-from pipeline.descriptors.model_record import read_model_record
-from pipeline.errors import UserError, require_format
+from pipeline.descriptors.model_record import ModelRecord
+from pipeline.descriptors.record import RECORD, RunRecord
+from pipeline.errors import UserError
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
     from pipeline.descriptors.model import Model
 
-FORMAT = 1
-RECORD = "run.json"
-DESCRIPTORS = "descriptors.parquet"
-METRICS = "metrics.json"
-MODEL = "model"
-REPORT = "report.html"
 ROW_GROUP = 16_384
-
-
-def is_trained(run: Location) -> bool:
-    return (run / METRICS).exists()
 
 
 class Run:
     def __init__(self, location: Location) -> None:
         self.location = location
-        self.record: dict[str, Any] = (location / RECORD).read_json()
-        require_format(self.record.get("format"), FORMAT, f"The run in {location}")
+        self.record = RunRecord.read(location)
+        self.plan = self.record.plan
 
     @classmethod
     def open(cls, place: str | os.PathLike[str] | Location) -> Run:
         location = Location.of(place)
         if not (location / RECORD).exists():
             raise UserError(f"{location} is not a run. `shapecluster run SOURCE RUN` makes one.")
-        run = cls(location)
         if not is_trained(location):
             raise UserError(f"The run in {location} has not finished. The command that began it resumes it.")
-        return run
+        return cls(location)
 
     @cached_property
     def dataset_location(self) -> Location:
-        """A data set inside the run is recorded by its name alone, so that the two move together."""
-        if self.record["dataset_inside"]:
-            return self.location / self.record["dataset"]
-        recorded, way = Location(self.record["dataset"]), self.record.get("way_to_dataset")
-        if not way or not self.location.is_local:
-            return recorded
-        # Either the run has moved alone, or a folder with both in it has. Other data may be at either path.
-        beside = Location.of(os.path.join(self.location.path, way))
-        found = {place: _fingerprint_at(place) for place in (recorded, beside)}
-        own = [place for place in found if found[place] == self.record["fingerprint"]]
-        return own[0] if own else beside if found[beside] else recorded
+        """The recorded place that holds this run's data. Either the run or the data set may have moved."""
+        places = self.record.dataset_locations(self.location)
+        found = {place: _fingerprint_at(place) for place in places}
+        own = [place for place in reversed(places) if found[place] == self.record.fingerprint]
+        return (own or [place for place in places if found[place]] or places[-1:])[0]
 
     @cached_property
     def dataset(self) -> Dataset:
         dataset = Dataset.open(self.dataset_location)
-        if dataset.fingerprint != self.record["fingerprint"]:
+        if dataset.fingerprint != self.record.fingerprint:
             raise UserError(
                 f"The data set in {dataset.location} has changed since {self.location} was trained on it. "
                 "Train a new run on it, or prepare it again from the files it had."
             )
-        return dataset.without(self.record.get("left_out", {}))
+        return dataset.without(self.record.left_out)
 
     @cached_property
     def model(self) -> Model:
@@ -82,7 +67,7 @@ class Run:
     @cached_property
     def preprocessing(self) -> PrepareSettings:
         """The model's settings for reading files, without the wait for torch."""
-        return PrepareSettings.checked(read_model_record(self.location / MODEL)["preprocessing"])
+        return ModelRecord.read(self.location / MODEL).preprocessing
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from pipeline.encoders.crops import crop_in_space
 from pipeline.shapes.operators import Shapes
 from pipeline.shapes.pose import frames
 
-CHANNELS: dict[Pose, int] = {"any": 10, "upright": 10, "aligned": 3}
 # Axes whose lengths differ by less than about this share are blended instead of ranked.
 TIE = 0.1
 # A shape less lopsided than about this along an axis counts as symmetric along it.
@@ -38,7 +37,20 @@ class Clouds(Batch):
 
     @classmethod
     def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
-        return cls(*_posed(shapes.points, shapes.normals, settings.pose, settings.up), settings.pose)
+        points, normals = (
+            torch.tensor(each, dtype=torch.float32) for each in (shapes.points, shapes.normals)
+        )
+        return cls.posed(points, normals, settings)
+
+    @classmethod
+    def posed(cls, points: Tensor, normals: Tensor, settings: MethodSettings) -> Self:
+        """From centred clouds of radius 1, (shapes, points, 3), in any pose."""
+        return cls(*_posed(points, normals, settings.pose, settings.up), settings.pose)
+
+    @staticmethod
+    def channel_count(pose: Pose) -> int:
+        """The width of `channels()`."""
+        return 3 if pose == "aligned" else 10
 
     def first_points(self, count: int | None) -> Self:
         return replace(self, points=self.points[:, :count], normals=self.normals[:, :count])
@@ -75,7 +87,7 @@ class Clouds(Batch):
             middle = (1 - longest - shortest).clamp(min=0)
             ranks = torch.stack([longest, middle, shortest], 2)  # (shapes, axis, rank)
             sides = torch.tanh(self.skew / SYMMETRIC)[:, :, None] * ranks
-            distances = (self.points.square() @ ranks).sqrt()
+            distances = (self.points.square() @ ranks).clamp(min=1e-20).sqrt()  # The root has no slope at 0.
             plane = (self.points * self.normals).sum(2, keepdim=True).abs()
             return torch.cat([distances, self.points @ sides, self.normals.square() @ ranks, plane], 2)
 
@@ -86,12 +98,10 @@ def canonical_frames(points: np.ndarray, normals: np.ndarray, pose: Pose, up: Ax
     return frames(points, normals, "xyz".index(up) if pose == "upright" else None)
 
 
-def _posed(
-    points: np.ndarray, normals: np.ndarray, pose: Pose, up: Axis
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _posed(points: Tensor, normals: Tensor, pose: Pose, up: Axis) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Centred clouds, (shapes, points, 3), turned into their frames; and their spread and skew."""
-    frame = torch.from_numpy(canonical_frames(points, normals, pose, up))
-    turned, turned_normals = (torch.tensor(array, dtype=torch.float32) @ frame for array in (points, normals))
+    frame = points.new_tensor(canonical_frames(points.numpy(force=True), normals.numpy(force=True), pose, up))
+    turned, turned_normals = points @ frame, normals @ frame
     deviation = (turned.square().mean(1) + 1e-4).sqrt()
     spread, standard = deviation.log(), turned / deviation[:, None]
     if pose == "upright":

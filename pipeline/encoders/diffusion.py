@@ -10,14 +10,14 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from pipeline.config import MethodSettings
-from pipeline.encoders.clouds import CHANNELS
+from pipeline.encoders.clouds import Clouds
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.heat import LONGEST_TIME, SHORTEST_TIME, SIGNATURES, decay, heat_signatures
 from pipeline.encoders.layers import MLP
+from pipeline.encoders.resolved import Resolved
 from pipeline.encoders.spectra import CloudSpectra, Spectra
 
-WIDTH, BLOCKS = 64, 2
+BLOCKS = 2
 DIFFUSED = 32
 RIDGE = 0.1
 
@@ -69,13 +69,12 @@ class Diffusion(Encoder):
     """Reads heat kernel signatures, which bending does not change."""
 
     reads: ClassVar[type[Spectra]] = Spectra
-    usual_pooling = "mean"
 
-    def __init__(self, settings: MethodSettings, channels: int = SIGNATURES) -> None:
+    def __init__(self, settings: Resolved, channels: int = SIGNATURES) -> None:
         super().__init__(settings)
-        self.first = MLP(channels, WIDTH)
-        self.blocks = nn.ModuleList(DiffusionBlock(WIDTH, DIFFUSED) for _ in range(BLOCKS))
-        self.widening = MLP(WIDTH, LOCAL_WIDTH)
+        self.first = MLP(channels, width := settings.hidden_width)
+        self.blocks = nn.ModuleList(DiffusionBlock(width, DIFFUSED) for _ in range(BLOCKS))
+        self.widening = MLP(width, LOCAL_WIDTH)
 
     def inputs(self, batch: Spectra) -> Tensor:
         return heat_signatures(batch.values, batch.vectors)
@@ -91,10 +90,9 @@ class CloudDiffusion(Diffusion):
     """Reads where each point lies instead. A soup's signatures would only tell which shape a crop is from."""
 
     reads = CloudSpectra
-    usual_pooling = "max"
 
-    def __init__(self, settings: MethodSettings) -> None:
-        super().__init__(settings, CHANNELS[settings.pose])
+    def __init__(self, settings: Resolved) -> None:
+        super().__init__(settings, Clouds.channel_count(settings.pose))
 
     def inputs(self, batch: CloudSpectra) -> Tensor:  # type: ignore[override]
         return batch.channels()

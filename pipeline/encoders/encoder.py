@@ -5,49 +5,52 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from pipeline.config import MethodSettings
-from pipeline.encoders.batch import Batch
+from pipeline.encoders.batch import Batch, take
+from pipeline.encoders.clouds import Clouds
 from pipeline.encoders.critical_points import maxima, maxima_and_holders
 from pipeline.encoders.layers import NormedLinear
+from pipeline.encoders.resolved import Resolved
 
 LOCAL_WIDTH = 128
 
 
 class Encoder(nn.Module):
-    """A batch of the kind that it `reads` -> (shapes, 1024). The last ReLU is left to the head."""
+    """Maps a batch of the kind that it `reads` to (shapes, pooled_width). A subclass defines `local`."""
 
-    reads: ClassVar[type[Batch]]
-    usual_pooling: ClassVar[str] = "max"
-    width = 1024
+    reads: ClassVar[type[Batch]] = Clouds
 
-    def __init__(self, settings: MethodSettings) -> None:
+    def __init__(self, settings: Resolved, local_width: int = LOCAL_WIDTH) -> None:
         super().__init__()
-        self.last = NormedLinear(LOCAL_WIDTH, self.width)
-        self.by_maximum = (settings.pooling or self.usual_pooling) == "max"
+        self.local_width, self.width = local_width, settings.pooled_width
+        self.last = NormedLinear(local_width, self.width)
+        self.by_maximum = settings.pooling == "max"
 
     def local(self, batch: Any) -> Tensor:
-        """(shapes, nodes, 128)."""
+        """The local descriptors, (shapes, nodes, local_width)."""
         raise NotImplementedError
 
     def nodes(self, batch: Any) -> Tensor | None:
-        """(shapes, nodes): which points those are, unless they are the first ones."""
+        """Which points `local` describes, (shapes, nodes); or None if they are the first ones."""
         return None
 
     def forward(self, batch: Batch) -> Tensor:
         return self.pool(self.local(batch), batch)
 
     def pool(self, local: Tensor, batch: Batch) -> Tensor:
+        """The wide layer and the pooling. The ReLU that usually follows them is left to the head."""
         if not self.by_maximum:
             return self.last(batch.mean(local))  # The layer is linear, so the mean may come first.
         if self.training:
             return self.last.pooled(local)
-        with torch.no_grad():
-            weight, bias = self.last.folded(self.last.linear.weight.dtype)
+        weight, bias = self.last.folded(self.last.linear.weight.dtype)
+        if not torch.is_grad_enabled():
             return maxima(local, weight.to(local.dtype)) + bias
+        holders = maxima_and_holders(local.detach(), weight.detach().to(local.dtype))[1]
+        return (take(local, holders) * weight).sum(2) + bias
 
     @torch.no_grad()
     def critical_points(self, batch: Batch) -> Tensor:
-        """(shapes, 1024): the point at which each feature is largest."""
+        """The point at which each feature is largest, (shapes, pooled_width)."""
         local, nodes = self.local(batch), self.nodes(batch)
         holders = maxima_and_holders(local, self.last.folded(local.dtype)[0])[1]
         return holders if nodes is None else nodes.gather(1, holders)

@@ -19,6 +19,7 @@ from pipeline.encoders.edges import Edges
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.layers import MLP
 from pipeline.encoders.monet import MoNetBlock
+from pipeline.encoders.resolved import Resolved
 from pipeline.shapes.geometry import Graph
 from pipeline.shapes.operators import Shapes
 
@@ -125,7 +126,7 @@ class Graphs(Batch):
 class GraphMoNet(Encoder):
     reads = Graphs
 
-    def __init__(self, settings: MethodSettings) -> None:
+    def __init__(self, settings: Resolved) -> None:
         super().__init__(settings)
         self.first = MLP(CHANNELS, LOCAL_WIDTH)
         means = torch.cartesian_prod(torch.tensor([0.35, 0.7]), torch.tensor([0.25, 0.55, 0.85]))

@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pipeline.config import MethodSettings
 from pipeline.encoders.batch import take
-from pipeline.encoders.clouds import CHANNELS, Clouds
+from pipeline.encoders.clouds import Clouds
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.layers import MLP
 from pipeline.encoders.monet import AllPairs, MoNetBlock, MoNetLayer
+from pipeline.encoders.resolved import Resolved
 
 # A patch is a mean, so the number of nodes is free: few train quickly, and more describe more steadily.
 TRAINED_NODES, DESCRIBED_NODES = 48, 128
@@ -25,9 +25,9 @@ class CloudMoNet(Encoder):
 
     reads = Clouds
 
-    def __init__(self, settings: MethodSettings) -> None:
+    def __init__(self, settings: Resolved) -> None:
         super().__init__(settings)
-        channels = CHANNELS[settings.pose] + 3 * (settings.pose == "aligned")
+        channels = Clouds.channel_count(settings.pose) + 3 * (settings.pose == "aligned")
         self.patch = MoNetLayer(channels + 1, PATCH_WIDTH, 0.5 * torch.randn(PATCH_KERNELS, 3), 0.4)
         self.patch_norm = nn.BatchNorm1d(PATCH_WIDTH)
         self.place = MLP(channels, 64)

@@ -15,6 +15,7 @@ from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.heat import SIGNATURES, heat_signatures, stretched
 from pipeline.encoders.layers import MLP
 from pipeline.encoders.monet import AllPairs, MoNetBlock
+from pipeline.encoders.resolved import Resolved
 from pipeline.shapes.operators import Shapes
 
 BLOCKS = 2
@@ -58,9 +59,8 @@ class SurfaceMoNet(Encoder):
     """Reads heat kernel signatures."""
 
     reads = Geodesics
-    usual_pooling = "mean"
 
-    def __init__(self, settings: MethodSettings) -> None:
+    def __init__(self, settings: Resolved) -> None:
         super().__init__(settings)
         self.first = MLP(SIGNATURES, LOCAL_WIDTH, LOCAL_WIDTH)
         means = torch.cartesian_prod(torch.linspace(0.1, 0.8, 4), torch.tensor([-0.7, 0.7]))

@@ -1,44 +1,29 @@
-"""An encoder under the global MLP that its recipe trains."""
+"""An encoder under the projection head that its recipe trains."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.config import MethodSettings
 from pipeline.encoders.bag import WORDS, Bag
 from pipeline.encoders.batch import Batch
-from pipeline.encoders.diffusion import CloudDiffusion, Diffusion
 from pipeline.encoders.encoder import Encoder
-from pipeline.encoders.graphs import GraphMoNet
 from pipeline.encoders.layers import NormedLinear
-from pipeline.encoders.monet_clouds import CloudMoNet
-from pipeline.encoders.monet_surfaces import SurfaceMoNet
-from pipeline.encoders.pointnet import PointNet
-from pipeline.encoders.sites import SiteDiffusion
-
-ENCODERS: dict[tuple[str, str], type[Encoder]] = {
-    ("pointnet", "cloud"): PointNet,
-    ("monet", "cloud"): CloudMoNet,
-    ("monet", "surface"): SurfaceMoNet,
-    ("monet", "graph"): GraphMoNet,
-    ("diffusion", "cloud"): CloudDiffusion,
-    ("diffusion", "surface"): Diffusion,
-}
-HEAD_WIDTHS = {"prototypes": 128, "deepcluster": 256, "correspondence": 128}
+from pipeline.encoders.resolved import Resolved
+from pipeline.errors import UserError
+from pipeline.plugins import imported
 
 
 class Network(nn.Module):
-    """Batch -> the pooled features, and the head's, which are the ones that get clustered."""
+    """Maps a batch to its pooled features, and to the head's, which are the ones that get clustered."""
 
-    def __init__(self, settings: MethodSettings) -> None:
+    def __init__(self, settings: Resolved) -> None:
         super().__init__()
-        self.head_width = HEAD_WIDTHS[settings.recipe]
+        self.head_width = settings.head_width
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
-            kind = ENCODERS[settings.encoder, settings.domain or "cloud"]
-            self.encoder = (SiteDiffusion if settings.recipe == "correspondence" else kind)(settings)
-            self.head = _head(settings.recipe, self.encoder.width, self.head_width)
-        self.bag = Bag() if settings.pooling == "bag" else None
+            self.encoder = encoder_class(settings)(settings)
+            self.head = _head(settings)
+        self.bag = Bag(self.encoder.local_width) if settings.pooling == "bag" else None
         self.pooled_width = WORDS if self.bag else self.encoder.width
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -50,14 +35,29 @@ class Network(nn.Module):
         return self.bag(local, batch), self.head(self.encoder.pool(local, batch)).float()
 
 
+def encoder_class(settings: Resolved) -> type[Encoder]:
+    """The name may come from a model's file, so nothing but an `Encoder` is ever called."""
+    found = imported(settings.spec.network)
+    if not (isinstance(found, type) and issubclass(found, Encoder)):
+        raise UserError(f"encoder={settings.encoder} must name a subclass of pipeline.Encoder.")
+    return found
+
+
 class _UnitLength(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return F.normalize(rows.float(), dim=1)
 
 
-def _head(recipe: str, inputs: int, outputs: int) -> nn.Module:
-    if recipe == "deepcluster":
-        return nn.Sequential(nn.ReLU(), NormedLinear(inputs, 512), nn.ReLU(), NormedLinear(512, outputs))
+def _head(settings: Resolved) -> nn.Module:
+    inputs, hidden, outputs = settings.pooled_width, settings.head_hidden_width, settings.head_width
+    if settings.recipe == "deepcluster":
+        return nn.Sequential(
+            nn.ReLU(), NormedLinear(inputs, hidden), nn.ReLU(), NormedLinear(hidden, outputs)
+        )
     return nn.Sequential(
-        nn.BatchNorm1d(inputs), NormedLinear(inputs, 1024), nn.ReLU(), nn.Linear(1024, outputs), _UnitLength()
+        nn.BatchNorm1d(inputs),
+        NormedLinear(inputs, hidden),
+        nn.ReLU(),
+        nn.Linear(hidden, outputs),
+        _UnitLength(),
     )

@@ -7,38 +7,43 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.config import MethodSettings
-from pipeline.encoders.clouds import CHANNELS, Clouds
+from pipeline.encoders.clouds import Clouds
 from pipeline.encoders.critical_points import maxima, tile_clouds
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
 from pipeline.encoders.layers import NormedLinear
+from pipeline.encoders.resolved import Resolved
 
-WIDTHS = (64, 64, 64, LOCAL_WIDTH)
 # bf16 rounds to 0.4%, and a near tie may give a maximum to another point.
 KERNEL_TOLERANCE = 0.04
 
 
 class PointNet(Encoder):
-    reads = Clouds
+    """Qi et al. 2017, without the learned transforms, since shapes come in their canonical frames."""
 
-    def __init__(self, settings: MethodSettings) -> None:
-        shared = [NormedLinear(*sizes) for sizes in pairwise((CHANNELS[settings.pose], *WIDTHS))]
+    def __init__(self, settings: Resolved) -> None:
+        widths = Clouds.channel_count(settings.pose), *[settings.hidden_width] * 3, LOCAL_WIDTH
+        shared = [NormedLinear(*sizes) for sizes in pairwise(widths)]
         super().__init__(settings)
         self.shared = nn.ModuleList(shared)
         self._kernels_take: torch.dtype | None = None
+
+    @property
+    def fits_kernels(self) -> bool:
+        """The kernels pool by the maximum, and their tiles suit these widths."""
+        return self.by_maximum and self._layers[0].linear.out_features == 64 and self.width % 256 == 0
 
     def use_kernels(self, dtype: torch.dtype) -> None:
         """Run on Triton's kernels when working in `dtype`. Raises unless they match torch on this device."""
         from pipeline.encoders.fused_check import worst_error
 
-        widths = (self._layers[0].linear.in_features, *WIDTHS, self.width)
+        widths = (*(layer.linear.in_features for layer in self._layers), LOCAL_WIDTH, self.width)
         if (error := worst_error(widths, self.last.linear.weight.device, dtype)) > KERNEL_TOLERANCE:
             raise RuntimeError(f"they differ from torch by {error:.0%}")
         self._kernels_take = dtype
 
     def local(self, batch: Clouds) -> Tensor:
         clouds = batch.channels()
-        if not self.training:
+        if self._only_infers:
             return torch.cat(list(self._local_tiles(clouds)))
         rows = clouds.flatten(0, 1)
         for layer in self.shared:
@@ -46,11 +51,15 @@ class PointNet(Encoder):
         return rows.unflatten(0, clouds.shape[:2])
 
     def forward(self, batch: Clouds) -> Tensor:  # type: ignore[override]
-        if self.by_maximum and self._kernels_take == _working_dtype(batch.points):
+        if self._kernels_take == _working_dtype(batch.points) and (self.training or self._only_infers):
             return self._on_kernels(batch.channels())
-        if self.training or not self.by_maximum:
-            return super().forward(batch)
-        return self._embed(batch.channels())
+        if self._only_infers and self.by_maximum:
+            return self._embed(batch.channels())
+        return super().forward(batch)
+
+    @property
+    def _only_infers(self) -> bool:
+        return not (self.training or torch.is_grad_enabled())
 
     @property
     def _layers(self) -> list[NormedLinear]:

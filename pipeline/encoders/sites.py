@@ -15,10 +15,11 @@ from pipeline.config import MethodSettings
 from pipeline.encoders.batch import stacked, take
 from pipeline.encoders.diffusion import Basis, DiffusionBlock
 from pipeline.encoders.encoder import LOCAL_WIDTH, Encoder
+from pipeline.encoders.resolved import Resolved
 from pipeline.encoders.spectra import Spectra
 from pipeline.shapes.operators import SITES, Shapes
 
-WIDTH, DIFFUSED, BLOCKS = 64, 64, 4
+DIFFUSED, BLOCKS = 64, 4
 SHORTEST_TIME, LONGEST_TIME = 5e-4, 0.1
 WAVES, HEATS, BULGES = 24, 8, 4
 # Signatures are perturbed by this much, everywhere alike and along the first few eigenvectors.
@@ -87,15 +88,15 @@ def wave_signatures(sites: Sites) -> Tensor:
 class SiteDiffusion(Encoder):
     reads = Sites
 
-    def __init__(self, settings: MethodSettings) -> None:
+    def __init__(self, settings: Resolved) -> None:
         super().__init__(settings)
-        self.first = nn.Linear(WAVES + HEATS + BULGES, WIDTH)
-        self.blocks = nn.ModuleList(DiffusionBlock(WIDTH, DIFFUSED, oriented=True) for _ in range(BLOCKS))
+        self.first = nn.Linear(WAVES + HEATS + BULGES, width := settings.hidden_width)
+        self.blocks = nn.ModuleList(DiffusionBlock(width, DIFFUSED, oriented=True) for _ in range(BLOCKS))
         for block in self.blocks:
             block.log_times = nn.Parameter(
                 torch.linspace(math.log(SHORTEST_TIME), math.log(LONGEST_TIME), DIFFUSED)
             )
-        self.widening = nn.Linear(WIDTH, LOCAL_WIDTH)
+        self.widening = nn.Linear(width, LOCAL_WIDTH)
 
     def local(self, batch: Sites) -> Tensor:
         """Of unit length."""

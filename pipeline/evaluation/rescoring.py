@@ -1,7 +1,7 @@
 """Scores of a finished run, beside the baselines'."""
 
 import logging
-from collections.abc import Container
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.config import PrepareSettings, parse_overrides
+from pipeline.descriptors.layout import BASELINES
 from pipeline.descriptors.metrics_file import FORMAT, has_earlier_scores
 from pipeline.descriptors.run import Run
 from pipeline.descriptors.score_names import Scores
@@ -19,37 +19,16 @@ from pipeline.evaluation.protocol import Protocol
 from pipeline.shapes.building import Progress
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine
-from pipeline.shapes.splits import Parts, annotated
+from pipeline.shapes.splits import Parts
 
 if TYPE_CHECKING:
     from pipeline.descriptors.features import Known
     from pipeline.descriptors.model import Model
 
-BASELINES = "baselines.json"
 log = logging.getLogger(__name__)
 
 
-def scores_of(
-    run: Run,
-    dataset_place: str | None,
-    overrides: list[str],
-    progress: Progress = lambda phase, done, total: None,
-) -> Scores:
-    """Those that training stored, unless other data, labels or splits are asked for."""
-    changes = parse_overrides(overrides)
-    if unknown := sorted(set(changes) - {"labels", "split"}):
-        raise UserError(f"evaluate takes only the settings labels and split, not {', '.join(unknown)}.")
-    if dataset_place is None and not changes:
-        return _own_scores(run, progress)
-    for_matching = run.record["settings"]["recipe"] == "correspondence"
-    dataset = run.dataset if dataset_place is None else Dataset.open(dataset_place)
-    table = annotated(dataset, PrepareSettings.checked(changes), for_matching)
-    if dataset_place is None:
-        table = _as_in_training(run, table, but=changes.keys())
-    return _of_matching(run, dataset, table) if for_matching else _of_shapes(run, dataset, table, progress)
-
-
-def _of_shapes(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> Scores:
+def rescored(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> Scores:
     # These import torch, which takes seconds.
     from pipeline.descriptors.codebook import cluster_here
     from pipeline.evaluation.baselines import baseline_scores
@@ -57,7 +36,7 @@ def _of_shapes(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) 
     from pipeline.evaluation.untrained import untrained_like
 
     model, own = run.model, _own_dataset(run)
-    dataset, protocol = _readable(run, dataset, table, progress)
+    dataset, protocol = readable([run], dataset, table, progress)
     copies = Copies(dataset)
     trained_on = _trained_on(run) if dataset is own else protocol.rows[protocol.examples]
     protocol = protocol.without_repeats(copies, trained_on)
@@ -65,7 +44,7 @@ def _of_shapes(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) 
         log.warning(warning)
     models: dict[str, tuple[Model, Known]] = {"trained": (model, {})}
     if own is not None:
-        _warn_of_training_on(run, dataset, protocol)
+        warn_of_training_on(run, dataset, protocol)
         untrained, known = untrained_like(
             model, own, _trained_on(run), cluster_here, len(protocol.queries) > 0
         )
@@ -82,52 +61,37 @@ def _own_dataset(run: Run) -> Dataset | None:
         return None
 
 
-def _warn_of_training_on(run: Run, dataset: Dataset, protocol: Protocol) -> None:
+def warn_of_training_on(run: Run, dataset: Dataset, protocol: Protocol) -> None:
     """Another split or data set may hold out shapes that the run did not."""
     scored = dataset.catalogue["hash"].take(protocol.rows[protocol.queries])
     seen = np.count_nonzero(pc.is_in(scored, run.dataset.catalogue["hash"].take(_trained_on(run))))
     if protocol.has_split and seen:
-        log.warning(f"The model was trained on {seen:,} of the held-out shapes, though not on their labels.")
+        log.warning(
+            f"{run.location} was trained on {seen:,} of the held-out shapes, though not on their labels."
+        )
 
 
-def _readable(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> tuple[Dataset, Protocol]:
-    """A shape whose operator cannot be solved for makes room in the sample for another."""
-    protocol, operator = Protocol.of(dataset, table), run.model.operator
-    while operator:
-        readable = Sidecars(dataset, operator).complete(on_this_machine, progress, protocol.rows)
-        if len(readable) == len(dataset):
-            break
-        if len(readable) < 2:
+def readable(
+    runs: Sequence[Run], dataset: Dataset, table: pa.Table, progress: Progress
+) -> tuple[Dataset, Protocol]:
+    """A shape for which some run's operator cannot be solved makes room in the sample for another."""
+    protocol = Protocol.of(dataset, table)
+    for operator in filter(None, dict.fromkeys(run.plan.spec.operator for run in runs)):
+        solved = Sidecars(dataset, operator).complete(on_this_machine, progress, protocol.rows)
+        if len(solved) < 2:
             raise UserError(f"The model's encoder can read too few of the shapes in {dataset.location}.")
-        dataset, table = readable, table.filter(pc.is_in(table["id"], readable.catalogue["id"]))
-        protocol = Protocol.of(dataset, table)
+        if len(solved) < len(dataset):
+            return readable(
+                runs, solved, table.filter(pc.is_in(table["id"], solved.catalogue["id"])), progress
+            )
     return dataset, protocol
 
 
 def _trained_on(run: Run) -> np.ndarray:
-    return Parts.of(run.dataset, run.table[: len(run.dataset)], run.record["trained_on"]).trained_on
+    return Parts.of(run.dataset, run.table[: len(run.dataset)], run.record.trained_on).trained_on
 
 
-def _of_matching(run: Run, dataset: Dataset, table: pa.Table) -> Scores:
-    from pipeline.evaluation.correspondence import correspondence_scores
-
-    scores, warnings = correspondence_scores(run.model, dataset, table)
-    if not scores:
-        raise UserError(" ".join([f"{dataset.location} has no two shapes to match.", *warnings]))
-    for warning in warnings:
-        log.warning(warning)
-    return scores
-
-
-def _as_in_training(run: Run, table: pa.Table, but: Container[str]) -> pa.Table:
-    """With the labels and the split that the run stores, except those of the settings named."""
-    for place, (setting, column) in enumerate({"labels": "label", "split": "split"}.items(), 1):
-        if setting not in but:
-            table = table.set_column(place, column, run.table[column][: len(table)])
-    return table
-
-
-def _own_scores(run: Run, progress: Progress) -> Scores:
+def own_scores(run: Run, progress: Progress) -> Scores:
     """What `metrics.json` lacks is worked out once and kept in the run. A run of 0.3.0 is scored anew."""
     stored, file = run.metrics["scores"], run.location / BASELINES
     is_earlier = has_earlier_scores(run.metrics)
@@ -141,7 +105,7 @@ def _own_scores(run: Run, progress: Progress) -> Scores:
     try:
         table = run.table[: len(run.dataset)]
         if is_earlier:
-            scores = _of_shapes(run, run.dataset, table, progress)
+            scores = rescored(run, run.dataset, table, progress)
         else:
             from pipeline.evaluation.baselines import baseline_scores
 

@@ -33,13 +33,14 @@ def evaluate(
 
 
 def retrieval_and_grouping(
-    descriptors: np.ndarray, groups: np.ndarray, labels: np.ndarray
+    descriptors: np.ndarray, groups: np.ndarray | None, labels: np.ndarray
 ) -> dict[str, float]:
     scores = {
         "map": metrics.retrieval_map(descriptors, labels),
         "map_reranked": metrics.retrieval_map(smoothed(descriptors), labels),
     }
-    for prefix, found in {"group": groups, "kmeans": metrics.kmeans_at_classes(descriptors, labels)}.items():
+    groupings = {} if groups is None else {"group": groups}
+    for prefix, found in (groupings | {"kmeans": metrics.kmeans_at_classes(descriptors, labels)}).items():
         for name, value in zip(("accuracy", "nmi", "ami"), metrics.grouping(found, labels)):
             scores[f"{prefix}_{name}"] = value
     return scores
@@ -53,7 +54,7 @@ def _labelled_scores(
     scores = retrieval_and_grouping(descriptors, nearest_cluster(model, descriptors), labels)
     if len(protocol.examples):
         pooled = features.pooled.cpu().numpy()
-        scores |= _classification(pooled, protocol.labels, protocol.examples, protocol.queries)
+        scores |= classification(pooled, protocol.labels, protocol.examples, protocol.queries)
     if model.atlas:
         alone = model.readout(queried.pooled, queried.head).cpu().numpy()
         scores["map_encoder"] = metrics.retrieval_map(alone, labels)
@@ -69,7 +70,7 @@ def _probed_scores(
     return label_free_scores(model, shapes, descriptors, lambda a, b: copies.are_copies(rows[a], rows[b]))
 
 
-def _classification(
+def classification(
     pooled: np.ndarray, labels: np.ndarray, examples: np.ndarray, queries: np.ndarray
 ) -> dict[str, float]:
     train, test = metrics.standardised(pooled[examples], pooled[queries])

@@ -8,6 +8,7 @@ from pipeline.descriptors.codebook import find_words
 from pipeline.descriptors.features import Known, features_of
 from pipeline.descriptors.fitting import find_centroids, fit_descriptor, fitting_rows
 from pipeline.descriptors.model import Model
+from pipeline.encoders.resolved import landmark_count
 from pipeline.evaluation.label_free import seeded, views_of
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.operators import Shapes
@@ -22,8 +23,12 @@ def untrained_like(
     trained: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, with_groups: bool
 ) -> tuple[Model, Known]:
     """The baseline of a model that was trained on these `rows`, and the features found on the way."""
-    model = Model(trained.settings, trained.preprocessing, trained.landmarks).to(trained.device)
-    _fit_norms(model, dataset, rows)
+    # An atlas that came with `init` may have more landmarks than these rows can give.
+    settings = trained.settings.model_copy(
+        update={"atlas": landmark_count(trained.settings.atlas, len(rows))}
+    )
+    model = Model(settings, trained.preprocessing).to(trained.device)
+    fit_norms(model, dataset, rows)
     if model.network.bag:
         model.network.bag.load_state_dict(find_words(model, dataset, rows, cluster))
     fitted = fitting_rows(model, rows)
@@ -42,7 +47,7 @@ def untrained_like(
 
 
 @torch.no_grad()
-def _fit_norms(model: Model, dataset: Dataset, rows: np.ndarray) -> None:
+def fit_norms(model: Model, dataset: Dataset, rows: np.ndarray) -> None:
     """Batch norm's statistics come from the data and not from gradients, so the baseline has them too."""
     parts = read_shapes(dataset, model.operator, evenly(rows, NORM_SHAPES))
     shapes = model.batch(Shapes.joined([part for _, part in parts]))

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from pipeline.descriptors.holdings import Holdings
-from pipeline.descriptors.run import REPORT, Run
+from pipeline.descriptors.layout import REPORT
+from pipeline.descriptors.run import Run
 from pipeline.explorer import charts
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures

@@ -36,7 +36,7 @@ def build_app(browser: Browser, hosts: Sequence[str], max_upload_mb: int) -> Fas
             "edition": uuid.uuid4().hex[:8],
             "groups": browser.group_summaries(),
             "count": len(browser.table),
-            "matches": browser.collection.run.record["settings"]["recipe"] == "correspondence",
+            "matches": browser.collection.run.plan.spec.matches_points,
             "regrouped": browser.regrouped,
             "maxUploadMb": max_upload_mb,
             "tooLarge": too_large,

@@ -4,23 +4,27 @@ import tempfile
 from pathlib import Path
 
 from pipeline.config import Settings
-from pipeline.descriptors.run import RECORD, Run
+from pipeline.descriptors.layout import has_begun
+from pipeline.descriptors.record import RunRecord
 from pipeline.errors import UserError
 from pipeline.shapes.building import Place
 from pipeline.shapes.parts import write_catalogue
 from pipeline.storage import Location
+from pipeline.tasks import task_for
 
 MARKER = ".demo"
-EPOCHS = 36  # Fewer than usual, to stay under two minutes on two cores.
 
 
 def shortened(run: Place, settings: Settings) -> list[str]:
     """The override for that, unless the user, the recipe or a run already begun has another length."""
-    if settings.epochs or settings.recipe == "correspondence":
+    epochs, run = task_for(settings).demo_epochs, Location.of(run)
+    if (
+        settings.epochs is not None
+        or not epochs
+        or (has_begun(run) and "epochs" not in RunRecord.read(run).given)
+    ):
         return []
-    if (Location.of(run) / RECORD).exists() and Run(Location.of(run)).record["settings"]["epochs"] is None:
-        return []
-    return [f"epochs={EPOCHS}"]
+    return [f"epochs={epochs}"]
 
 
 def generate_parts(run: Place, count: int) -> Location:

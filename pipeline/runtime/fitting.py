@@ -1,26 +1,24 @@
-"""Carries out an assignment on Ray Train, going on from the checkpoint when a worker or node is lost."""
+"""Runs the workers' job on Ray Train, going on from the checkpoint when a worker or node is lost."""
 
 import errno
 import logging
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from pipeline.errors import ShortcutFailed, UserError
-from pipeline.runtime.assignment import Assignment
+from pipeline.runtime import ray_internals
 from pipeline.runtime.autoscaling import awaited_placement
 from pipeline.runtime.nodes import forget_lost_nodes
 from pipeline.runtime.placement import NoCuda, Placement
 from pipeline.runtime.worker import work
+from pipeline.tasks.run_spec import RunSpec
 
+JOB = "pipeline.tasks.job:run_job"
 SCRATCH = ".ray-train"
-# Each starts a process that we have no use for: workers read their own shards, and a job's end frees them.
-UNUSED_CALLBACKS = ("DatasetsCallback", "PlacementGroupCleanerCallback")
 NO_ROOM_TO_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 BUGS = (AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError, ValueError)
 SECONDS_IN_QUEUE = 3600
@@ -40,37 +38,28 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
-class _Trainer(DataParallelTrainer):
-    def _create_default_callbacks(self) -> list[Any]:
-        callbacks = super()._create_default_callbacks()
-        return [callback for callback in callbacks if type(callback).__name__ not in UNUSED_CALLBACKS]
-
-    def _register_sigint_handler(self, controller: Any) -> None:
-        """Ray's own would turn Ctrl-C into a success."""
-
-
-def fit(assignment: Assignment) -> None:
-    """Ray must be up."""
+def fit(spec: RunSpec, job: str = JOB) -> None:
+    """Ray must be up. The `job` is given by name, because it imports torch and the driver does not."""
     try:
-        _fit_with_restarts(assignment)
+        _fit_with_restarts(spec, job)
     except NoCuda as error:
-        if assignment.settings.device == "cuda":
+        if spec.settings.device == "cuda":
             raise
         log.warning(f"{error} Training on the CPU.")
-        fit(assignment.with_settings(device="cpu"))
+        fit(spec.with_settings(device="cpu"), job)
     except ShortcutFailed as error:
         log.warning(f"{error} Going on with accelerate=never, which is slower.")
-        fit(assignment.with_settings(accelerate="never"))
+        fit(spec.with_settings(accelerate="never"), job)
 
 
-def _fit_with_restarts(assignment: Assignment) -> None:
+def _fit_with_restarts(spec: RunSpec, job: str) -> None:
     """Restarts are made here, not by Ray Train, which would also retry a user's mistake."""
-    settings = assignment.settings
+    settings = spec.settings
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     placement, failures = awaited_placement(settings), 0
     while True:
         try:
-            return _fit_when_free(assignment, placement)
+            return _fit_when_free(spec, job, placement)
         except ray.train.TrainingFailedError as error:
             cause, failures = _cause_of(error), failures + 1
         except ray.exceptions.RayError as error:  # The controller itself, whose cores are not given back.
@@ -91,14 +80,14 @@ def _given_up(why: str) -> UserError:
 
 def _cause_of(error: Exception) -> str:
     """Raises what no restart would mend."""
-    causes = list(getattr(error, "worker_failures", {}).values()) or [error]
+    causes = ray_internals.worker_failures(error) or [error]
     for cause in causes:
         for kind in (NoCuda, ShortcutFailed, UserError):
             if isinstance(cause, kind):
                 raise kind(str(cause)) from None
         if "CUDA out of memory" in str(cause):
             raise UserError(
-                "The GPU ran out of memory: train in a new folder with a lower batch or points."
+                "The GPU ran out of memory: train in a new folder with a lower batch or view_points."
             ) from None
         if isinstance(cause, OSError) and cause.errno in NO_ROOM_TO_WRITE:
             raise _given_up(f"There is no room to write: {cause}") from None
@@ -106,32 +95,32 @@ def _cause_of(error: Exception) -> str:
             raise _given_up(f"Training failed: {type(cause).__name__}: {cause}") from None
     # When one worker fails, the others' collectives raise RuntimeError.
     first = min(causes, key=lambda cause: isinstance(cause, RuntimeError))
-    if isinstance(getattr(first, "health_check_failure", None), ray.exceptions.RayActorError):
+    if isinstance(ray_internals.failed_health_check(first), ray.exceptions.RayActorError):
         return "a worker was killed, by lack of memory or with its node, or it crashed."
     return f"{type(first).__name__}: {first}"
 
 
-def _fit_when_free(assignment: Assignment, placement: Placement) -> None:
+def _fit_when_free(spec: RunSpec, job: str, placement: Placement) -> None:
     deadline = time.monotonic() + SECONDS_IN_QUEUE
     while time.monotonic() < deadline:
         try:
-            return _fit_once(assignment, placement)
+            return _fit_once(spec, job, placement)
         except ray.train.ControllerError as error:
-            if type(error.controller_failure).__name__ != "WorkerGroupStartupTimeoutError":
+            if not ray_internals.is_startup_timeout(error):
                 raise
-        placement = awaited_placement(assignment.settings, shrink=True)
+        placement = awaited_placement(spec.settings, shrink=True)
         log.warning(f"Waiting for other jobs to free {placement}.")
     raise _given_up("Other jobs held the cluster for an hour. Lower workers or threads, or add nodes.")
 
 
-def _fit_once(assignment: Assignment, placement: Placement) -> None:
-    if placement.workers > assignment.plan.shapes:
-        raise UserError(f"{assignment.plan.shapes} shapes are too few for workers={placement.workers}.")
-    run = assignment.run
+def _fit_once(spec: RunSpec, job: str, placement: Placement) -> None:
+    if placement.workers > spec.plan.shapes:
+        raise UserError(f"{spec.plan.shapes} shapes are too few for workers={placement.workers}.")
+    run = spec.run
     (run / SCRATCH).delete_folder()
-    _Trainer(
+    ray_internals.lean_trainer()(
         work,
-        train_loop_config={"assignment": ray.put(assignment), "placement": placement},
+        train_loop_config={"spec": ray.put(spec), "job": job, "placement": placement},
         backend_config=_OwnProcessGroup(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=placement.workers, use_gpu=placement.on_gpu, resources_per_worker=placement.resources

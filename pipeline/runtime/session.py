@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import signal
-import site
 import socket
 import subprocess
 import sys
@@ -18,17 +17,12 @@ from typing import Any
 
 import psutil
 import ray
-from ray._private import ray_constants, services
 
 from pipeline.errors import UserError
 from pipeline.runtime.offline import is_embedded
+from pipeline.runtime.ray_internals import init_embedded
 
 QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-EMBEDDED = {
-    "enable_metrics_collection": False,  # With no dashboard, nothing reads these two.
-    "task_events_report_interval_ms": 0,
-    "worker_niceness": 0,  # Ray's 15 would let any other program all but stop the training.
-}
 CONNECT_SECONDS = 5
 # By its title, or by its script while it is still starting.
 AGENT = re.compile(r"^ray::\w+Agent|/agent(/main)?\.py")
@@ -137,31 +131,5 @@ def _ending_with_us(processes: list[psutil.Process]) -> Iterator[None]:
 def _start(home: Path) -> None:
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     os.environ.setdefault("RAY_TRAIN_METRICS_ENABLED", "0")
-    ray._private.worker._worker_logs_enabled = False  # `log_to_driver` lets the raylet's notices through.
     gpus = 0 if sys.platform == "darwin" else None  # Ray counts Apple's, which has no CUDA.
-    with _without_cloud_detection(home):
-        ray.init(
-            address="local", num_gpus=gpus, include_dashboard=False, _system_config=dict(EMBEDDED), **QUIET
-        )
-
-
-@contextmanager
-def _without_cloud_detection(home: Path) -> Iterator[None]:
-    """Ray's dashboard process asks the cloud metadata addresses unless its home holds a bootstrap file.
-
-    That process alone gets `home`. Ours must not change, because other threads read credentials from it.
-    """
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    private = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
-    start_process = services.start_ray_process
-
-    def start(command: list[str], process_type: str, *arguments: Any, **options: Any) -> Any:
-        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
-            options["env_updates"] = (options.get("env_updates") or {}) | private
-        return start_process(command, process_type, *arguments, **options)
-
-    services.start_ray_process = start
-    try:
-        yield
-    finally:
-        services.start_ray_process = start_process
+    init_embedded(home, num_gpus=gpus, **QUIET)

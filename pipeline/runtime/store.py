@@ -41,6 +41,12 @@ class Store:
             )
         return cls(SQLITE + file.path)
 
+    @classmethod
+    def reached(cls, settings: RuntimeSettings, output: Location) -> Store:
+        """The same, once it is known to answer."""
+        (store := cls.of(settings, output)).require_up()
+        return store
+
     def __str__(self) -> str:
         return self.masked(self.uri)
 

@@ -17,7 +17,8 @@ from mlflow.exceptions import MlflowException
 from pyarrow.fs import copy_files
 from sqlalchemy.exc import SQLAlchemyError
 
-from pipeline.descriptors import run as layout
+from pipeline.descriptors import layout
+from pipeline.descriptors.run import Run
 from pipeline.descriptors.score_names import CURVE
 from pipeline.errors import UserError
 from pipeline.runtime.mlflow_model import log_model
@@ -182,10 +183,10 @@ class Tracker(Entry):
         if self._logged is None or self._logged < len(epochs):
             self.attempt(lambda: self._log_epochs(epochs))
 
-    def complete(self, run: layout.Run, is_new: bool) -> None:
+    def complete(self, run: Run, is_new: bool) -> None:
         self.deliver(lambda: self._log_results(run) if is_new or not self.was_finished else None)
 
-    def _log_results(self, run: layout.Run) -> None:
+    def _log_results(self, run: Run) -> None:
         metrics = run.metrics
         self._log_epochs(metrics["epochs"])
         final = {f"total_seconds_{phase}": seconds for phase, seconds in metrics["seconds"].items()}

@@ -1,4 +1,4 @@
-"""A Ray Train worker: joins the others, then carries out the assignment."""
+"""A Ray Train worker: joins the others, then does its share of the run."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ import psutil
 import ray.train
 from ray.train import collective
 
+from pipeline.plugins import imported
 from pipeline.runtime.actor import start_clusterer
 from pipeline.runtime.placement import NoCuda, Placement
 
@@ -28,16 +29,17 @@ SELDOM = (50_000, 20, 100)
 
 
 def work(config: dict[str, Any]) -> None:
-    assignment = ray.get(config["assignment"])
+    spec = ray.get(config["spec"])
     keep_freed_memory()
     gc.set_threshold(*SELDOM)
-    settings, placement, context = assignment.settings, config["placement"], ray.train.get_context()
+    settings, placement, context = spec.settings, config["placement"], ray.train.get_context()
     # Only the leader clusters. Its actor starts first, to load faiss while the workers load torch.
     threads = placement.cpus * context.get_local_world_size()
     leads = context.get_world_rank() == 0
     card = str(ray.get_gpu_ids()[0]) if placement.on_gpu else None
     cluster = start_clusterer(threads, card) if leads else None
-    assignment.carry_out(_join(placement, card, settings.collective_seconds), cluster)
+    team = _join(placement, card, settings.collective_seconds)
+    imported(config["job"])(spec, team, cluster)
 
 
 def keep_freed_memory() -> None:

@@ -1,11 +1,10 @@
-"""What an encoder convolves on, where the settings leave that to the data."""
+"""What kind of shapes a data set holds, which decides what an encoder can convolve on."""
 
 import numpy as np
 
-from pipeline.config import Domain, MethodSettings
+from pipeline.config import MethodSettings
 from pipeline.errors import UserError
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators import OPERATORS
 
 LOOKED_AT = 48
 # Of a collection of soups, a third may well happen to be in one piece.
@@ -15,39 +14,6 @@ MACHINED = 1 / 3
 NORMALS, ANGLE = 256, 0.01
 
 
-def with_domain(
-    settings: MethodSettings, dataset: Dataset, rows: np.ndarray, all_bend: bool = False
-) -> MethodSettings:
-    """`rows` are the shapes to train on. With `all_bend`, machined ones are not taken to be rigid."""
-    if settings.recipe == "correspondence":
-        return _for_matching(settings, dataset)
-    if dataset.holds_graphs:
-        return on_graphs(settings)
-    if settings.domain == "graph":
-        raise UserError(f"domain=graph needs graphs, and {dataset.location} holds 3D shapes.")
-    if settings.domain == "surface" and not _reads_surfaces(settings):
-        raise UserError(f"domain={settings.domain} needs encoder=monet or encoder=diffusion.")
-    domain = settings.domain or _suited(settings, dataset, rows, all_bend)
-    return MethodSettings.within(settings).model_copy(update={"domain": domain})
-
-
-def on_graphs(settings: MethodSettings) -> MethodSettings:
-    return _fixed(settings, {"encoder": "monet", "domain": "graph"}, "read graphs")
-
-
-def _fixed(settings: MethodSettings, only: dict[str, str], purpose: str) -> MethodSettings:
-    for key in sorted(settings.model_fields_set & only.keys()):
-        if (value := getattr(settings, key)) not in (None, only[key]):
-            raise UserError(f"{key}={value} cannot {purpose}: leave it unset, or give {key}={only[key]}.")
-    return MethodSettings.within(settings).model_copy(update=only)
-
-
-def _for_matching(settings: MethodSettings, dataset: Dataset) -> MethodSettings:
-    if dataset.holds_graphs:
-        raise UserError(f"recipe=correspondence matches 3D shapes, and {dataset.location} holds graphs.")
-    return _fixed(settings, {"encoder": "diffusion", "domain": "surface"}, "match points")
-
-
 def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
     """Of shapes that a trained model is to describe."""
     if are_graphs != (settings.domain == "graph"):
@@ -55,21 +21,10 @@ def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
         raise UserError(f"The model was trained on {known}, and cannot describe {given}.")
 
 
-def _reads_surfaces(settings: MethodSettings) -> bool:
-    return (settings.encoder, "surface") in OPERATORS
-
-
-def _suited(settings: MethodSettings, dataset: Dataset, rows: np.ndarray, all_bend: bool) -> Domain:
-    # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
-    if not _reads_surfaces(settings) or settings.pose != "any":
-        return "cloud"
-    # Machined shapes are rigid: along the surface, a bent bracket is a flat plate.
+def are_machined(dataset: Dataset, rows: np.ndarray) -> bool:
+    """Whether most of these shapes are made of planes and cylinders."""
     machined = squareness(dataset.clouds(_sample(rows))[1]) > MACHINED
-    if 2 * machined.sum() > len(machined) and not all_bend:
-        return "cloud"
-    # A scan has a spectrum, but too few points for geodesics.
-    kinds = ("mesh", "cloud") if settings.encoder == "diffusion" else ("mesh",)
-    return "surface" if mostly(dataset, rows, *kinds) else "cloud"
+    return bool(2 * machined.sum() > len(machined))
 
 
 def squareness(normals: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +13,20 @@ import pyarrow.compute as pc
 from pipeline.config import PrepareSettings
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.labelling import Labeller
-from pipeline.shapes.layouts import faust_splits
 
 
-def annotated(dataset: Dataset, settings: PrepareSettings, for_matching: bool = False) -> pa.Table:
-    """id, label and split: the data set's own, unless `labels=` or `split=` say otherwise."""
+def annotated(
+    dataset: Dataset,
+    settings: PrepareSettings,
+    usual_splits: Callable[[list[str]], Sequence[str | None]] | None = None,
+) -> pa.Table:
+    """id, label and split: the data set's own, unless `labels=` or `split=` say otherwise.
+
+    `usual_splits` gives them from the ids, for a data set that has none.
+    """
     table = dataset.catalogue.select(["id", "label", "split"])
-    if for_matching and table["split"].null_count == len(table):
-        table = table.set_column(2, "split", pa.array(faust_splits(table["id"].to_pylist()), pa.string()))
+    if usual_splits and table["split"].null_count == len(table):
+        table = table.set_column(2, "split", pa.array(usual_splits(table["id"].to_pylist()), pa.string()))
     labeller, ids = Labeller(settings), table["id"].to_pylist()
     for place, setting in ((1, "labels"), (2, "split")):
         if values := labeller.chosen(setting, ids):

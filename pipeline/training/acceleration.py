@@ -11,7 +11,7 @@ from torch import Tensor
 from pipeline.encoders.pointnet import PointNet
 from pipeline.encoders.precision import has_bf16
 from pipeline.errors import ShortcutFailed
-from pipeline.training.recipes import RECIPES, Prototypes, Recipe
+from pipeline.training.recipes import Prototypes, Recipe
 from pipeline.training.step import Recorder, Step, cuda_graph
 
 # Shapes trained on, times points in a view. A shorter run is over in the time that compiling takes.
@@ -33,16 +33,14 @@ class Acceleration:
         if device.type != "cuda" or accelerate == "never":
             return cls()
         plan, encoder, always = recipe.plan, recipe.network.encoder, accelerate == "always"
-        is_long = always or plan.epochs * plan.steps * plan.batch * plan.points >= LONG_RUN
-        is_pointnet = isinstance(encoder, PointNet) and encoder.by_maximum
-        # A CUDA graph's tensors have fixed sizes. Power iteration finds another number of clusters each
-        # epoch, a batch of graphs has any number of edges, and correspondence replaces its targets.
-        settings = recipe.settings
-        is_static = settings.recipe in RECIPES and settings.clusterer != "pic" and settings.domain != "graph"
+        is_long = always or plan.epochs * plan.steps * plan.batch * plan.view_points >= LONG_RUN
+        # Other clusterers find any number of clusters, and a user's own code may wait for the host.
+        is_static = plan.spec.has_fixed_sizes and plan.clusterer in ("kmeans", "sinkhorn")
+        is_static &= not (plan.loss or plan.augmentation)
         may_lag = isinstance(recipe, Prototypes) and (always or plan.epochs >= FEWEST_EPOCHS_TO_LAG)
         return cls(
             cuda_graph if is_static and recipe.shapes.tensors[0].device == recipe.device else None,
-            kernels=is_long and is_pointnet and has_bf16(device),
+            kernels=is_long and type(encoder) is PointNet and encoder.fits_kernels and has_bf16(device),
             overlap=is_long and may_lag,
         )
 

@@ -1,20 +1,19 @@
 """The recipe that learns local descriptors, from pseudo-labels of points."""
 
-from collections.abc import Iterator
-from typing import Any, cast
+import math
+from typing import cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from pipeline.clustering.messages import PseudoLabels
-from pipeline.config import MethodSettings
+from pipeline.descriptors.plan import Plan
 from pipeline.encoders.batch import Batch, take
 from pipeline.encoders.network import Network
 from pipeline.encoders.sites import Sites
 from pipeline.training.optimizer import Optimizer
-from pipeline.training.plan import Plan
 from pipeline.training.recipes import Recipe
 
 SHAPES_AT_ONCE = 4
@@ -26,22 +25,22 @@ class Correspondence(Recipe):
     A partner may be any shape, so `shapes` are all of them, and `mine` this worker's share.
     """
 
-    whiten, most_repeats, head_weight = False, 1.0, 0.0
-    temperature, twins = 0.05, 0.25
+    whiten, most_repeats = False, 1.0
+    step = "pipeline.clustering.points.labels:point_labels"
+    twins = 0.25
     # On a surface of unit area: how far a label is spread, and a trusted point strays on a round trip.
     blur, straying = 0.015, 0.04
 
-    def __init__(
-        self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan, mine: np.ndarray
-    ) -> None:
-        super().__init__(network, shapes, settings, plan)
-        self.clusterer, self.mine = "points", torch.from_numpy(mine).to(self.device)
+    def __init__(self, network: Network, shapes: Batch, plan: Plan, mine: np.ndarray) -> None:
+        super().__init__(network, shapes, plan)
+        self.mine = torch.from_numpy(mine).to(self.device)
         # The global descriptor is the largest of fixed random projections of the local ones.
         network.head.requires_grad_(False)
         network.encoder.last.requires_grad_(False)
 
-    def named_parameters(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, nn.Parameter]]:
-        return (named for named in super().named_parameters(*args, **kwargs) if named[1].requires_grad)
+    def batch_of_worker(self, workers: int) -> int:
+        """In shapes that each bring their partner."""
+        return math.ceil(self.plan.batch / 2 / workers)
 
     @torch.no_grad()
     def describe(self) -> Tensor:
@@ -65,7 +64,7 @@ class Correspondence(Recipe):
             self._sites(torch.stack([self.mine[positions], partners], 1).flatten()),
             maps.flatten(0, 1),
         )
-        chosen = sites.scattered(self.plan.points)
+        chosen = sites.scattered(self.plan.view_points)
         features = self.network.encoder.local(sites.view_of(chosen, 0).with_twins(self.twins))
         with torch.no_grad():
             # Normals and the lowest eigenvectors keep a label off the far side of a limb, and off the next.
@@ -75,7 +74,7 @@ class Correspondence(Recipe):
             labels = (-(gaps / self.blur).square() / 2).clamp(min=-60).softmax(2)
             returned = take(places, _swapped(maps).gather(1, there))
             trust = (-(returned - seen).square().sum(2) / (2 * self.straying**2)).clamp(min=-20).exp()
-        scores = features @ (_swapped(features) / self.temperature).mT
+        scores = features @ (_swapped(features) / self.plan.temperature).mT
         losses = F.cross_entropy(scores.flatten(0, 1), labels.flatten(0, 1), reduction="none")
         return (losses * trust.flatten()).mean()
 

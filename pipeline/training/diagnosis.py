@@ -3,16 +3,15 @@
 import numpy as np
 
 from pipeline.clustering.health import effective_rank
-from pipeline.config import MethodSettings
+from pipeline.descriptors.plan import Plan
+from pipeline.encoders.resolved import Resolved
 from pipeline.errors import UserError
-from pipeline.training.plan import PairPlan, Plan
 
-ENOUGH_SHAPES, ENOUGH_TO_MATCH = 50, 10
 LEAST_ENTROPY = 0.5
 LEAST_RANK = 2.0
 
 
-def diverged(settings: MethodSettings) -> UserError:
+def diverged(settings: Resolved) -> UserError:
     return UserError(
         "Training diverged: the loss or the features are NaN or infinite. "
         f"Train in a new folder, with a learning_rate below {settings.learning_rate:g}."
@@ -22,7 +21,7 @@ def diverged(settings: MethodSettings) -> UserError:
 def collapse(figures: dict[str, float], plan: Plan) -> str | None:
     """How an epoch's clustering collapsed, if it did."""
     return (
-        _mostly_empty(figures["repaired"], sum(plan.sizes))
+        _mostly_empty(figures["repaired"], sum(plan.cluster_counts))
         or _lopsided(figures["entropy"])
         or _all_alike(figures["effective_rank"], plan)
     )
@@ -48,7 +47,7 @@ def warnings(
     last_epoch: dict[str, float], descriptors: np.ndarray, groups: np.ndarray, plan: Plan, centroids: int = 0
 ) -> list[str]:
     """`centroids` is the number of groups that were found, if it is not the plan's."""
-    found, centroids = [], centroids or plan.sizes[0]
+    found, centroids = [], centroids or plan.cluster_counts[0]
     # The last epoch clustered before it trained, so the result is looked at too. Its groups may be
     # lopsided: a catalogue may well be mostly copies of one washer.
     if how := (
@@ -60,6 +59,4 @@ def warnings(
             f"Training collapsed: {how}. Do not rely on these descriptors. Unless the shapes really are "
             "all alike, train again with fewer clusters or a lower learning_rate."
         )
-    if plan.shapes < (enough := ENOUGH_TO_MATCH if isinstance(plan, PairPlan) else ENOUGH_SHAPES):
-        found.append(f"Only {plan.shapes} distinct shapes were trained on; learning needs about {enough}.")
     return found

@@ -62,11 +62,17 @@ class Trainer:
 
     def _cluster(self, features: np.ndarray, state: State) -> PseudoLabels:
         if not np.isfinite(features).all():
-            raise diverged(self.recipe.settings)
+            raise diverged(self.recipe.plan)
         recipe, earlier = self.recipe, state.ahead.result() if state.ahead else None
-        seed, previous = recipe.settings.seed + state.epoch, earlier or state.pseudo
+        seed, previous = recipe.plan.seed + state.epoch, earlier or state.pseudo
         request = Request(
-            features, recipe.plan.sizes, seed, recipe.whiten, previous, clusterer=recipe.clusterer
+            features,
+            recipe.plan.cluster_counts,
+            seed,
+            recipe.whiten,
+            previous,
+            clusterer=recipe.plan.clusterer,
+            step=recipe.step,
         )
         if not self.acceleration.overlap or state.epoch < recipe.plan.epochs * UNLAGGED_SHARE:
             state.ahead = None
@@ -79,7 +85,7 @@ class Trainer:
         assert state.pseudo is not None and state.pending is not None
         recipe, team, plan, optimizer = self.recipe, self.team, self.recipe.plan, state.optimizer
         started, random = time.perf_counter(), self._seed(state.epoch, TRAINING)
-        mine, batch = team.share(plan.shapes), plan.batch_of_worker(team.size)
+        mine, batch = team.share(plan.shapes), recipe.batch_of_worker(team.size)
         recipe.adopt(state.pseudo, torch.from_numpy(mine), optimizer)
         drawn = uniform_over_labels(
             state.pseudo.labels[0], mine, plan.steps * batch, recipe.most_repeats, random
@@ -88,7 +94,7 @@ class Trainer:
         if state.epoch == self._first_epoch:
             self.acceleration.record(self._step, batches)
         for step, positions in enumerate(batches, state.epoch * plan.steps):
-            self._step(positions, recipe.settings.learning_rate * plan.learning_rate_share(step))
+            self._step(positions, plan.learning_rate_at(step))
             if step % STEPS_BETWEEN_LOOKS == 0:
                 if total.is_cpu:  # A GPU is not waited for before the epoch's end.
                     self._finite(total)
@@ -100,7 +106,10 @@ class Trainer:
         return figures | {"shapes_per_second": len(drawn) * team.size / seconds}
 
     def _start(self) -> State:
-        state = State(self.recipe.train(), Optimizer(self.recipe, self.recipe.network.encoder))
+        state = State(
+            self.recipe.train(),
+            Optimizer(self.recipe, self.recipe.network.encoder, self.recipe.plan.weight_decay),
+        )
         if self.checkpoint and self.checkpoint.exists():
             state.restore(self.checkpoint)
         self.team.follow_leader(self.recipe)
@@ -116,11 +125,11 @@ class Trainer:
             self._saved_at = time.monotonic()
 
     def _seed(self, epoch: int, phase: int) -> np.random.Generator:
-        random = np.random.default_rng([self.recipe.settings.seed, epoch, phase, self.team.rank])
+        random = np.random.default_rng([self.recipe.plan.seed, epoch, phase, self.team.rank])
         torch.manual_seed(int(random.integers(2**63)))
         return random
 
     def _finite(self, loss: Tensor) -> float:
         if not math.isfinite(value := float(loss)):
-            raise diverged(self.recipe.settings)
+            raise diverged(self.recipe.plan)
         return value

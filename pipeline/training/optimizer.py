@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-WEIGHT_DECAY = 0.05
 MOMENTUM = 0.9
 # The first layer has too few inputs for an orthogonal update to make sense.
 NARROWEST_MATRIX = 32
@@ -15,15 +14,16 @@ NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 class Optimizer:
     """Not torch's own Muon, which computes in bf16 even where the CPU has to emulate it."""
 
-    def __init__(self, module: nn.Module, encoder: nn.Module) -> None:
+    def __init__(self, module: nn.Module, encoder: nn.Module, weight_decay: float) -> None:
         hidden = {id(p) for p in encoder.parameters() if p.ndim == 2 and min(p.shape) >= NARROWEST_MATRIX}
-        self._module = module
+        self._module, self._weight_decay = module, weight_decay
+        trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self._matrices: dict[torch.Size, dict[str, Tensor]] = {}  # Equal shapes are multiplied as one stack.
-        for name, parameter in module.named_parameters():
+        for name, parameter in trained.items():
             if id(parameter) in hidden:
                 self._matrices.setdefault(parameter.shape, {})[name] = parameter
-        self._others = {name: p for name, p in module.named_parameters() if id(p) not in hidden}
-        self.state = {f"{name}:mean": torch.zeros_like(p) for name, p in module.named_parameters()}
+        self._others = {name: p for name, p in trained.items() if id(p) not in hidden}
+        self.state = {f"{name}:mean": torch.zeros_like(p) for name, p in trained.items()}
         for name, parameter in self._others.items():
             self.state |= {
                 f"{name}:square": torch.zeros_like(parameter),
@@ -47,7 +47,7 @@ class Optimizer:
         adamw(
             *(parameters, gradients, means, squares, [], steps),
             lr=learning_rate,
-            weight_decay=WEIGHT_DECAY,
+            weight_decay=self._weight_decay,
             beta1=MOMENTUM,
             beta2=0.999,
             eps=1e-8,
@@ -55,7 +55,7 @@ class Optimizer:
             amsgrad=False,
             maximize=False,
         )
-        decay = 1 - learning_rate * WEIGHT_DECAY
+        decay = 1 - learning_rate * self._weight_decay
         for alike in self._matrices.values():
             gradients = [_gradient(matrix) for matrix in alike.values()]
             means = [self.state[f"{name}:mean"] for name in alike]

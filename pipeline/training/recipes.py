@@ -7,12 +7,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.clustering.messages import PseudoLabels
-from pipeline.config import MethodSettings
+from pipeline.descriptors.plan import Plan
 from pipeline.encoders.batch import Batch
 from pipeline.encoders.network import Network
 from pipeline.encoders.precision import mixed_precision
+from pipeline.plugins import imported
+from pipeline.training.losses import PrototypeLoss
 from pipeline.training.optimizer import Optimizer
-from pipeline.training.plan import Plan
+
+
+def usual_views(batch: Batch, plan: Plan) -> Batch:
+    return batch.views(plan.view_points, plan.crop, plan.stretch)
 
 
 class Recipe(nn.Module):
@@ -20,14 +25,17 @@ class Recipe(nn.Module):
 
     whiten: bool  # before k-means
     most_repeats: float  # of a tiny cluster's shapes, against the average shape
-    head_weight: float  # of the head's features in the descriptor, beside the pooled ones
+    step: str | None = None  # See `Request.step`.
 
-    def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
+    def __init__(self, network: Network, shapes: Batch, plan: Plan) -> None:
         super().__init__()
-        self.network, self.shapes, self.settings, self.plan = network, shapes, settings, plan
+        self.network, self.shapes, self.plan = network, shapes, plan
         self.device = next(network.parameters()).device
-        self.clusterer: str = settings.clusterer
+        self._augment = imported(plan.augmentation) if plan.augmentation else usual_views
         self.targets: list[Tensor] = []
+
+    def batch_of_worker(self, workers: int) -> int:
+        return max(math.ceil(self.plan.batch / workers), 4)  # Batch norm needs a few.
 
     def describe(self) -> Tensor:
         """A row for each of `shapes`."""
@@ -51,25 +59,25 @@ class Recipe(nn.Module):
             return self.network(batch)[1]
 
     def _head_of_views(self, positions: Tensor) -> Tensor:
-        return self._head(
-            self._fetch(positions).views(self.plan.points, self.plan.crop, self.settings.stretch)
-        )
+        return self._head(self._augment(self._fetch(positions), self.plan))
 
 
 class DeepCluster(Recipe):
     """Caron et al. 2018: cluster whitened features, then train a new classifier to predict the clusters."""
 
-    whiten, most_repeats, head_weight = True, math.inf, 0.0
+    whiten, most_repeats = True, math.inf
 
-    def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
-        super().__init__(network, shapes, settings, plan)
-        self.classifier = nn.Linear(network.head_width, plan.sizes[0], device=self.device)
+    def __init__(self, network: Network, shapes: Batch, plan: Plan) -> None:
+        super().__init__(network, shapes, plan)
+        self.classifier = nn.Linear(network.head_width, plan.cluster_counts[0], device=self.device)
 
     @torch.no_grad()
     def describe(self) -> Tensor:
         self.eval()
         parts = torch.arange(len(self.shapes)).split(4 * self.plan.batch)
-        features = torch.cat([self._head(self._fetch(part).first_points(self.plan.points)) for part in parts])
+        features = torch.cat(
+            [self._head(self._fetch(part).first_points(self.plan.view_points)) for part in parts]
+        )
         self.train()
         return features
 
@@ -77,7 +85,7 @@ class DeepCluster(Recipe):
     def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
         super().adopt(pseudo, mine, optimizer)
         # Cluster numbers mean nothing from one epoch to the next. The seed is the same on every worker.
-        same = torch.Generator().manual_seed(self.settings.seed)
+        same = torch.Generator().manual_seed(self.plan.seed)
         self.classifier.weight.copy_(0.01 * torch.randn(self.classifier.weight.shape, generator=same))
         self.classifier.bias.zero_()
         optimizer.forget("classifier")
@@ -85,21 +93,21 @@ class DeepCluster(Recipe):
 
     def forward(self, positions: Tensor) -> Tensor:
         scores = self.classifier(self._head_of_views(positions).relu())
-        return F.cross_entropy(scores[:, : self.clusters], self.targets[0][positions])
+        return F.cross_entropy(scores[:, : self.clusters] / self.plan.temperature, self.targets[0][positions])
 
 
 class Prototypes(Recipe):
     """Two views of a shape learn its centroids at several sizes, and to pick each other out of the batch."""
 
-    whiten, most_repeats, head_weight = False, 3.0, 1.0
-    temperature = 0.25
-    contrast = 0.2
+    whiten, most_repeats = False, 3.0
 
-    def __init__(self, network: Network, shapes: Batch, settings: MethodSettings, plan: Plan) -> None:
-        super().__init__(network, shapes, settings, plan)
+    def __init__(self, network: Network, shapes: Batch, plan: Plan) -> None:
+        super().__init__(network, shapes, plan)
         self.bank = torch.zeros(len(shapes), network.head_width, device=self.device)
         self.stale = torch.ones(len(shapes), dtype=torch.bool, device=self.device)
         self.centroids: list[Tensor] = []
+        loss = imported(plan.loss) if plan.loss else PrototypeLoss
+        self.loss = loss(plan).to(self.device) if isinstance(loss, type) else loss
 
     @torch.no_grad()
     def describe(self) -> Tensor:
@@ -119,15 +127,9 @@ class Prototypes(Recipe):
         self.stale.fill_(True)
 
     def forward(self, positions: Tensor) -> Tensor:
-        views = self._head_of_views(positions.repeat(2))
-        self._remember(positions, views.detach().unflatten(0, (2, -1)).sum(0))
-        clustering = sum(
-            F.cross_entropy(views @ centroids.T / self.temperature, targets[positions].repeat(2))
-            for centroids, targets in zip(self.centroids, self.targets)
-        )
-        likeness = (views @ views.T / self.temperature).fill_diagonal_(-torch.inf)
-        twins = torch.arange(len(views), device=self.device).roll(len(positions))
-        return clustering / len(self.targets) + self.contrast * F.cross_entropy(likeness, twins)
+        views = self._head_of_views(positions.repeat(2)).unflatten(0, (2, -1))
+        self._remember(positions, views.detach().sum(0))
+        return self.loss(views, self.centroids, [labels[positions] for labels in self.targets])
 
     def _remember(self, positions: Tensor, features: Tensor) -> None:
         # A shape can be in a batch twice. Giving both places the mean makes the order of writes irrelevant.

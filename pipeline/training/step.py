@@ -21,10 +21,10 @@ class Step:
 
     def __init__(self, recipe: Recipe, optimizer: Optimizer, team: Team) -> None:
         self._recipe, self._optimizer, self._team = recipe, optimizer, team
-        self._parameters = list(recipe.parameters())
+        self._parameters = [parameter for parameter in recipe.parameters() if parameter.requires_grad]
         self._sizes = [parameter.numel() for parameter in self._parameters]
         self._gradients = torch.zeros(sum(self._sizes), device=team.device)
-        self._positions = self._gradients.new_zeros(recipe.plan.batch_of_worker(team.size), dtype=torch.long)
+        self._positions = self._gradients.new_zeros(recipe.batch_of_worker(team.size), dtype=torch.long)
         self._learning_rate = self._gradients.new_zeros(())
         self._halves: Sequence[Work] = self._differentiate, self._update
         self.total_loss = self._gradients.new_zeros(())
@@ -68,7 +68,7 @@ class Step:
 
     def _differentiate(self) -> None:
         loss = self._recipe(self._positions)
-        gradients = torch.autograd.grad(loss, self._parameters)
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         torch.cat([gradient.flatten() for gradient in gradients], out=self._gradients)
         self.total_loss += loss.detach()
 

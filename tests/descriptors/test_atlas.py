@@ -2,10 +2,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from pipeline.config import MethodSettings
 from pipeline.descriptors.atlas import ENCODED, PLACE, Atlas
-from pipeline.descriptors.grids import GRID_WIDTH
 from pipeline.descriptors.readout import WIDTH
+from pipeline.encoders.resolved import Resolved
 from pipeline.evaluation.metrics import retrieval_map
+
+GRID_WIDTH = 3 * 6**3
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +31,7 @@ def chains(families, members):
 
 
 def fitted(descriptors, grids, pose="any"):
-    atlas = Atlas(len(grids), pose)
+    atlas = Atlas(Resolved.of(MethodSettings(atlas=len(grids), pose=pose)))
     atlas.fit(descriptors, grids)
     return atlas
 

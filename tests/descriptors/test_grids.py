@@ -1,11 +1,15 @@
+from functools import partial
 from itertools import permutations, product
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from pipeline.descriptors.grids import best_likeness, folded, grids_of
+from pipeline.config import AtlasSettings
+from pipeline.descriptors import grids
+from pipeline.descriptors.grids import best_likeness, folded
 
+grids_of = partial(grids.grids_of, settings=AtlasSettings())
 TURNS = [
     torch.eye(3)[list(order)] * torch.tensor(signs)
     for order in permutations(range(3))

@@ -8,7 +8,7 @@ from pipeline.config import Settings
 from pipeline.descriptors.adding import add
 from pipeline.descriptors.collection import Collection
 from pipeline.descriptors.holdings import ADDED, BATCHES, INDEX
-from pipeline.descriptors.run import RECORD, Run
+from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.parts import write_catalogue
@@ -120,8 +120,8 @@ def test_a_moved_run_finds_its_own_data_set_among_others(trained_run, tmp_path):
     old, new, alone = tmp_path / "old", tmp_path / "new", tmp_path / "alone"
     run = shutil.copytree(trained_run, old / "run")
     (run / "dataset").rename(old / "parts")
-    outside = {"dataset": str(old / "parts"), "dataset_inside": False, "way_to_dataset": "../parts"}
-    Location.of(run / RECORD).write_json(Run.open(run).record | outside)
+    outside = {"dataset": ["../parts", str(old / "parts")]}
+    Run.open(run).record.model_copy(update=outside).write(Location.of(run))
     others = write_shapes(tmp_path / "others", {"a.stl": part("cube")})
 
     shutil.copytree(run, alone / "run")

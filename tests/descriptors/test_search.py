@@ -7,10 +7,10 @@ from benchmarks.planted import longer, mesh_of, subdivided, transformed
 from pipeline.config import Settings
 from pipeline.descriptors.collection import Collection
 from pipeline.errors import UserError
+from pipeline.runtime.in_process import train_in_process
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.parts import randomly_posed
 from tests.descriptors.stock import part, stocked, write_shapes
-from tests.in_process import train_in_process
 
 NAMES = ["bolt", "flange", "crank", "cube"]
 
@@ -88,7 +88,7 @@ def test_sparse_clouds_are_found_too(trained_run, tmp_path):
 @pytest.mark.parametrize("pose", ["aligned", "upright"])
 def test_a_turned_copy_is_found_where_descriptors_follow_the_pose(parts_dataset, tmp_path, pose):
     settings = Settings(pose=pose, epochs=1, points=64)
-    collection = Collection.open(train_in_process(parts_dataset.location.path, tmp_path / "run", settings))
+    collection = Collection(train_in_process(parts_dataset.location.path, tmp_path / "run", settings))
     rng, rows = np.random.default_rng(0), range(0, len(collection), 19)
     results = collection.search([randomly_posed(collection.surface(row), rng) for row in rows], 3)
     assert all(row in [match.row for match in result.matches] for row, result in zip(rows, results))

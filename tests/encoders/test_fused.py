@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.config import Settings
+from pipeline.config import MethodSettings
 from pipeline.encoders.clouds import Clouds
 from pipeline.encoders.pointnet import PointNet
+from pipeline.encoders.resolved import Resolved
 
 pytestmark = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton, which is made for Linux")
 CPU = torch.device("cpu")
@@ -61,7 +62,7 @@ def _both_forms(device, dtype):
     from pipeline.encoders import fused_check
 
     torch.manual_seed(0)
-    plain = PointNet(Settings()).to(device)
+    plain = PointNet(Resolved.of(MethodSettings())).to(device)
     for gain_or_bias in (parameter for parameter in plain.parameters() if parameter.ndim == 1):
         torch.nn.init.normal_(gain_or_bias)
     fast = copy.deepcopy(plain)
@@ -72,7 +73,9 @@ def _both_forms(device, dtype):
     probe, results = torch.randn(3, plain.width, device=device), []
     for network in (plain, fast):
         with torch.autocast(device.type, torch.bfloat16, enabled=network is fast and dtype == torch.bfloat16):
-            trained, described = network.train()(clouds), network.eval()(clouds)
+            trained = network.train()(clouds)
+            with torch.no_grad():
+                described = network.eval()(clouds)
         gradients = torch.autograd.grad(trained, list(network.parameters()), probe)
         statistics = [value for name, value in network.named_buffers() if "running" in name]
         results.append(([trained.detach(), described, *statistics], gradients))
@@ -106,7 +109,7 @@ def _prove_with_a_point_left_out():
         maxima = fused.maxima
         patch.setattr(fused_check, "SIZES", [(3, 37)])
         patch.setattr(fused, "maxima", lambda local, weight: maxima(local[:, :-1], weight))
-        PointNet(Settings()).use_kernels(torch.float32)
+        PointNet(Resolved.of(MethodSettings())).use_kernels(torch.float32)
 
 
 def test_kernels_that_overlook_one_point_are_refused(interpreted):

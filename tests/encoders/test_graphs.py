@@ -4,6 +4,7 @@ import torch
 
 from pipeline.config import MethodSettings
 from pipeline.encoders.graphs import GraphMoNet, Graphs
+from pipeline.encoders.resolved import Resolved
 from pipeline.shapes.graphs import graph_shape
 from pipeline.shapes.operators import Shapes
 from tests.shapes.graph_files import renumbered, ring, shape_of, star, tree
@@ -17,7 +18,11 @@ def batch_of(*shapes):
 
 def encoder_of(pooling):
     torch.manual_seed(0)
-    return GraphMoNet(MethodSettings(pooling=pooling)).eval().requires_grad_(False)
+    return (
+        GraphMoNet(Resolved.of(MethodSettings(encoder="monet", domain="graph", pooling=pooling)))
+        .eval()
+        .requires_grad_(False)
+    )
 
 
 @pytest.mark.parametrize("pooling", ["mean", "max"])

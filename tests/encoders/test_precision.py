@@ -3,13 +3,15 @@ import torch
 
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.model import Model
-from pipeline.encoders.network import ENCODERS
+from pipeline.encoders.specs import ENCODERS
 from pipeline.shapes.operators import Shapes
 from tests.shapes.graph_files import shape_of, tree
 from tests.shapes.tubes import PROFILES, solved, tube
 
 
-@pytest.mark.parametrize(("encoder", "domain"), ENCODERS)
+@pytest.mark.parametrize(
+    ("encoder", "domain"), [(spec.name, spec.domain) for spec in ENCODERS if not spec.recipe]
+)
 def test_every_encoder_trains_and_describes_in_bf16(encoder, domain):
     torch.manual_seed(0)
     model = Model(MethodSettings(encoder=encoder, domain=domain), PrepareSettings())

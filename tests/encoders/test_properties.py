@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.model import Model
-from pipeline.encoders.network import ENCODERS
+from pipeline.encoders.specs import ENCODERS
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Shapes
 from tests.shapes.tubes import PROFILES, solved, tube
@@ -38,7 +38,11 @@ def tubes(change, operator):
     return Shapes.joined([solved(CHANGES[change](profile), operator) for profile in PROFILES])
 
 
-@pytest.fixture(params=[kind for kind in ENCODERS if kind[1] != "graph"], ids="-".join, scope="module")
+@pytest.fixture(
+    params=[(spec.name, spec.domain) for spec in ENCODERS if spec.domain != "graph" and not spec.recipe],
+    ids="-".join,
+    scope="module",
+)
 def model(request):
     """Untrained, but with norms that have seen the shapes."""
     encoder, domain = request.param

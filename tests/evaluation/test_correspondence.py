@@ -6,11 +6,11 @@ from pipeline.config import Settings
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
 from pipeline.evaluation.ground_truth import geodesic_errors, true_vertices
-from pipeline.runtime.assignment import Assignment
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.shapes.geometry import Geometry
 from pipeline.storage import Location
+from pipeline.tasks.run_spec import RunSpec
 
 
 def boxes(folder, names, **vts):
@@ -68,7 +68,7 @@ def test_fausts_last_two_people_are_held_out_only_for_matching(tmp_path):
     dataset = boxes(tmp_path, [f"tr_reg_{number:03}.off" for number in (*range(70, 82), 99)])
 
     def trained_on(**settings):
-        return Assignment.of(Location.of(tmp_path / "run"), dataset, Settings(**settings)).rows.tolist()
+        return RunSpec.of(Location.of(tmp_path / "run"), dataset, Settings(**settings)).rows.tolist()
 
     assert trained_on(recipe="correspondence") == list(range(10))
     assert trained_on() == trained_on(recipe="correspondence", split="none") == list(range(13))

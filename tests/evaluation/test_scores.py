@@ -19,14 +19,14 @@ from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
 from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.protocol import Protocol
-from pipeline.evaluation.rescoring import scores_of
 from pipeline.evaluation.scores import evaluate
 from pipeline.evaluation.untrained import untrained_like
 from pipeline.explorer.report import write_report
+from pipeline.runtime.evaluate import scores_of
+from pipeline.runtime.in_process import train_in_process
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from tests.descriptors.stock import part, write_shapes
-from tests.in_process import train_in_process
 
 KINDS = ("crank", "bolt", "washer", "cube")
 QUICK = {"samples": 512, "epochs": 1, "points": 64, "batch": 8}
@@ -48,7 +48,7 @@ def test_grouping_scores_are_those_of_the_cluster_column(trained_run):
 
 def test_a_run_that_learns_nothing_scores_as_its_baseline_does(parts_dataset, tmp_path):
     settings = Settings(epochs=8, batch=16, learning_rate=1e-12, atlas=64)
-    run = Run.open(train_in_process(parts_dataset.location, tmp_path, settings))
+    run = train_in_process(parts_dataset.location, tmp_path, settings)
     scores = run.metrics["scores"]
     assert scores["map"]["untrained"] > scores["map_encoder"]["untrained"] + 0.05
     for name in ("map", "map_reranked", "map_encoder"):
@@ -57,7 +57,7 @@ def test_a_run_that_learns_nothing_scores_as_its_baseline_does(parts_dataset, tm
     rows = np.arange(len(parts_dataset))
     untrained, _ = untrained_like(run.model, parts_dataset, rows, pseudo_labels, with_groups=True)
     assert untrained.centroids.shape == run.model.centroids.shape
-    assert (untrained.landmarks, untrained.readout.head_weight) == (64, run.model.readout.head_weight)
+    assert (untrained.settings.atlas, untrained.readout.head_weight) == (64, run.model.readout.head_weight)
     variances = [
         model.network.encoder.last.norm.running_var.mean().item() for model in (untrained, run.model)
     ]
@@ -73,7 +73,7 @@ def test_a_test_shape_that_repeats_a_training_shape_is_not_scored(tmp_path):
     source = write_shapes(tmp_path / "source", shapes)
     shutil.copy(source / "crank/test/3.stl", source / "crank/train/identical.stl")
     build_dataset(source, tmp_path / "dataset", Settings(**QUICK))
-    run = Run.open(train_in_process(tmp_path / "dataset", tmp_path / "run", Settings(samples=512, epochs=1)))
+    run = train_in_process(tmp_path / "dataset", tmp_path / "run", Settings(samples=512, epochs=1))
 
     assert run.metrics["trained_on"] == 12
     assert "2 of the held-out shapes repeat a training shape" in " ".join(run.metrics["warnings"])

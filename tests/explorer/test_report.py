@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.config import Settings
-from pipeline.descriptors.run import RECORD, Run
+from pipeline.descriptors.run import Run
 from pipeline.descriptors.score_names import SCORE_NAMES, format_score
 from pipeline.explorer import report
 from pipeline.explorer.report import write_report
@@ -74,8 +74,8 @@ def test_a_data_set_without_meshes_gets_pictures_and_its_rejected_files_are_list
     (tmp_path / "source" / "bolt" / "<b>broken.stl").write_bytes(b"\x07" * 90)
     build_dataset(tmp_path / "source", tmp_path / "clouds", Settings(meshes=False))
     dataset = Dataset.open(tmp_path / "clouds")
-    moved = {"dataset": str(dataset.location), "dataset_inside": False, "fingerprint": dataset.fingerprint}
-    (run.location / RECORD).write_json(run.record | moved)
+    moved = {"dataset": [str(dataset.location)], "fingerprint": dataset.fingerprint}
+    run.record.model_copy(update=moved).write(run.location)
     html = html_of(Run.open(run.location))
     assert "bolt/&lt;b&gt;broken.stl" in html
     assert html.count("data:image/webp") >= len(run.table["cluster"].unique())

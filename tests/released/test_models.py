@@ -10,6 +10,8 @@ import safetensors.numpy
 import pipeline
 from pipeline.config import MethodSettings, PrepareSettings
 from pipeline.descriptors.model import Model
+from pipeline.descriptors.model_record import settings_of_format_2
+from pipeline.encoders.resolved import Resolved
 from tests.released.weights import made_up
 from tests.shapes.tubes import PROFILES, tube
 
@@ -47,7 +49,7 @@ def write_model(folder, format, landmarks, text):
     settings = dict(pair.split("=") for pair in text.split())
     record = {"format": format, "settings": settings, "preprocessing": {"samples": 512}}
     (folder / "model.json").write_text(json.dumps(record | ({"landmarks": landmarks} if landmarks else {})))
-    state = Model(MethodSettings(**settings), PrepareSettings(), landmarks).state_dict()
+    state = Model(MethodSettings(**settings, atlas=landmarks), PrepareSettings()).state_dict()
     shapes = {name: tuple(value.shape) for name, value in sorted(state.items())} | {"centroids": (3, 256)}
     weights = {name: made_up(name, shape) for name, shape in shapes.items()}
     safetensors.numpy.save_file(weights, folder / "weights.safetensors")
@@ -67,3 +69,12 @@ def described(folder, settings):
 def test_it_describes_a_shape_as_before(tmp_path, format, landmarks, settings, checksum, expected):
     assert write_model(tmp_path, format, landmarks, settings) == checksum
     np.testing.assert_allclose(described(tmp_path, settings), expected, atol=1e-3)
+
+
+def test_an_earlier_model_is_read_with_no_default_of_today():
+    """Retuning a default must not change what a stored model gives."""
+    stored = dict.fromkeys(("clusters", "points", "epochs", "batch", "crop", "pooling", "domain"))
+    stored |= {"encoder": "pointnet", "recipe": "prototypes", "clusterer": "kmeans", "pose": "any", "up": "z"}
+    settings = settings_of_format_2(stored | {"learning_rate": 0.005, "stretch": 0.25, "seed": 0}, 0)
+
+    assert {key for key, value in Resolved.checked(settings) if value is not None} == settings.keys()

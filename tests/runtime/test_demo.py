@@ -1,20 +1,22 @@
 import pytest
 
 from pipeline.config import Settings
-from pipeline.descriptors.run import FORMAT, RECORD
 from pipeline.errors import UserError
-from pipeline.runtime.demo import EPOCHS, generate_parts, shortened
+from pipeline.runtime.demo import generate_parts, shortened
 from pipeline.storage import Location
+from pipeline.tasks.run_spec import RunSpec
+from tests.runtime.test_resuming import begin
 
 
-def test_the_demo_is_short_unless_its_length_is_settled(tmp_path):
-    assert shortened(tmp_path, Settings()) == [f"epochs={EPOCHS}"]
+def test_the_demo_is_short_unless_its_length_is_settled(parts_dataset, tmp_path):
+    assert shortened(tmp_path, Settings()) == ["epochs=36"]
     assert shortened(tmp_path, Settings(epochs=2)) == []
     assert shortened(tmp_path, Settings(recipe="correspondence")) == []
 
-    for begun_with, expected in ((None, []), (EPOCHS, [f"epochs={EPOCHS}"])):
-        (Location.of(tmp_path) / RECORD).write_json({"format": FORMAT, "settings": {"epochs": begun_with}})
-        assert shortened(tmp_path, Settings()) == expected
+    begin(RunSpec.of(Location.of(tmp_path / "usual"), parts_dataset, Settings()))
+    begin(RunSpec.of(Location.of(tmp_path / "short"), parts_dataset, Settings(epochs=36)))
+    assert shortened(tmp_path / "usual", Settings()) == []
+    assert shortened(tmp_path / "short", Settings()) == ["epochs=36"]
 
 
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):

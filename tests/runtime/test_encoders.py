@@ -12,13 +12,12 @@ from pipeline.config import Settings
 from pipeline.descriptors.adding import add
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
-from pipeline.evaluation.rescoring import scores_of
-from pipeline.runtime.assignment import Assignment
-from pipeline.runtime.train import finish
+from pipeline.runtime.evaluate import scores_of
+from pipeline.runtime.in_process import train_in_process
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
-from tests.in_process import train_in_process
+from pipeline.tasks.run_spec import RunSpec
 from tests.shapes.tubes import PROFILES, tube
 
 LINE = np.linspace(0, 1, 300)[:, None] * [1, 0, 0]  # It has no surface to solve on.
@@ -42,7 +41,7 @@ def poses(tmp_path_factory):
 
 
 def trained(poses, run, **settings):
-    return finish(train_in_process(poses / "dataset", run, Settings(epochs=2, batch=8, **settings)))
+    return train_in_process(poses / "dataset", run, Settings(epochs=2, batch=8, **settings))
 
 
 @pytest.mark.parametrize(
@@ -107,10 +106,10 @@ def test_the_domain_follows_the_data(poses, tmp_path):
 
     def domain(folder, **settings):
         dataset = Dataset.open(folder / "dataset")
-        return Assignment.of(Location.of(tmp_path / "run"), dataset, Settings(**settings)).method.domain
+        return RunSpec.of(Location.of(tmp_path / "run"), dataset, Settings(**settings)).plan.domain
 
     for encoder in ("monet", "diffusion"):
         assert (domain(poses, encoder=encoder), domain(tmp_path, encoder=encoder)) == ("surface", "cloud")
     assert domain(poses) == domain(poses, encoder="monet", pose="upright") == "cloud"
-    with pytest.raises(UserError, match="needs encoder=monet or encoder=diffusion"):
+    with pytest.raises(UserError, match="needs encoder=diffusion or encoder=monet"):
         domain(poses, domain="surface")

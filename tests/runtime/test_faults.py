@@ -7,8 +7,8 @@ import time
 
 import psutil
 import pytest
+from pipeline.descriptors.layout import CHECKPOINT
 
-from pipeline.runtime.assignment import CHECKPOINT
 from tests.runtime.processes import (
     ACTOR,
     TINY,

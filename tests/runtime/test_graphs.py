@@ -12,13 +12,12 @@ from pipeline.descriptors.describer import Describer
 from pipeline.errors import UserError
 from pipeline.evaluation.folds import cross_validated
 from pipeline.explorer.browsing import Browser
-from pipeline.runtime.assignment import Assignment
-from pipeline.runtime.record import begun_with
-from pipeline.runtime.train import finish
+from pipeline.runtime.in_process import train_in_process
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
-from tests.in_process import train_in_process
+from pipeline.tasks.given import begun_with
+from pipeline.tasks.run_spec import RunSpec
 from tests.shapes.files import write_tree
 from tests.shapes.graph_files import lines, renumbered, ring, tree
 
@@ -36,7 +35,7 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(dataset):
-    return finish(train_in_process(dataset, dataset.parent / "run", Settings(**QUICK)))
+    return train_in_process(dataset, dataset.parent / "run", Settings(**QUICK))
 
 
 def test_graphs_choose_their_encoder_and_are_scored_by_cross_validation(run):
@@ -49,7 +48,7 @@ def test_graphs_choose_their_encoder_and_are_scored_by_cross_validation(run):
 
 def test_the_other_recipe_follows_a_number_of_clusters_that_changes(dataset, tmp_path):
     settings = Settings(**QUICK, recipe="deepcluster", clusterer="pic", pooling="max")
-    metrics = (train_in_process(dataset, tmp_path, settings) / "metrics.json").read_json()
+    metrics = train_in_process(dataset, tmp_path, settings).metrics
 
     assert all(2 <= epoch["clusters"] <= 6 for epoch in metrics["epochs"])
     assert metrics["settings"]["clusters"] is None
@@ -102,7 +101,7 @@ def test_graphs_are_added_and_3d_shapes_refused(run, dataset, tmp_path):
     with pytest.raises(UserError, match="trained on graphs"):
         Collection(run).search(cloud / "a.xyz")
     with pytest.raises(UserError, match="encoder=pointnet cannot read graphs"):
-        Assignment.of(Location.of(tmp_path), Dataset.open(dataset), Settings(encoder="pointnet"))
+        RunSpec.of(Location.of(tmp_path), Dataset.open(dataset), Settings(encoder="pointnet"))
     add(run.location, write_tree(tmp_path / "more", {"new.edges": lines(ring(30))}))
 
     assert Collection.open(run.location).search("new.edges")[0].matches[0].id.startswith("rings/")

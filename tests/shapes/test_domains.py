@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pipeline.config import MethodSettings
-from pipeline.shapes.domains import with_domain
+from pipeline.tasks.planning import suited_domain
 from pipeline.shapes.parts import FAMILIES, make_part, randomly_posed
 from tests.creatures import creature
 from tests.shapes.files import off
@@ -18,5 +18,5 @@ def test_machined_parts_are_clouds_and_bodies_are_surfaces(build, encoder):
     files = {f"{name}/{n}.off": off(s.vertices, s.faces) for name in sets for n, s in enumerate(sets[name])}
     parts, bodies = (build(files, f"source/{name}", name, samples=256)[1] for name in sets)
 
-    assert with_domain(settings, parts, np.arange(4)).domain == "cloud"
-    assert with_domain(settings, bodies, np.arange(4)).domain == "surface"
+    assert suited_domain(settings, parts, np.arange(4)) == "cloud"
+    assert suited_domain(settings, bodies, np.arange(4)) == "surface"

@@ -4,14 +4,13 @@ import torch
 import torch.distributed as dist
 
 from pipeline.clustering.step import pseudo_labels
-from pipeline.config import MethodSettings, Settings
+from pipeline.config import Settings
 from pipeline.descriptors.model import Model
 from pipeline.errors import UserError
 from pipeline.storage import Location
+from pipeline.tasks.task import Task
 from pipeline.training.loop import Trainer
-from pipeline.training.plan import Plan
 from pipeline.training.recipes import RECIPES
-from pipeline.training.resident import load_shapes
 from pipeline.training.step import cuda_graph
 from pipeline.training.team import Team
 from tests.training.tape import taped
@@ -22,10 +21,9 @@ ROWS = np.arange(95)  # Odd, so that two workers hold unequal shares.
 
 def trainer(dataset, team=ALONE, cluster=pseudo_labels, checkpoint=None, **changes):
     settings = Settings(**{"epochs": 3, "points": 24, "batch": 16} | changes)
-    plan = Plan.of(settings, len(ROWS))
-    model = Model(MethodSettings.within(settings), dataset.settings).to(team.device)
-    shapes = load_shapes(model, dataset, ROWS[team.share(len(ROWS))], plan.points)
-    recipe = RECIPES[settings.recipe](model.network, shapes, settings, plan)
+    plan = Task().plan(settings, dataset, ROWS)
+    model = Model(plan, dataset.settings).to(team.device)
+    recipe = Task().recipe(model, plan, dataset, ROWS, team.share(len(ROWS)))
     return Trainer(recipe, team, cluster, checkpoint)
 
 

@@ -3,7 +3,9 @@ import copy
 import torch
 from torch import nn
 
-from pipeline.training.optimizer import WEIGHT_DECAY, Optimizer, orthogonalised
+from pipeline.training.optimizer import Optimizer, orthogonalised
+
+WEIGHT_DECAY = 0.05
 
 
 def test_orthogonalising_keeps_directions_and_evens_out_their_sizes():
@@ -20,7 +22,7 @@ def test_it_takes_the_steps_of_torchs_muon_and_adamw():
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Linear(40, 64, bias=False), nn.Linear(64, 50))
     start, theirs = copy.deepcopy(ours), copy.deepcopy(ours)
-    optimizer = Optimizer(ours, encoder=ours[0])
+    optimizer = Optimizer(ours, ours[0], WEIGHT_DECAY)
     references = [
         torch.optim.Muon(theirs[0].parameters(), 0.01, WEIGHT_DECAY, 0.9, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(theirs[1].parameters(), 0.01, weight_decay=WEIGHT_DECAY),

@@ -3,16 +3,23 @@ import pytest
 
 from pipeline.config import Settings
 from pipeline.errors import UserError
+from pipeline.tasks.task import Task
 from pipeline.training.diagnosis import warnings
-from pipeline.training.plan import Plan
+
+
+def plan_of(settings, shapes):
+    """With the domain given, planning looks at no data."""
+    return Task().plan(
+        settings.model_copy(update={"domain": settings.domain or "cloud"}), None, np.arange(shapes)
+    )
 
 
 @pytest.mark.parametrize("recipe", ["prototypes", "deepcluster"])
 @pytest.mark.parametrize("shapes", [2, 3, 7, 50, 250, 4000, 100_000])
 def test_defaults_suit_any_size(shapes, recipe):
-    plan = Plan.of(Settings(recipe=recipe), shapes)
+    plan = plan_of(Settings(recipe=recipe), shapes)
 
-    assert all(2 <= k <= shapes for k in plan.sizes)
+    assert all(2 <= k <= shapes for k in plan.cluster_counts)
     assert plan.steps * plan.batch >= shapes
     assert (500 if shapes >= 50 else 1) <= plan.epochs * plan.steps <= 10_000
 
@@ -30,12 +37,12 @@ def test_defaults_suit_any_size(shapes, recipe):
     ],
 )
 def test_rigid_shapes_get_an_atlas(settings, shapes, landmarks):
-    assert Plan.of(Settings(**settings), shapes).landmarks == landmarks
+    assert plan_of(Settings(**settings), shapes).atlas == landmarks
 
 
 def test_the_learning_rate_warms_up_then_falls_to_nothing():
-    plan = Plan.of(Settings(), 1000)
-    shares = [plan.learning_rate_share(step) for step in range(plan.epochs * plan.steps)]
+    plan = plan_of(Settings(), 1000)
+    shares = [plan.learning_rate_at(step) / plan.learning_rate for step in range(plan.epochs * plan.steps)]
 
     assert 0 < shares[0] < 0.05
     assert 0 < shares[-1] < 0.01
@@ -54,14 +61,17 @@ def test_the_learning_rate_warms_up_then_falls_to_nothing():
 )
 def test_impossible_plans_say_what_to_change(settings, shapes, message):
     with pytest.raises(UserError, match=message):
-        Plan.of(Settings(**settings), shapes)
+        plan_of(Settings(**settings), shapes)
 
 
 @pytest.mark.parametrize("fault", [{"repaired": 50}, {"entropy": 0.2}, {"effective_rank": 1.1}])
 def test_a_collapse_is_said_plainly(fault):
-    plan, healthy = Plan.of(Settings(), 600), {"repaired": 0, "entropy": 0.95, "effective_rank": 30}
+    plan, healthy = plan_of(Settings(), 600), {"repaired": 0, "entropy": 0.95, "effective_rank": 30}
 
-    descriptors, groups = np.random.default_rng(0).normal(size=(600, 16)), np.arange(600) % plan.sizes[0]
+    descriptors, groups = (
+        np.random.default_rng(0).normal(size=(600, 16)),
+        np.arange(600) % plan.cluster_counts[0],
+    )
 
     assert warnings(healthy, descriptors, groups, plan) == []
     assert "collapsed" in warnings(healthy | fault, descriptors, groups, plan)[0]

@@ -15,12 +15,18 @@ from pipeline.errors import UserError
 MOST_RUNS = 1000
 SAME_FOR_ALL = ("tracking_uri", "experiment")  # A comma in these is only a comma.
 FIXED_BY_PREPARE = PrepareSettings.model_fields.keys() - {"labels", "split"}
+RowKey = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
 class Trial:
     values: dict[str, str]  # of the keys that vary
     settings: Settings
+
+    @property
+    def row(self) -> RowKey:
+        """What the trials that differ only in their seed have in common."""
+        return tuple(item for item in self.values.items() if item[0] != "seed")
 
     @property
     def name(self) -> str:

@@ -10,25 +10,28 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from pipeline.descriptors import run as layout
-from pipeline.descriptors.run import is_trained
+from pipeline.descriptors import layout
+from pipeline.descriptors.record import RECORD as RUN_RECORD
+from pipeline.descriptors.record import RunRecord
+from pipeline.descriptors.run import Run
 from pipeline.errors import UserError, require_format
 from pipeline.locking import sole_writer
-from pipeline.runtime.assignment import Assignment, has_begun
 from pipeline.runtime.placement import Placement
 from pipeline.runtime.prepare import on_ray_data
-from pipeline.runtime.record import begun_with, record_of
+from pipeline.runtime.services import start_services
 from pipeline.runtime.sharing import require_lasting, shared_places
+from pipeline.runtime.stages import complete
 from pipeline.runtime.store import Store
-from pipeline.runtime.sweep.grid import Trial
+from pipeline.runtime.sweep.grid import RowKey, Trial
 from pipeline.runtime.sweep.summary import Summary
-from pipeline.runtime.train import see_through, start_services
 from pipeline.shapes.building import Place
 from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators import Operator, operator_for
+from pipeline.shapes.operators import Operator
 from pipeline.shapes.operators.sidecars import Sidecars
 from pipeline.shapes.spreadsheet import write_csv
 from pipeline.storage import Location
+from pipeline.tasks.given import begun_with, require_usable
+from pipeline.tasks.run_spec import RunSpec
 
 if TYPE_CHECKING:
     from pipeline.runtime.tracking import Entry
@@ -50,88 +53,58 @@ def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], 
     opened, location = Dataset.open(dataset), Location.of(out)
     for place in (location, opened.location):
         require_lasting(place)
-    store = Store.of(trials[0].settings, location)
-    store.require_up()
+    for trial in trials:
+        require_usable(trial.settings)
+    store = Store.reached(trials[0].settings, location)
     with (
         shared_places([opened.location], [location], store.file),
         sole_writer(location) as held,
         ExitStack() as ray_up,
     ):
-        trials = comparable(location, trials)
-        record = _checked_record(location, opened, trials)
-        untrained = [trial for trial in trials if not is_trained(location / trial.name)]
+        record, begun = _checked_record(location), _begun_runs(location, opened, trials)
+        untrained = [trial for trial in trials if not layout.is_trained(location / trial.name)]
         settings = [trial.settings for trial in untrained or trials]
         experiment, settings = start_services(store, settings, ray_up if untrained else None)
         untrained = [replace(trial, settings=checked) for trial, checked in zip(untrained, settings)]
 
-        left_out = _solve_operators(location, opened, untrained, say)
-
         from pipeline.runtime.tracking import Entry
 
+        assert experiment is not None
         tags = {"sweep": location.uri, "dataset": opened.location.uri}
         parent = Entry(experiment, held / RECORD, record, {}, tags)
+        runner = _Runner(opened, begun, location, parent, say, len(trials))
+        runner.solve_operators(untrained)
         if fault := parent.attempt(lambda: parent.client.update_run(parent.run_id, status="RUNNING")):
             raise UserError(f"MLflow at {store} cannot be used: {fault}")
-        runner = _Runner(opened, left_out, location, parent, say, len(trials))
         try:
             runner.run(trials, untrained)
         except BaseException as error:
             parent.abandon(error)
             raise
         finished = [trial for trial in trials if trial.name not in runner.failures]
-        summary = Summary.of([(trial, layout.Run(location / trial.name).metrics) for trial in finished])
+        summary = Summary.of([(trial, Run(location / trial.name).metrics) for trial in finished])
         _publish(summary, runner.failures, held, parent)
     return Outcome(summary, runner.failures, location, str(store))
 
 
-def _solve_operators(
-    location: Location, dataset: Dataset, trials: list[Trial], say: Callable[[str], None]
-) -> dict[str, dict[str, str]]:
-    """Before the runs fan out, so that no two do the same. By trial, the ids that it cannot read, and why."""
-
-    def announce(phase: str, done: int, total: int) -> None:
-        if done == 0:
-            say(f"{phase} of {total:,} shapes.")
-
-    @cache
-    def unsolved(operator: Operator, seconds: float) -> dict[str, str]:
-        return Sidecars(dataset, operator).complete(on_ray_data, announce, seconds=seconds).left_out
-
-    left_out = {}
-    for trial in trials:
-        try:
-            method = Assignment.of(location / trial.name, dataset, trial.settings).method
-        except UserError:  # It is raised again in the run's own turn, and the others go on.
-            continue
-        if operator := operator_for(method):
-            left_out[trial.name] = unsolved(operator, trial.settings.read_seconds)
-    return left_out
-
-
-def comparable(location: Location, trials: list[Trial]) -> list[Trial]:
-    """Beside runs of a release that had no atlas, new ones get none by default: seeds are averaged."""
-    begun = [trial.name for trial in trials if has_begun(location / trial.name)]
-    earlier = {name for name in begun if "landmarks" not in layout.Run(location / name).record}
-    return [
-        replace(trial, settings=trial.settings.model_copy(update={"atlas": 0}))
-        if earlier and trial.name not in earlier and trial.settings.atlas is None
-        else trial
-        for trial in trials
-    ]
-
-
-def _checked_record(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[str, Any]:
+def _checked_record(location: Location) -> dict[str, Any]:
     if not (location / RECORD).exists():
-        if {TABLE, PLOT, layout.RECORD} & set(location.names()):
+        if {TABLE, PLOT, RUN_RECORD} & set(location.names()):
             raise UserError(f"{location} is in use, and not by a sweep: choose another folder.")
-        record = {"format": FORMAT}
-    else:
-        record = (location / RECORD).read_json()
-        require_format(record.get("format"), FORMAT, f"The sweep in {location}")
-    for trial in trials:
-        if before := begun_with(location / trial.name, trial.settings):
-            record_of(Assignment.of(location / trial.name, dataset, trial.settings), before)
+        return {"format": FORMAT}
+    record = (location / RECORD).read_json()
+    require_format(record.get("format"), FORMAT, f"The sweep in {location}")
     return record
+
+
+def _begun_runs(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[RowKey, RunRecord]:
+    """A begun run for each row of the summary. Its other seeds take its plan, as they are averaged."""
+    begun = {}
+    for trial in trials:
+        if record := begun_with(location / trial.name, trial.settings):
+            RunSpec.of(location / trial.name, dataset, trial.settings)  # It refuses other data.
+            begun[trial.row] = record
+    return begun
 
 
 def _publish(summary: Summary, failures: dict[str, str], location: Location, parent: Entry) -> None:
@@ -155,14 +128,34 @@ def _publish(summary: Summary, failures: dict[str, str], location: Location, par
 @dataclass
 class _Runner:
     dataset: Dataset
-    left_out: dict[str, dict[str, str]]
+    begun: dict[RowKey, RunRecord]
     location: Location
     parent: Entry
     say: Callable[[str], None]
     total: int
     failures: dict[str, str] = field(default_factory=dict)
+    _left_out: dict[str, dict[str, str]] = field(default_factory=dict)  # By run, as in `Dataset.left_out`.
     _ended: list[str] = field(default_factory=list)
     _stopping: threading.Event = field(default_factory=threading.Event)
+
+    def solve_operators(self, trials: list[Trial]) -> None:
+        """This comes before the runs fan out, so that no two solve for the same operator."""
+
+        def announce(phase: str, done: int, total: int) -> None:
+            if done == 0:
+                self.say(f"{phase} of {total:,} shapes.")
+
+        @cache
+        def unsolved(operator: Operator, seconds: float) -> dict[str, str]:
+            return Sidecars(self.dataset, operator).complete(on_ray_data, announce, seconds=seconds).left_out
+
+        for trial in trials:
+            try:
+                operator = self._spec(trial).plan.spec.operator
+            except UserError:  # It is raised again in the run's own turn, and the others go on.
+                continue
+            if operator:
+                self._left_out[trial.name] = unsolved(operator, trial.settings.read_seconds)
 
     def run(self, trials: list[Trial], untrained: list[Trial]) -> None:
         placements, at_once = {}, 1
@@ -186,17 +179,18 @@ class _Runner:
             finally:
                 self._stopping.set()
 
+    def _spec(self, trial: Trial) -> RunSpec:
+        spec = RunSpec.of(self.location / trial.name, self.dataset, trial.settings, self.begun.get(trial.row))
+        return spec.without(self._left_out.get(trial.name, {}))
+
     def _try(self, trial: Trial, placement: Placement | None) -> None:
-        run, settings = self.location / trial.name, trial.settings
-        if placement:
-            settings = settings.model_copy(update={"workers": placement.workers, "threads": placement.cpus})
         try:
-            assignment = Assignment.of(run, self.dataset, settings).without(self.left_out.get(trial.name, {}))
-            with sole_writer(run) as held:
-                assignment = replace(assignment, run=held)
+            spec = self._spec(trial)
+            if placement:
+                spec = spec.with_settings(workers=placement.workers, threads=placement.cpus)
+            with sole_writer(spec.run) as held:
                 tags = {"mlflow.parentRunId": self.parent.run_id}
-                before = begun_with(run, settings)
-                see_through(assignment, before, self.parent.experiment, self._fit, None, tags)
+                complete(spec.holding(held), self._fit, self.parent.experiment, tags=tags)
             news = "done"
         except Exception as error:  # Whatever it is, the other runs go on.
             self.failures[trial.name] = str(error) if isinstance(error, UserError) else repr(error)
@@ -204,14 +198,14 @@ class _Runner:
         self._ended.append(trial.name)
         self.say(f"[{len(self._ended)}/{self.total}] {trial.name} {news}")
 
-    def _fit(self, assignment: Assignment) -> None:
+    def _fit(self, spec: RunSpec) -> None:
         """In a Ray task, which Ctrl-C can end with all it started. A thread cannot be interrupted."""
         import ray
 
         from pipeline.runtime.fitting import fit
         from pipeline.runtime.nodes import on_node
 
-        task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=on_node())(fit).remote(assignment)
+        task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=on_node())(fit).remote(spec)
         while not ray.wait([task], timeout=0.2)[0]:
             if self._stopping.is_set():
                 ray.cancel(task, force=True)

@@ -64,7 +64,7 @@ class Summary:
     def of(cls, finished: list[tuple[Trial, dict[str, Any]]]) -> Summary:
         runs = defaultdict(list)
         for trial, metrics in finished:
-            runs[tuple(item for item in trial.values.items() if item[0] != "seed")].append(metrics)
+            runs[trial.row].append(metrics)
         return cls([Row(dict(values), metrics) for values, metrics in runs.items()])
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.config import PrepareSettings
 from pipeline.shapes.faults import UnreadableShape
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.sampling import Sample, in_unit_frame
@@ -136,14 +136,3 @@ EVERY_SITE = Operator(STORED_SITES.name, _every_site)  # For matching, and never
 SPECTRUM = Operator("spectrum-1", _spectrum)
 CLOUD_SPECTRUM = Operator("cloud_spectrum-1", _spectrum, needs_surface=False)
 GEODESICS = Operator("geodesics-1", _geodesics)
-OPERATORS = {
-    ("diffusion", "surface"): SPECTRUM,
-    ("diffusion", "cloud"): CLOUD_SPECTRUM,
-    ("monet", "surface"): GEODESICS,
-}
-
-
-def operator_for(settings: MethodSettings) -> Operator | None:
-    if settings.recipe == "correspondence":
-        return STORED_SITES
-    return OPERATORS.get((settings.encoder, settings.domain or "cloud"))

@@ -12,12 +12,12 @@ from pipeline.config import Settings
 from pipeline.descriptors.model import Model
 from pipeline.descriptors.run import Run
 from pipeline.errors import UserError
-from pipeline.evaluation.rescoring import scores_of
+from pipeline.runtime.evaluate import scores_of
+from pipeline.runtime.in_process import train_in_process
 from pipeline.shapes.building import build_dataset
 from pipeline.shapes.geometry import Geometry
 from pipeline.shapes.operators import Shapes
 from pipeline.shapes.sampling import sample
-from tests.in_process import train_in_process
 
 QUICK = {"epochs": 2, "points": 32, "batch": 16}
 
@@ -33,7 +33,7 @@ def write_clouds(folder, count, distinct):
 
 def test_training_beats_the_untrained_encoder(parts_dataset, tmp_path):
     run = train_in_process(parts_dataset.location, tmp_path, Settings(epochs=20, points=64, batch=32))
-    scores = Run.open(run).metrics["scores"]
+    scores = run.metrics["scores"]
     assert scores["map_encoder"]["trained"] > scores["map_encoder"]["untrained"] + 0.05
     assert scores["map"]["trained"] > scores["map_encoder"]["trained"]
 
@@ -49,7 +49,7 @@ def test_the_saved_model_gives_the_stored_descriptors_and_groups(trained_run):
 
 
 def test_an_atlas_of_some_shapes_is_saved_and_describes_all(parts_dataset, tmp_path):
-    run = Run.open(train_in_process(parts_dataset.location, tmp_path, Settings(atlas=40, **QUICK)))
+    run = train_in_process(parts_dataset.location, tmp_path, Settings(atlas=40, **QUICK))
     again = run.model.describe(Shapes(*parts_dataset.clouds(np.arange(96))))
 
     assert len(run.model.atlas.places) == run.metrics["settings"]["atlas"] == 40
@@ -77,7 +77,7 @@ def test_labels_never_reach_training(parts_dataset, tmp_path):
     split = tmp_path / "split.csv"
     split.write_text("id,split\n" + "".join(f"{id},test\n" for id in ids[::3]))
     labelled, unlabelled = (
-        Run.open(
+        (
             train_in_process(
                 parts_dataset.location, tmp_path / labels, Settings(labels=labels, split=str(split), **QUICK)
             )
@@ -98,7 +98,7 @@ def test_the_model_is_the_same_whatever_the_test_shapes_are(tmp_path):
     (split := tmp_path / "split.csv").write_text("id,split\n0.npy,test\n5.npy,test\n")
     dataset, descriptors = write_clouds(tmp_path / "source", count=10, distinct=10), []
     for name in ("before", "after"):
-        run = Run.open(train_in_process(dataset, tmp_path / name, Settings(split=str(split), **QUICK)))
+        run = train_in_process(dataset, tmp_path / name, Settings(split=str(split), **QUICK))
         descriptors.append(run.descriptors)
         np.save(tmp_path / "source/5.npy", np.random.default_rng(0).normal(size=(300, 3)))
         build_dataset(tmp_path / "source", dataset, Settings(samples=128))
@@ -109,7 +109,7 @@ def test_the_model_is_the_same_whatever_the_test_shapes_are(tmp_path):
 @pytest.mark.parametrize("recipe", ["prototypes", "deepcluster"])
 def test_mostly_identical_shapes_get_finite_descriptors_and_a_warning(tmp_path, recipe):
     dataset = write_clouds(tmp_path / "source", count=20, distinct=2)
-    run = Run.open(train_in_process(dataset, tmp_path / "run", Settings(recipe=recipe, **QUICK)))
+    run = train_in_process(dataset, tmp_path / "run", Settings(recipe=recipe, **QUICK))
 
     np.testing.assert_allclose(np.linalg.norm(run.descriptors, axis=1), 1, atol=1e-5)
     assert np.bincount(run.table["cluster"]).tolist() == [10, 10]
@@ -118,7 +118,7 @@ def test_mostly_identical_shapes_get_finite_descriptors_and_a_warning(tmp_path, 
 
 def test_a_collapsed_model_is_called_so_and_does_not_look_consistent(parts_dataset, tmp_path):
     settings = Settings(**QUICK | {"epochs": 1, "learning_rate": 100})
-    metrics = Run.open(train_in_process(parts_dataset.location, tmp_path, settings)).metrics
+    metrics = train_in_process(parts_dataset.location, tmp_path, settings).metrics
 
     assert "collapsed" in metrics["warnings"][0]
     assert metrics["scores"]["view_agreement"]["trained"] < 0.5

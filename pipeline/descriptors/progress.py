@@ -5,9 +5,8 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
+from pipeline.descriptors.layout import PROGRESS
 from pipeline.storage import Location
-
-NAME = "progress.json"
 
 
 def seconds_between_writes(run: Location) -> float:
@@ -26,7 +25,7 @@ class Progress:
 def read_progress(run: Location, last: Progress) -> Progress:
     """The `last` one if the file is missing, or is replaced in S3 while it is read."""
     with suppress(OSError, ValueError):
-        return Progress(**(run / NAME).read_json())
+        return Progress(**(run / PROGRESS).read_json())
     return last
 
 
@@ -53,4 +52,4 @@ class ProgressFile:
         self._written = time.perf_counter()
         if self._run:
             with suppress(OSError):  # Training goes on; a full disk is reported by the next checkpoint.
-                (self._run / NAME).post(json.dumps(asdict(self._now)).encode())
+                (self._run / PROGRESS).post(json.dumps(asdict(self._now)).encode())

@@ -1,0 +1,122 @@
+"""What every training worker does, from the shards to the scores. It needs neither Ray nor MLflow."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.clustering.messages import ClusterStep
+from pipeline.descriptors import layout, metrics_file
+from pipeline.descriptors.atlas import ENCODED
+from pipeline.descriptors.features import Known
+from pipeline.descriptors.model import Model
+from pipeline.descriptors.progress import ProgressFile
+from pipeline.descriptors.run import write_descriptors
+from pipeline.evaluation.protocol import Protocol
+from pipeline.evaluation.untrained import fit_norms
+from pipeline.shapes.spreadsheet import write_csv
+from pipeline.shapes.store import REJECTED
+from pipeline.tasks.run_spec import RunSpec
+from pipeline.training import describing, diagnosis
+from pipeline.training.acceleration import Acceleration
+from pipeline.training.checkpoint import Figures
+from pipeline.training.loop import Trainer
+from pipeline.training.team import Team
+
+
+@dataclass
+class _Training:
+    """What training leaves beside the weights. The defaults are those of `epochs=0`."""
+
+    history: list[Figures] = field(default_factory=list)
+    acceleration: Acceleration = field(default_factory=Acceleration)
+    kmeans_device: str = "cpu"
+
+
+def run_job(spec: RunSpec, team: Team, cluster: ClusterStep) -> None:
+    """Trains, describes, groups and scores. `metrics.json` is written last, and marks the run as trained."""
+    progress = ProgressFile(spec.run if team.leads else None)
+    model = _initial_model(spec).to(team.device)
+    training = _train(spec, model, team, cluster, progress) if spec.plan.epochs else _Training()
+
+    progress.begin("describe", len(team.share(len(spec.dataset))))
+    known: Known = {}
+    if not (spec.plan.epochs or spec.plan.init):
+        fit_norms(model, spec.dataset, spec.rows)
+    if spec.plan.epochs or not spec.plan.init:
+        describing.fit_bag(model.eval(), spec.dataset, spec.rows, cluster, team)
+        known = describing.fit_readout(model, spec.dataset, spec.rows, spec.task.head_weight(spec.plan), team)
+    scored = Protocol.of(spec.dataset, spec.table).rows
+    descriptors, known = describing.describe_all(model, spec.dataset, team, progress.update, known, scored)
+    if not team.leads:
+        return
+    groups = describing.group(model, descriptors, spec.plan.cluster_counts[0], cluster)
+    model.save(spec.run / layout.MODEL)
+    write_descriptors(spec.run, spec.table.add_column(1, "cluster", pa.array(groups)), descriptors)
+
+    progress.begin("evaluate")
+    scores, unscored = spec.task.scores(model, spec.dataset, spec.table, spec.rows, cluster, known)
+    progress.begin("finish")
+    (spec.run / layout.METRICS).write_json(
+        {
+            "format": metrics_file.FORMAT,
+            "shapes": len(spec.dataset),
+            "groups": len(np.unique(groups)),
+            "trained_on": spec.plan.shapes,
+            "settings": spec.plan.in_effect | {"workers": team.size, "device": team.device.type},
+            "kmeans_device": training.kmeans_device,
+            "acceleration": training.acceleration.in_effect,
+            "warnings": _warnings(spec, training, descriptors, groups, len(model.centroids)) + unscored,
+            "seconds": progress.seconds,
+            "scores": scores,
+            "epochs": training.history,
+        }
+    )
+
+
+def _initial_model(spec: RunSpec) -> Model:
+    """A warm start takes only the network, since the readout and the atlas are fitted after training."""
+    model = Model(spec.plan, spec.dataset.settings)
+    if spec.initial_weights:
+        model.load_weights(spec.initial_weights, str(spec.plan.init), only_network=spec.plan.epochs > 0)
+    return model
+
+
+def _train(
+    spec: RunSpec, model: Model, team: Team, cluster: ClusterStep, progress: ProgressFile
+) -> _Training:
+    plan = spec.plan
+    progress.begin("load")
+    recipe = spec.task.recipe(model, plan, spec.dataset, spec.rows, team.share(plan.shapes))
+    progress.begin("train", plan.epochs * plan.steps)
+    acceleration = Acceleration.of(recipe, team.device, spec.settings.accelerate)
+    state = Trainer(
+        recipe,
+        team,
+        cluster,
+        spec.run / layout.CHECKPOINT,
+        spec.settings.checkpoint_seconds,
+        lambda state, steps_done: progress.update(steps_done, state.history),
+        acceleration,
+    ).train()
+    assert state.pseudo is not None
+    return _Training(state.history, acceleration, state.pseudo.device)
+
+
+def _warnings(
+    spec: RunSpec, training: _Training, descriptors: np.ndarray, groups: np.ndarray, centroids: int
+) -> list[str]:
+    found, plan, enough = list(training.acceleration.warnings), spec.plan, spec.task.enough_shapes
+    if training.history:
+        # The encoder's part alone is looked at, since an atlas tells shapes apart even after a collapse.
+        found += diagnosis.warnings(training.history[-1], descriptors[:, :ENCODED], groups, plan, centroids)
+        if plan.shapes < enough:
+            found.append(
+                f"Only {plan.shapes} distinct shapes were trained on; learning needs about {enough}."
+            )
+    if reasons := spec.dataset.left_out:
+        write_csv(spec.run / REJECTED, ["id", "reason"], reasons.items())
+        found.append(
+            f"The encoder cannot read {len(reasons):,} of the shapes: {REJECTED} in the run says why."
+        )
+    return found
