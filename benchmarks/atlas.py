@@ -8,12 +8,12 @@ import time
 import torch
 import torch.nn.functional as F
 
+from pipeline.backends.ray.worker import keep_freed_memory
 from pipeline.config import MethodSettings
-from pipeline.descriptors.atlas import Atlas
-from pipeline.descriptors.grids import POSES
-from pipeline.descriptors.readout import WIDTH
-from pipeline.encoders.resolved import Resolved
-from pipeline.runtime.worker import keep_freed_memory
+from pipeline.models.atlas import Atlas
+from pipeline.models.grids import POSES
+from pipeline.models.readout import WIDTH
+from pipeline.models.settings import Resolved
 from pipeline.tasks.planning import LANDMARKS
 
 PLACED = 1000

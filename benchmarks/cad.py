@@ -15,8 +15,8 @@ import numpy as np
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
-from pipeline.shapes.readers import read_file
-from pipeline.shapes.sampling import sample
+from pipeline.formats.readers import read_file
+from pipeline.geometry.sampling import sample
 
 SETTINGS = PrepareSettings()
 

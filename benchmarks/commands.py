@@ -22,7 +22,7 @@ from pathlib import Path
 
 import requests
 
-from pipeline.shapes.readers import READERS
+from pipeline.formats.readers import READERS
 
 COMMAND = [sys.executable, "-m", "pipeline"]
 HELD_OUT = 10

@@ -17,7 +17,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
 import pipeline
-from pipeline.evaluation.ground_truth import geodesic_errors
+from pipeline.correspondence.ground_truth import geodesic_errors
 
 
 def finer(mesh: trimesh.Trimesh) -> trimesh.Trimesh:

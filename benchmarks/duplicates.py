@@ -28,10 +28,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import planted
-from pipeline.descriptors.run import Run
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.parts import FAMILIES, make_part, randomly_posed
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.generated import FAMILIES, make_part, randomly_posed
+from pipeline.geometry.types import Geometry
+from pipeline.runs.run import Run
 
 ROUND = ("washer", "flange", "bolt", "pinned-hub", "cube", "crank")
 PROFILES = ("bar", "tube", "angle", "beam")

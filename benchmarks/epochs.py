@@ -6,16 +6,16 @@ import numpy as np
 import torch
 
 from pipeline.config import MethodSettings, Settings
-from pipeline.descriptors.model import Model
-from pipeline.runtime.prepare import prepare
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.store import MANIFEST
+from pipeline.datasets.dataset import Dataset
+from pipeline.formats.dataset_files import MANIFEST
+from pipeline.models.model import Model
 from pipeline.storage import Location
 from pipeline.tasks.run_spec import RunSpec
 from pipeline.tasks.task import Task
 from pipeline.training.acceleration import Acceleration
 from pipeline.training.loop import Trainer
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
+from pipeline.workflows.prepare import prepare
 
 WARMING, WATCHED = 3, 5  # epochs
 
@@ -32,7 +32,9 @@ def job_of(dataset, device, cluster, **changes):
     rows = np.arange(len(dataset))
     plan = Task().plan(MethodSettings(pose="aligned", atlas=0, **changes), dataset, rows)
     recipe = Task().recipe(Model(plan, dataset.settings).to(device), plan, dataset, rows, rows)
-    return Trainer(recipe, Team(device), cluster, acceleration=Acceleration.of(recipe, device, "always"))
+    return Trainer(
+        recipe, ProcessGroup(device), cluster, acceleration=Acceleration.of(recipe, device, "always")
+    )
 
 
 def busy_milliseconds(job_with):

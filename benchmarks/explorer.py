@@ -22,11 +22,12 @@ from playwright.sync_api import sync_playwright
 
 from pipeline.clustering import kmeans
 from pipeline.clustering.whitening import unit_rows
-from pipeline.descriptors.holdings import FACTS, INDEX
-from pipeline.descriptors.layout import METRICS
-from pipeline.descriptors.run import Run, write_descriptors
-from pipeline.shapes import store
-from pipeline.shapes.readers import READERS
+from pipeline.datasets import store
+from pipeline.formats import dataset_files
+from pipeline.formats.readers import READERS
+from pipeline.retrieval.geometry_store import INDEX, METADATA
+from pipeline.runs.layout import METRICS
+from pipeline.runs.run import Run, write_descriptors
 from pipeline.storage import Location
 
 TRIALS, GROUPS, NOISE = 30, 200, 0.02
@@ -65,16 +66,16 @@ def blow_up(location: Location, count: int) -> None:
     table = table.set_column(1, "cluster", pa.array((descriptors @ centroids.T).argmax(1)))
     write_descriptors(location, table, descriptors)
 
-    ledger = store.read_table(location / "dataset" / store.LEDGER)
+    ledger = store.read_table(location / "dataset" / dataset_files.LEDGER)
     shapes = np.flatnonzero(ledger["status"].to_numpy() == "ok")
-    store.write_table(location / "dataset" / store.LEDGER, ledger.take(shapes[rows]))
+    store.write_table(location / "dataset" / dataset_files.LEDGER, ledger.take(shapes[rows]))
     # Search measures each content only once, so every row gets a hash and a size of its own.
-    facts, factors = store.read_table(location / INDEX / FACTS).take(rows), rng.lognormal(0, 0.7, count)
+    facts, factors = store.read_table(location / INDEX / METADATA).take(rows), rng.lognormal(0, 0.7, count)
     own = {"hash": ids} | {name: facts[name].to_numpy() * factors for name in ("size", "radius")}
     for name, column in own.items():
         facts = facts.set_column(facts.column_names.index(name), name, pa.array(column))
-    store.write_table(location / INDEX / FACTS, facts)
-    for file in (location / "dataset" / store.MANIFEST, location / METRICS):
+    store.write_table(location / INDEX / METADATA, facts)
+    for file in (location / "dataset" / dataset_files.MANIFEST, location / METRICS):
         file.write_json(file.read_json() | {"shapes": count})
 
 

@@ -13,8 +13,8 @@ import time
 import numpy as np
 
 from pipeline.clustering.whitening import unit_rows
-from pipeline.descriptors.index import Index, exact_nearest
-from pipeline.descriptors.run import Run
+from pipeline.retrieval.index import Index, exact_nearest
+from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 QUERIES, COUNT = 200, 10

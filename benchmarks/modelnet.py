@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import pipeline
-from pipeline.shapes.dataset import Dataset
+from pipeline.datasets.dataset import Dataset
 
 STEPS = 127  # The measured sets were stored as bytes.
 

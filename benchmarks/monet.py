@@ -12,8 +12,8 @@ import torch
 from torch.profiler import profile
 from torch_geometric.nn import GMMConv
 
-from pipeline.encoders.edges import Edges
-from pipeline.encoders.monet import MoNetLayer
+from pipeline.models.encoders.edges import Edges
+from pipeline.models.encoders.monet import MoNetLayer
 
 POINTS, NEIGHBOURS, KERNELS, CHANNELS = 1024, 16, 8, 64
 REPEATS = 3

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
-from pipeline.encoders.clouds import Clouds
+from pipeline.models.encoders.clouds import Clouds
 
 WIDTHS = (64, 64, 64, 128, 1024)
 

@@ -6,7 +6,7 @@ import numpy as np
 import trimesh
 from manifold3d import Manifold, Mesh64
 
-from pipeline.shapes.geometry import Geometry
+from pipeline.geometry.types import Geometry
 
 
 def geometry_of(solid: Manifold) -> Geometry:

@@ -18,13 +18,13 @@ import torch
 
 from benchmarks import epochs
 from benchmarks.plain_pointnet import WIDTHS, PlainPointNet, as_batch
+from pipeline.backends.ray.actor import start_clusterer
+from pipeline.backends.ray.session import ray_session
+from pipeline.backends.ray.worker import keep_freed_memory
 from pipeline.config import MethodSettings
-from pipeline.encoders.pointnet import PointNet
-from pipeline.encoders.precision import has_bf16
-from pipeline.encoders.resolved import Resolved
-from pipeline.runtime.actor import start_clusterer
-from pipeline.runtime.session import ray_session
-from pipeline.runtime.worker import keep_freed_memory
+from pipeline.models.encoders.pointnet import PointNet
+from pipeline.models.encoders.precision import has_bf16
+from pipeline.models.settings import Resolved
 from pipeline.training.step import cuda_graph
 
 ON_GPU = torch.cuda.is_available()

@@ -16,8 +16,8 @@ import numpy as np
 import trimesh
 
 from pipeline.config import PrepareSettings
-from pipeline.shapes.readers import read_file
-from pipeline.shapes.sampling import sample
+from pipeline.formats.readers import read_file
+from pipeline.geometry.sampling import sample
 
 SETTINGS = PrepareSettings()
 EXPORTS = {

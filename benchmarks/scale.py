@@ -111,26 +111,28 @@ class ClusteringOnly:
     settings: Settings
 
 
-def cluster_only(spec: ClusteringOnly, team: Any, cluster: ClusterStep) -> None:
+def cluster_only(spec: ClusteringOnly, process_group: Any, cluster: ClusterStep) -> None:
     """The loop's gather, k-means and broadcast, on made-up features."""
     import torch
 
     rows = spec.plan.shapes
     torch.manual_seed(0)
     centres = torch.randn(CLUSTERS // 2, WIDTH)
-    torch.manual_seed(1 + team.rank)
-    mine = torch.randn(len(team.share(rows)), WIDTH)
+    torch.manual_seed(1 + process_group.rank)
+    mine = torch.randn(len(process_group.share(rows)), WIDTH)
     for block in mine.split(65_536):
         block += centres[torch.randint(len(centres), (len(block),))]
         block /= block.norm(dim=1, keepdim=True)
     timings = []
 
     def epoch(seed: int, previous: Any) -> Any:
-        team.wait()
+        process_group.barrier()
         started = time.perf_counter()
-        features = team.gather(mine, rows)
+        features = process_group.gather(mine, rows)
         gathered = time.perf_counter()
-        found = team.from_leader(lambda: cluster(Request(features, (CLUSTERS,), seed, False, previous)))
+        found = process_group.broadcast_result(
+            lambda: cluster(Request(features, (CLUSTERS,), seed, False, previous))
+        )
         timings.append((gathered - started, time.perf_counter() - gathered))
         assert len(found.labels[0]) == rows
         return found
@@ -138,13 +140,13 @@ def cluster_only(spec: ClusteringOnly, team: Any, cluster: ClusterStep) -> None:
     pseudo = None
     for seed in range(EPOCHS):
         pseudo = epoch(seed, pseudo)
-    if team.leads:
+    if process_group.is_main_process:
         (spec.run / "timings.json").write_json(timings)
 
 
 def clustering(scratch: Path, rows: int) -> None:
-    from pipeline.runtime.fitting import fit
-    from pipeline.runtime.session import ray_session
+    from pipeline.backends.ray.fitting import fit
+    from pipeline.backends.ray.session import ray_session
 
     run, settings = Location.of(scratch), Settings(workers=2, device="cpu", restarts=0)
     with ray_session():

@@ -25,11 +25,11 @@ import trimesh
 
 import pipeline
 from benchmarks import planted
-from pipeline.descriptors.comparison.congruence import overlay
-from pipeline.descriptors.comparison.surface import Surface
-from pipeline.descriptors.comparison.tolerance import Tolerance
-from pipeline.shapes.box import Box
-from pipeline.shapes.parts import randomly_posed
+from pipeline.datasets.generated import randomly_posed
+from pipeline.geometry.box import Box
+from pipeline.geometry.registration.congruence import overlay
+from pipeline.geometry.registration.surface import Surface
+from pipeline.geometry.registration.tolerance import Tolerance
 
 
 def show(what: str, outcomes: Sequence[bool]) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 
 import pipeline
 from benchmarks import planted
-from pipeline.shapes.parts import randomly_posed
+from pipeline.datasets.generated import randomly_posed
 
 
 def warm(what: str, collection: pipeline.Collection, queries: Sequence, same_size: bool = False) -> None:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pipeline.api import load_model, open_run, prepare, train
-    from pipeline.descriptors.adding import Addition, add
-    from pipeline.descriptors.collection import Collection
-    from pipeline.descriptors.correspondence import Correspondence
-    from pipeline.descriptors.describer import CriticalPoints, Describer, PointDescriptors
-    from pipeline.descriptors.duplicates import Pair
-    from pipeline.descriptors.search import Match, Result
-    from pipeline.encoders.clouds import Clouds
-    from pipeline.encoders.encoder import Encoder
-    from pipeline.encoders.tensors import CloudEncoder
+    from pipeline.correspondence.maps import Correspondence
+    from pipeline.describer import CriticalPoints, Describer, PointDescriptors
     from pipeline.errors import UserError
-    from pipeline.shapes.geometry import Geometry
+    from pipeline.geometry.types import Geometry
+    from pipeline.models.encoders.clouds import Clouds
+    from pipeline.models.encoders.encoder import Encoder
+    from pipeline.models.tensors import CloudEncoder
+    from pipeline.retrieval.adding import Addition, add
+    from pipeline.retrieval.collection import Collection
+    from pipeline.retrieval.duplicates import Pair
+    from pipeline.retrieval.search import Match, Result
     from pipeline.training.losses import info_nce, proto_nce
 
 __all__ = [
@@ -47,18 +47,18 @@ __all__ = [
 
 _HOMES = {
     "api": ("load_model", "open_run", "prepare", "train"),
-    "encoders.clouds": ("Clouds",),
-    "encoders.encoder": ("Encoder",),
-    "encoders.tensors": ("CloudEncoder",),
+    "models.encoders.clouds": ("Clouds",),
+    "models.encoders.encoder": ("Encoder",),
+    "models.tensors": ("CloudEncoder",),
     "training.losses": ("info_nce", "proto_nce"),
-    "descriptors.adding": ("Addition", "add"),
-    "descriptors.collection": ("Collection",),
-    "descriptors.correspondence": ("Correspondence",),
-    "descriptors.describer": ("CriticalPoints", "Describer", "PointDescriptors"),
-    "descriptors.duplicates": ("Pair",),
-    "descriptors.search": ("Match", "Result"),
+    "retrieval.adding": ("Addition", "add"),
+    "retrieval.collection": ("Collection",),
+    "correspondence.maps": ("Correspondence",),
+    "describer": ("CriticalPoints", "Describer", "PointDescriptors"),
+    "retrieval.duplicates": ("Pair",),
+    "retrieval.search": ("Match", "Result"),
     "errors": ("UserError",),
-    "shapes.geometry": ("Geometry",),
+    "geometry.types": ("Geometry",),
 }
 
 

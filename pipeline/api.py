@@ -7,14 +7,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from pipeline.child import Child, Died
 from pipeline.config import Settings
-from pipeline.descriptors.collection import Collection
-from pipeline.descriptors.describer import Describer
-from pipeline.descriptors.record import RECORD
-from pipeline.descriptors.run import Run
+from pipeline.describer import Describer
 from pipeline.errors import UserError
 from pipeline.plugins import reference_to
-from pipeline.shapes.child import Child, Died
+from pipeline.retrieval.collection import Collection
+from pipeline.runs.record import RECORD
+from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 MLFLOW_SCHEMES = ("models:/", "runs:/")
@@ -23,7 +23,7 @@ Place = str | os.PathLike[str]
 
 def load_model(place: str | os.PathLike[str], tracking_uri: str | None = None) -> Describer:
     """From a run, its `model` folder, or an MLflow URI (`models:/...`, `runs:/...`)."""
-    from pipeline.descriptors.model import Model
+    from pipeline.models.model import Model
 
     if os.fspath(place).startswith(MLFLOW_SCHEMES):
         with tempfile.TemporaryDirectory() as folder:
@@ -39,7 +39,7 @@ def open_run(place: str | os.PathLike[str]) -> Collection:
 
 def prepare(source: Place, dataset: Place, settings: Mapping[str, Any] | None = None) -> None:
     """Turns a folder of shapes into a data set, in this process. `settings` are those of the command."""
-    from pipeline.shapes.building import build_dataset
+    from pipeline.datasets.building import build_dataset
 
     build_dataset(source, dataset, _checked(settings))
 
@@ -59,14 +59,14 @@ def train(
     """
     checked = _checked(settings)
     if not ray:
-        from pipeline.runtime.in_process import train_in_process
+        from pipeline.workflows.in_process import train_in_process
 
         return Collection(train_in_process(dataset, run, checked, track))
     if any(str(value).startswith("__main__:") for _, value in checked):
         raise UserError(
             "Ray's workers cannot import what a notebook defines: put it in a file, or leave ray unset."
         )
-    from pipeline.runtime.train import train
+    from pipeline.workflows.train import train
 
     return Collection(train(dataset, run, checked, None, track=track).run)
 
@@ -94,6 +94,6 @@ def _fetch(uri: str, tracking_uri: str | None, folder: str) -> Path:
 
 
 def _download(uri: str, tracking_uri: str | None, folder: str) -> Path:
-    from pipeline.runtime.mlflow_model import download_model
+    from pipeline.backends.mlflow.model import download_model
 
     return download_model(uri, tracking_uri, folder)

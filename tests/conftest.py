@@ -6,13 +6,13 @@ for outside in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(outside, None)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
-import pipeline.runtime  # noqa: E402, F401  (keeps Ray and MLflow on loopback)
+import pipeline.backends  # noqa: E402, F401  (keeps Ray and MLflow on loopback)
 
 
 @pytest.fixture(scope="session")
 def ray_up():
     """One embedded Ray for every test that needs it in this process."""
-    from pipeline.runtime.session import ray_session
+    from pipeline.backends.ray.session import ray_session
 
     with ray_session():
         yield
@@ -22,7 +22,7 @@ def ray_up():
 def local_s3(monkeypatch):
     """A server on loopback, which this process's s3:// locations name."""
     from pipeline import storage
-    from tests.runtime.servers import s3_server
+    from tests.servers import s3_server
 
     with s3_server() as server:
         for name, value in server.env.items():
@@ -36,9 +36,9 @@ def local_s3(monkeypatch):
 def parts_dataset(tmp_path_factory):
     """96 generated parts, labelled by family."""
     from pipeline.config import Settings
-    from pipeline.shapes.building import build_dataset
-    from pipeline.shapes.dataset import Dataset
-    from pipeline.shapes.parts import write_catalogue
+    from pipeline.datasets.building import build_dataset
+    from pipeline.datasets.dataset import Dataset
+    from pipeline.datasets.generated import write_catalogue
 
     folder = tmp_path_factory.mktemp("parts")
     write_catalogue(folder / "source", 96)
@@ -52,7 +52,7 @@ def trained_run(parts_dataset, tmp_path_factory):
     import shutil
 
     from pipeline.config import Settings
-    from pipeline.runtime.in_process import train_in_process
+    from pipeline.workflows.in_process import train_in_process
 
     run = tmp_path_factory.mktemp("trained") / "run"
     shutil.copytree(parts_dataset.location.path, run / "dataset")
@@ -64,8 +64,8 @@ def trained_run(parts_dataset, tmp_path_factory):
 def matching_run(tmp_path_factory):
     """The path of a short finished run of recipe=correspondence, on `tests.creatures`."""
     from pipeline.config import Settings
-    from pipeline.runtime.in_process import train_in_process
-    from pipeline.shapes.building import build_dataset
+    from pipeline.datasets.building import build_dataset
+    from pipeline.workflows.in_process import train_in_process
     from tests.creatures import write_creatures
 
     folder = tmp_path_factory.mktemp("creatures")
@@ -75,3 +75,43 @@ def matching_run(tmp_path_factory):
         patch.setattr("pipeline.tasks.correspondence.PAIRS_IN_EPOCH", 50)
         train_in_process(folder / "run/dataset", folder / "run", settings)
     return folder / "run"
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Writes files into tmp_path/source and prepares tmp_path/set, with one reading process for all tests."""
+    from pipeline.datasets.building import build_dataset
+    from pipeline.datasets.dataset import Dataset
+    from tests.files import SETTINGS, write_tree
+
+    def build(files=None, source="source", dataset="set", skip=None, **settings):
+        write_tree(tmp_path / "source", files or {})
+        summary = build_dataset(
+            tmp_path / source,
+            tmp_path / dataset,
+            SETTINGS.model_copy(update=settings),
+            lambda tasks: enumerate(task() for task in tasks),
+            skip=skip,
+        )
+        return summary, Dataset.open(tmp_path / dataset)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def few_parts(tmp_path_factory):
+    from pipeline.datasets.generated import write_catalogue
+
+    folder = tmp_path_factory.mktemp("few") / "parts"
+    write_catalogue(folder, 36)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_dataset(few_parts):
+    from pipeline.config import Settings
+    from pipeline.datasets.building import build_dataset
+    from tests.processes import TINY
+
+    build_dataset(few_parts, few_parts.with_name("dataset"), Settings.load(None, TINY))
+    return few_parts.with_name("dataset")

@@ -46,7 +46,7 @@ def one_cluster(features, k, seed):
     return [0] * len(features)
 
 
-def fail_unless_plain(spec, team, cluster):
+def fail_unless_plain(spec, process_group, cluster):
     (spec.run / spec.settings.accelerate).write_json(os.getpid())
     if spec.settings.accelerate != "never":
         raise ShortcutFailed("The graph broke.")

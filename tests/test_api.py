@@ -10,7 +10,7 @@ import trimesh
 
 import pipeline
 from benchmarks.planted import mesh_of
-from tests.descriptors.stock import part, write_shapes
+from tests.stock import part, write_shapes
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def test_importing_the_package_imports_nothing_heavy(tmp_path):
 def test_the_examples_in_the_docs_run_in_a_fresh_process_without_ray(trained_run, tmp_path):
     from mlflow import MlflowClient
 
-    from pipeline.runtime.mlflow_model import log_model
+    from pipeline.backends.mlflow.model import log_model
 
     shutil.copytree(trained_run, tmp_path / "runs/parts")
     write_shapes(tmp_path, {"bracket.stl": part("crank"), "new-parts/crank.obj": part("crank")})
@@ -83,8 +83,8 @@ def test_meshes_and_arrays_are_shapes(model):
     ]
     descriptors = model.describe(shapes)
     np.testing.assert_allclose(np.linalg.norm(descriptors, axis=1), 1, atol=1e-5)
-    likeness = descriptors @ descriptors[0]
-    assert min(likeness[1:3]) > likeness[3]
+    similarity = descriptors @ descriptors[0]
+    assert min(similarity[1:3]) > similarity[3]
     assert model.describe(np.stack([points, points])).shape == (2, 256)
 
 

@@ -6,14 +6,14 @@ import torch
 
 import pipeline
 from pipeline.config import Settings
-from pipeline.descriptors.run import Run
-from pipeline.runtime.in_process import train_in_process
-from pipeline.shapes.building import build_dataset
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import read_shapes
+from pipeline.datasets.building import build_dataset
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.operator_cache import read_shapes
+from pipeline.runs.run import Run
+from pipeline.workflows.in_process import train_in_process
 from tests.creatures import write_creatures
-from tests.shapes.files import write_tree
-from tests.shapes.graph_files import lines, ring, tree
+from tests.files import write_tree
+from tests.graph_files import lines, ring, tree
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

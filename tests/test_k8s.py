@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from k8s.validate import OVERLAYS, pod_templates, render
-from tests.runtime.manifests import one
-from tests.runtime.processes import ROOT
+from tests.manifests import one
+from tests.processes import ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl renders the overlays")
 

@@ -6,7 +6,7 @@ from pipeline import locking
 from pipeline.errors import UserError
 from pipeline.locking import LOCK_NAME, LeaseLost, sole_writer
 from pipeline.storage import Location
-from tests.runtime.servers import BUCKET
+from tests.servers import BUCKET
 
 
 @pytest.fixture

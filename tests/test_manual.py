@@ -9,7 +9,7 @@ import typer
 
 from pipeline.cli import app
 from pipeline.config import Settings
-from pipeline.runtime.sweep.grid import trials_of
+from pipeline.workflows.sweep.grid import trials_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import pipeline
 from tests import own_code
-from tests.runtime.processes import ROOT, Program, refused, succeeded, tracked_runs
+from tests.processes import ROOT, Program, refused, succeeded, tracked_runs
 
 QUICK = {"epochs": 1, "points": 32, "batch": 16, "atlas": 0}
 

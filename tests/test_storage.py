@@ -3,7 +3,7 @@ from werkzeug import Response
 
 from pipeline.errors import UserError
 from pipeline.storage import Location
-from tests.runtime.servers import BUCKET
+from tests.servers import BUCKET
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -15,8 +15,8 @@ from pipeline.cli.terminal import columns, complain, counted, say, warn
 from pipeline.errors import UserError
 
 if TYPE_CHECKING:
-    from pipeline.descriptors.collection import Collection
-    from pipeline.descriptors.search import Match, Result
+    from pipeline.retrieval.collection import Collection
+    from pipeline.retrieval.search import Match, Result
 
 LINES_SHOWN = 20
 
@@ -75,7 +75,7 @@ def _as_lines(result: Result, collection: Collection) -> list[str]:
             f"{count} {'copies' if verdict == 'copy' and count > 1 else verdict}"
             for verdict, count in verdicts.items()
         )
-    elif collection.holdings.trouble or collection.holds_graphs:
+    elif collection.geometry_store.trouble or collection.holds_graphs:
         summary = "the nearest by descriptor:"
     else:
         summary = "nothing is close. The nearest are:"
@@ -96,9 +96,9 @@ def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -
     It takes the settings of `prepare`, such as units=in, for these shapes.
     """
     from pipeline.config import parse_overrides
-    from pipeline.descriptors.holdings import ADDED
-    from pipeline.runtime.add import add
+    from pipeline.retrieval.geometry_store import ADDED
     from pipeline.storage import Location
+    from pipeline.workflows.add import add
 
     with Meter("Listing") as meter:
         done = add(run, source, parse_overrides(overrides or ()), meter.count)
@@ -127,8 +127,8 @@ def groups(
 
     RUN/groups.csv lists them, and the explorer then shows these in place of the groups from training.
     """
-    from pipeline.descriptors import grouping
-    from pipeline.descriptors.collection import Collection
+    from pipeline.retrieval import grouping
+    from pipeline.retrieval.collection import Collection
 
     collection = Collection.open(run)
     table = collection.groups(count, subgroups)
@@ -163,13 +163,13 @@ def duplicates(
 
     Each is confirmed by measuring its surface. RUN/duplicates.csv lists them.
     """
-    from pipeline.descriptors.comparison.tolerance import Tolerance
-    from pipeline.descriptors.duplicates import FILE, write_pairs
+    from pipeline.geometry.registration.tolerance import Tolerance
+    from pipeline.retrieval.duplicates import FILE, write_pairs
 
     limit, collection = Tolerance.parse(tolerance), open_collection(run)
-    if not collection.holdings.present.any():
+    if not collection.geometry_store.present.any():
         raise UserError("No geometry is left to compare: restore the data set.")
-    if not collection.holdings.has_surfaces:
+    if not collection.geometry_store.has_surfaces:
         warn(
             "Warning: shapes prepared with meshes=false have no surface to measure, so of them only "
             "identical files are found. Prepare with meshes=true to find moved and re-meshed copies."
@@ -199,9 +199,9 @@ def _rest(count: int) -> list[str]:
 
 
 def open_collection(run: str) -> Collection:
-    from pipeline.descriptors.collection import Collection
+    from pipeline.retrieval.collection import Collection
 
     collection = Collection.open(run)
-    if trouble := collection.holdings.trouble:
+    if trouble := collection.geometry_store.trouble:
         warn(f"Warning: {trouble}")
     return collection

@@ -21,7 +21,7 @@ from pipeline.cli.terminal import counted, say, warn
 
 if TYPE_CHECKING:
     from pipeline.config import PrepareSettings
-    from pipeline.shapes.building import Place, Summary
+    from pipeline.datasets.building import Place, Summary
     from pipeline.storage import Location
 
 SHOWN = 5  # Of rejected files, and of kinds of ignored ones.
@@ -40,7 +40,7 @@ def prepare(
 
 
 def prepare_aloud(meter: Meter, source: Place, dataset: Place, settings: PrepareSettings) -> None:
-    from pipeline.runtime.prepare import prepare
+    from pipeline.workflows.prepare import prepare
 
     meter.show("Listing", 0, 0, [])
     summary = prepare(source, dataset, settings, meter.count)
@@ -54,7 +54,7 @@ def prepare_aloud(meter: Meter, source: Place, dataset: Place, settings: Prepare
 
 
 def warn_of_mended_readers(run: Location) -> None:
-    from pipeline.shapes.building import note_on_mended_readers
+    from pipeline.datasets.building import note_on_mended_readers
 
     if note := note_on_mended_readers(run / "dataset"):
         warn(note)
@@ -70,7 +70,7 @@ def _counts(summary: Summary) -> str:
 
 
 def rejection_lines(rejections: list[tuple[str, str]], folder: Location) -> list[str]:
-    from pipeline.shapes.store import REJECTED
+    from pipeline.formats.dataset_files import REJECTED
 
     lines = [f"  {id}: {reason}" for id, reason in rejections[:SHOWN]]
     return [*lines, f"  All rejected files are listed in {folder / REJECTED}"] if lines else []
@@ -86,7 +86,7 @@ def inspect(
 ) -> None:
     """Show what the readers see in each file."""
     from pipeline.config import PrepareSettings
-    from pipeline.shapes.inspection import inspect_files
+    from pipeline.formats.inspection import inspect_files
 
     settings = PrepareSettings.within(load_settings(config, [word for word in files if is_setting(word)]))
     for report in inspect_files([word for word in files if not is_setting(word)], settings):

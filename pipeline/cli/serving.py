@@ -47,8 +47,8 @@ def ui(
 
     It shows the runs in ./mlflow.db, or in tracking_uri=.
     """
-    from pipeline.runtime.store import Store
-    from pipeline.runtime.ui import serving
+    from pipeline.backends.mlflow.store import Store
+    from pipeline.backends.mlflow.ui import serving
 
     store = Store.of(load_settings(config, overrides))
     if store.is_server:

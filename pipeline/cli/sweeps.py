@@ -20,7 +20,7 @@ def sweep(
 
     The same command resumes, and with more values trains only the new runs.
     """
-    from pipeline.runtime.sweep import grid, running
+    from pipeline.workflows.sweep import grid, running
 
     trials = grid.trials_of(config, overrides or ())
     for trial in trials:

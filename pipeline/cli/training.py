@@ -30,7 +30,7 @@ def demo(
     config: ConfigOption = None,
 ) -> None:
     """Generate mechanical parts, and run the main job on them."""
-    from pipeline.runtime.demo import generate_parts, shortened
+    from pipeline.workflows.demo import generate_parts, shortened
 
     place, overrides = optional_place(place, overrides)
     place = place or DEMO_RUN
@@ -49,7 +49,7 @@ def run(
     """
     settings = load_settings(config, overrides)
     from pipeline.cli.watching import RunMeter, print_outcome
-    from pipeline.runtime.train import run_all
+    from pipeline.workflows.train import run_all
 
     with RunMeter("Starting") as meter:
         outcome = run_all(source, run, settings, partial(prepare_aloud, meter), meter.watch, meter.count)
@@ -66,7 +66,7 @@ def train(
     """
     settings = load_settings(config, overrides)
     from pipeline.cli.watching import RunMeter, print_outcome
-    from pipeline.runtime.train import train
+    from pipeline.workflows.train import train
 
     with RunMeter("Starting") as meter:
         outcome = train(dataset, run, settings, meter.watch, meter.count)
@@ -91,7 +91,7 @@ def evaluate(
     split= is the only other setting.
     """
     from pipeline.cli.watching import print_scores
-    from pipeline.runtime.evaluate import evaluate
+    from pipeline.workflows.evaluate import evaluate
 
     with Meter("Scoring") as meter:
         scores = evaluate([run, *(beside or ())], *optional_place(dataset, overrides), meter.count)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.cli.meter import Meter
 from pipeline.cli.terminal import columns, counted, say, warn
-from pipeline.descriptors.layout import REPORT
-from pipeline.descriptors.score_names import CURVE, SCORE_NAMES, SCORED, format_score
+from pipeline.runs.layout import REPORT
+from pipeline.runs.score_names import CURVE, SCORE_NAMES, SCORED, format_score
 from pipeline.training.diagnosis import collapse
 
 if TYPE_CHECKING:
-    from pipeline.descriptors.progress import Progress
-    from pipeline.runtime.train import Outcome
+    from pipeline.runs.progress import Progress
     from pipeline.tasks.run_spec import RunSpec
+    from pipeline.workflows.train import Outcome
 
 PHASES = {
     "start": "Starting workers",

@@ -1,4 +1,4 @@
-"""Figures that show whether clustering is going well, without any true labels."""
+"""Metrics that show whether clustering is going well, without any true labels."""
 
 import numpy as np
 

@@ -46,9 +46,9 @@ def _neighbours(features: np.ndarray, seed: int, device: str) -> tuple[np.ndarra
     index = kmeans.placed(index, device)
     index.train(features[np.random.default_rng(seed).permutation(rows)[: TRAINING_ROWS_PER_CELL * cells]])
     index.add(features)
-    likeness, near = index.search(features, min(rows, 1 + round(NEIGHBOURS_PER_DOUBLING * np.log2(rows))))
+    similarity, near = index.search(features, min(rows, 1 + round(NEIGHBOURS_PER_DOUBLING * np.log2(rows))))
     found = near >= 0
-    distances = np.where(found, 1 - likeness, 0).clip(min=0).astype(np.float64)
+    distances = np.where(found, 1 - similarity, 0).clip(min=0).astype(np.float64)
     # In units of the usual distance, as features draw closer together while the network learns.
     weights = np.exp(-np.minimum(distances / (distances.mean() + 1e-6), 50))
     return np.where(found, near, np.arange(rows)[:, None]), weights * found

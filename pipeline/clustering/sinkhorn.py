@@ -40,8 +40,8 @@ def _dealt(
         vacant = np.flatnonzero(room)
         index = kmeans.placed(faiss.IndexFlatIP(features.shape[1]), device)
         index.add(centroids[vacant])
-        likeness, choices = index.search(features[waiting], min(CHOICES, len(vacant)))
-        shares = _transport(likeness, choices, room[vacant])
+        similarity, choices = index.search(features[waiting], min(CHOICES, len(vacant)))
+        shares = _transport(similarity, choices, room[vacant])
         shares *= random.uniform(0.99, 1, shares.shape)  # Or copies would all ask for the same cluster.
         wanted = vacant[choices[np.arange(len(waiting)), shares.argmax(1)]]
         order = np.lexsort((-shares.max(1), wanted))
@@ -52,10 +52,10 @@ def _dealt(
     return labels
 
 
-def _transport(likeness: np.ndarray, choices: np.ndarray, room: np.ndarray) -> np.ndarray:
+def _transport(similarity: np.ndarray, choices: np.ndarray, room: np.ndarray) -> np.ndarray:
     """Each row's share in each of its `choices`, such that the clusters get about as much as they hold."""
-    temperature = SOFTNESS * max(1 - float(likeness[:, 0].mean()), 1e-2)
-    kernel = np.exp((likeness - likeness[:, :1]).astype(np.float64) / temperature)
+    temperature = SOFTNESS * max(1 - float(similarity[:, 0].mean()), 1e-2)
+    kernel = np.exp((similarity - similarity[:, :1]).astype(np.float64) / temperature)
     starts = np.arange(0, kernel.size + 1, kernel.shape[1])
     matrix = csr_array((kernel.ravel(), choices.ravel(), starts), (len(kernel), len(room)))
     appeal = np.ones(len(room))

@@ -7,20 +7,20 @@ import torch
 from scipy.spatial.distance import pdist
 
 from pipeline.clustering.whitening import unit_rows
-from pipeline.descriptors.codebook import bag_of, cluster_here
-from pipeline.descriptors.fitting import find_centroids
-from pipeline.descriptors.model import Model
-from pipeline.descriptors.score_names import Scores
-from pipeline.encoders.batch import stacked
-from pipeline.encoders.heat import heat_signatures
+from pipeline.datasets.building import Progress
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.domains import mostly
+from pipeline.datasets.operator_cache import OperatorCache, on_this_machine, read_shapes
 from pipeline.errors import UserError
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import retrieval_and_grouping
-from pipeline.shapes.building import Progress
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.domains import mostly
-from pipeline.shapes.operators import CLOUD_SPECTRUM, SPECTRUM
-from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine, read_shapes
+from pipeline.geometry.operators import CLOUD_SPECTRUM, SPECTRUM
+from pipeline.models.codebook import bag_of, cluster_here
+from pipeline.models.encoders.batch import stacked
+from pipeline.models.encoders.heat import heat_signatures
+from pipeline.models.fitting import find_centroids
+from pipeline.models.model import Model
+from pipeline.runs.score_names import Scores
 
 D2_POINTS, D2_BINS, D2_REACH = 512, 64, 3.0
 EIGENVALUES = 30
@@ -38,7 +38,7 @@ def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress
     spectrum = (
         own if own in (SPECTRUM, CLOUD_SPECTRUM) else SPECTRUM if mostly(dataset, rows, "mesh") else None
     )
-    if spectrum and (solved := _solved(Sidecars(dataset, spectrum), rows, progress)).any():
+    if spectrum and (solved := _solved(OperatorCache(dataset, spectrum), rows, progress)).any():
         values, signatures = [], []
         for _, shapes in read_shapes(dataset, spectrum, rows[solved]):
             values.append(stacked(shapes, "values"))
@@ -55,11 +55,11 @@ def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress
     return scores
 
 
-def _solved(sidecars: Sidecars, rows: np.ndarray, progress: Progress) -> np.ndarray:
+def _solved(operator_cache: OperatorCache, rows: np.ndarray, progress: Progress) -> np.ndarray:
     failed: list[str] = []
     with suppress(UserError):  # Where nothing can be stored, reading solves.
-        failed += sidecars.complete(on_this_machine, progress, rows).left_out
-    return ~np.isin(sidecars.dataset.catalogue["id"].take(rows).to_numpy(), failed)
+        failed += operator_cache.complete(on_this_machine, progress, rows).left_out
+    return ~np.isin(operator_cache.dataset.catalogue["id"].take(rows).to_numpy(), failed)
 
 
 def d2(cloud: np.ndarray) -> np.ndarray:

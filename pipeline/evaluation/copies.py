@@ -5,12 +5,12 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial import cKDTree
 
-from pipeline.descriptors.comparison.congruence import overlay
-from pipeline.descriptors.comparison.isomorphism import Colouring, is_same
-from pipeline.descriptors.comparison.moments import Moments
-from pipeline.descriptors.comparison.surface import Surface
-from pipeline.descriptors.comparison.tolerance import Tolerance
-from pipeline.shapes.dataset import Dataset
+from pipeline.datasets.dataset import Dataset
+from pipeline.geometry.isomorphism import Colouring, is_same
+from pipeline.geometry.registration.congruence import overlay
+from pipeline.geometry.registration.moments import Moments
+from pipeline.geometry.registration.surface import Surface
+from pipeline.geometry.registration.tolerance import Tolerance
 
 # A shape is compared with those whose moment invariants are nearest, as far as sampling can move them.
 CANDIDATES, SAMPLING_NOISE = 3, 0.15

@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.clustering.health import agreement, effective_rank
 from pipeline.config import MethodSettings
-from pipeline.descriptors.model import Model
-from pipeline.encoders.batch import Batch
 from pipeline.evaluation.metrics import fit_groups
-from pipeline.shapes.operators import Shapes
+from pipeline.geometry.operators import Shapes
+from pipeline.models.encoders.batch import Batch
+from pipeline.models.model import Model
 
 # Fixed, and not taken from the settings, so that runs with different settings can be compared.
 VIEW_POINTS, VIEW_CROP, VIEW_STRETCH = 256, 0.5, 0.1

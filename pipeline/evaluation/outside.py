@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline.clustering.whitening import unit_rows
+from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.folds import cross_validated
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import classification, retrieval_and_grouping
-from pipeline.shapes.dataset import Dataset
 from pipeline.storage import Location
 
 

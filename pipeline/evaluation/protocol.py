@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.splits import Parts
 from pipeline.evaluation.copies import Copies
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.splits import Parts
 
 # Larger sets are scored on a sample. ModelNet40 still fits whole.
 MOST_QUERIES = 2500

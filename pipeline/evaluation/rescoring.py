@@ -9,31 +9,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.descriptors.layout import BASELINES
-from pipeline.descriptors.metrics_file import FORMAT, has_earlier_scores
-from pipeline.descriptors.run import Run
-from pipeline.descriptors.score_names import Scores
+from pipeline.datasets.building import Progress
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.operator_cache import OperatorCache, on_this_machine
+from pipeline.datasets.splits import Parts
 from pipeline.errors import UserError, require_format
 from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.protocol import Protocol
-from pipeline.shapes.building import Progress
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import Sidecars, on_this_machine
-from pipeline.shapes.splits import Parts
+from pipeline.runs.layout import BASELINES
+from pipeline.runs.metrics_file import FORMAT, has_earlier_scores
+from pipeline.runs.run import Run
+from pipeline.runs.score_names import Scores
 
 if TYPE_CHECKING:
-    from pipeline.descriptors.features import Known
-    from pipeline.descriptors.model import Model
+    from pipeline.models.features import Known
+    from pipeline.models.model import Model
 
 log = logging.getLogger(__name__)
 
 
 def rescored(run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> Scores:
     # These import torch, which takes seconds.
-    from pipeline.descriptors.codebook import cluster_here
     from pipeline.evaluation.baselines import baseline_scores
     from pipeline.evaluation.scores import evaluate
     from pipeline.evaluation.untrained import untrained_like
+    from pipeline.models.codebook import cluster_here
 
     model, own = run.model, _own_dataset(run)
     dataset, protocol = readable([run], dataset, table, progress)
@@ -77,7 +77,7 @@ def readable(
     """A shape for which some run's operator cannot be solved makes room in the sample for another."""
     protocol = Protocol.of(dataset, table)
     for operator in filter(None, dict.fromkeys(run.plan.spec.operator for run in runs)):
-        solved = Sidecars(dataset, operator).complete(on_this_machine, progress, protocol.rows)
+        solved = OperatorCache(dataset, operator).complete(on_this_machine, progress, protocol.rows)
         if len(solved) < 2:
             raise UserError(f"The model's encoder can read too few of the shapes in {dataset.location}.")
         if len(solved) < len(dataset):

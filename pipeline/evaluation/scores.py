@@ -4,19 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.descriptors.describer import nearest_cluster
-from pipeline.descriptors.features import Known, features_of
-from pipeline.descriptors.model import Features, Model
-from pipeline.descriptors.reranking import smoothed
-from pipeline.descriptors.score_names import Scores
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.operator_cache import read_shapes
 from pipeline.evaluation import metrics
 from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.folds import cross_validated
 from pipeline.evaluation.label_free import label_free_scores
 from pipeline.evaluation.protocol import Protocol
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators import Shapes
-from pipeline.shapes.operators.sidecars import read_shapes
+from pipeline.geometry.operators import Shapes
+from pipeline.models.features import Known, features_of
+from pipeline.models.model import Features, Model
+from pipeline.retrieval.reranking import query_expansion
+from pipeline.runs.score_names import Scores
 
 
 def evaluate(
@@ -37,7 +36,7 @@ def retrieval_and_grouping(
 ) -> dict[str, float]:
     scores = {
         "map": metrics.retrieval_map(descriptors, labels),
-        "map_reranked": metrics.retrieval_map(smoothed(descriptors), labels),
+        "map_reranked": metrics.retrieval_map(query_expansion(descriptors), labels),
     }
     groupings = {} if groups is None else {"group": groups}
     for prefix, found in (groupings | {"kmeans": metrics.kmeans_at_classes(descriptors, labels)}).items():
@@ -51,7 +50,7 @@ def _labelled_scores(
 ) -> dict[str, float]:
     queried = Features(*(part[protocol.queries] for part in features))
     descriptors, labels = model.descriptors(queried), protocol.labels[protocol.queries]
-    scores = retrieval_and_grouping(descriptors, nearest_cluster(model, descriptors), labels)
+    scores = retrieval_and_grouping(descriptors, model.groups_of(descriptors), labels)
     if len(protocol.examples):
         pooled = features.pooled.cpu().numpy()
         scores |= classification(pooled, protocol.labels, protocol.examples, protocol.queries)

@@ -4,16 +4,16 @@ import numpy as np
 import torch
 
 from pipeline.clustering.messages import ClusterStep
-from pipeline.descriptors.codebook import find_words
-from pipeline.descriptors.features import Known, features_of
-from pipeline.descriptors.fitting import find_centroids, fit_descriptor, fitting_rows
-from pipeline.descriptors.model import Model
-from pipeline.encoders.resolved import landmark_count
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.operator_cache import read_shapes
+from pipeline.datasets.splits import evenly
 from pipeline.evaluation.label_free import seeded, views_of
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators import Shapes
-from pipeline.shapes.operators.sidecars import read_shapes
-from pipeline.shapes.splits import evenly
+from pipeline.geometry.operators import Shapes
+from pipeline.models.codebook import find_words
+from pipeline.models.features import Known, features_of
+from pipeline.models.fitting import find_centroids, fit_descriptor, fitting_rows
+from pipeline.models.model import Model
+from pipeline.models.settings import landmark_count
 
 NORM_SHAPES, NORM_BATCHES, BATCH = 256, 8, 64
 MOST_GROUPED = 8192  # As many as an atlas usually has landmarks, whose features are then at hand.

@@ -8,12 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.descriptors.collection import Collection
-from pipeline.descriptors.describer import Describer
-from pipeline.descriptors.duplicates import FILE as DUPLICATES
-from pipeline.descriptors.duplicates import Pair
-from pipeline.descriptors.query import Query
-from pipeline.descriptors.search import Result, find_matches
+from pipeline.describer import Describer
 from pipeline.errors import UserError
 from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
@@ -21,9 +16,14 @@ from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import Stage, encoded
 from pipeline.explorer.uploads import Uploads
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.operators import Shapes
-from pipeline.shapes.sampling import in_unit_frame
+from pipeline.geometry.operators import Shapes
+from pipeline.geometry.sampling import in_unit_frame
+from pipeline.geometry.types import Geometry
+from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.duplicates import FILE as DUPLICATES
+from pipeline.retrieval.duplicates import Pair
+from pipeline.retrieval.query import Query
+from pipeline.retrieval.search import Result, find_matches
 
 Json = dict[str, Any]
 
@@ -96,7 +96,7 @@ class Browser:
         return self.shape(row) | stage.scene(surface, self.table["size"][row].as_py())
 
     def critical_points(self, row: int) -> Json:
-        return self._marks(self.collection.holdings.shape(row), self._staged(row)[1])
+        return self._marks(self.collection.geometry_store.shape(row), self._staged(row)[1])
 
     def similar(self, row: int, same_size: bool) -> Json:
         return self._matches(Query.of_row(self.collection, row), same_size)
@@ -151,7 +151,7 @@ class Browser:
         return self._pairs_of((self.collection.run.location / DUPLICATES).info().mtime_ns)
 
     def _picture(self, row: int) -> bytes:
-        return next(stored_pictures(self.collection.holdings, np.array([row]), PICTURE_SIDE))
+        return next(stored_pictures(self.collection.geometry_store, np.array([row]), PICTURE_SIDE))
 
     def _staged(self, row: int) -> tuple[Geometry, Stage]:
         surface = self.collection.surface(row)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.descriptors.score_names import CURVE, ERRORS, SCORE_NAMES, SCORED, format_score
+from pipeline.runs.score_names import CURVE, ERRORS, SCORE_NAMES, SCORED, format_score
 
 CURVES = {
     "loss": "Loss",

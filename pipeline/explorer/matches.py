@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.descriptors.correspondence import Correspondence
+from pipeline.correspondence.maps import Correspondence
 from pipeline.explorer.scenes import Stage
 
 GREY = 200

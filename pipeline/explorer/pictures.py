@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from pipeline.descriptors.holdings import Holdings
 from pipeline.explorer import raster
 from pipeline.explorer.posing import pose_of
-from pipeline.shapes.geometry import Geometry
+from pipeline.geometry.types import Geometry
+from pipeline.retrieval.geometry_store import GeometryStore
 
 OVERSAMPLING = 2
 MARGIN = 0.05
@@ -26,12 +26,12 @@ PALETTE = np.column_stack(
 ).astype(np.uint8)
 
 
-def stored_pictures(holdings: Holdings, rows: np.ndarray, side: int) -> Iterator[bytes]:
+def stored_pictures(geometry_store: GeometryStore, rows: np.ndarray, side: int) -> Iterator[bytes]:
     """Of each row's mesh if it has one, else of its sampled points, which are few and have normals."""
     for start in range(0, len(rows), SHAPES_AT_ONCE):
         some = rows[start : start + SHAPES_AT_ONCE]
-        for surface, cloud in zip(holdings.surfaces(some), holdings.clouds(some)):
-            pose = pose_of(surface, cloud.vertices, holdings.run.metrics["settings"])
+        for surface, cloud in zip(geometry_store.surfaces(some), geometry_store.clouds(some)):
+            pose = pose_of(surface, cloud.vertices, geometry_store.run.metrics["settings"])
             yield picture(cloud if surface.is_cloud else surface, pose, side)
 
 

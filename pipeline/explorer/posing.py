@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.shapes.box import NEAR_TIE, Box
-from pipeline.shapes.geometry import Geometry
+from pipeline.geometry.box import NEAR_TIE, Box
+from pipeline.geometry.types import Geometry
 
 PARALLEL = 0.9999  # The cosine of a little under a degree, which is rare by chance.
 

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from pipeline.descriptors.holdings import Holdings
-from pipeline.descriptors.layout import REPORT
-from pipeline.descriptors.run import Run
 from pipeline.explorer import charts
 from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.templates import WEB, shortened, templates
+from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.runs.layout import REPORT
+from pipeline.runs.run import Run
 
 SCRIPTS = ("dom.js", "dots.js", "map.js", "report.js")
 PICTURES = 480  # roughly, in all
@@ -66,7 +66,7 @@ def write_report(run: Run) -> None:
 
 
 def _pictures(run: Run, rows: np.ndarray) -> dict[int, str]:
-    drawn = stored_pictures(Holdings(run), rows, PICTURE_SIDE)
+    drawn = stored_pictures(GeometryStore(run), rows, PICTURE_SIDE)
     return {row: base64.b64encode(webp).decode() for row, webp in zip(rows.tolist(), drawn)}
 
 

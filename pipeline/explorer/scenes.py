@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from pipeline.descriptors.comparison.edges import Edges
-from pipeline.shapes.box import Box, rounded
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.triangles import face_areas, proper
+from pipeline.geometry.box import Box, rounded
+from pipeline.geometry.registration.edges import Edges
+from pipeline.geometry.triangles import face_areas, proper
+from pipeline.geometry.types import Geometry
 
 MAX_FACES = 300_000
 MAX_OUTLINED_FACES = 30_000

@@ -7,10 +7,10 @@ from threading import Thread
 
 import uvicorn
 
-from pipeline.descriptors.collection import Collection
 from pipeline.errors import UserError
 from pipeline.explorer.browsing import Browser
 from pipeline.explorer.routes import build_app
+from pipeline.retrieval.collection import Collection
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 TETRAHEDRON = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"

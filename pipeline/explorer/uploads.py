@@ -2,14 +2,14 @@
 
 from threading import Lock
 
+from pipeline.child import Child, Died
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
-from pipeline.shapes.child import Child, Died
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.guard import cause_of
-from pipeline.shapes.operators import Operator, Shapes
-from pipeline.shapes.readers import read_bytes
-from pipeline.shapes.sampling import Sample, sample
+from pipeline.formats.guard import cause_of
+from pipeline.formats.readers import read_bytes
+from pipeline.geometry.operators import Operator, Shapes
+from pipeline.geometry.sampling import Sample, sample
+from pipeline.geometry.types import Geometry
 
 Upload = tuple[Geometry, Sample, Shapes]
 

@@ -11,21 +11,21 @@ import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.descriptors.plan import Plan
-from pipeline.descriptors.run import Run
-from pipeline.descriptors.score_names import Scores
-from pipeline.encoders.resolved import Resolved
+from pipeline.datasets.building import Progress
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.layouts import faust_splits
+from pipeline.datasets.splits import annotated, evenly
 from pipeline.errors import UserError
-from pipeline.shapes.building import Progress
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.layouts import faust_splits
-from pipeline.shapes.operators import SITES
-from pipeline.shapes.splits import annotated, evenly
+from pipeline.geometry.operators import SITES
+from pipeline.models.settings import Resolved
+from pipeline.runs.plan import Plan
+from pipeline.runs.run import Run
+from pipeline.runs.score_names import Scores
 from pipeline.tasks.task import Task
 
 if TYPE_CHECKING:
-    from pipeline.descriptors.features import Known
-    from pipeline.descriptors.model import Model
+    from pipeline.models.features import Known
+    from pipeline.models.model import Model
     from pipeline.training.recipes import Recipe
 
 EPOCHS, PAIRS_IN_EPOCH = 6, 300
@@ -63,7 +63,7 @@ class CorrespondenceTask(Task):
     def recipe(
         self, model: Model, plan: Plan, dataset: Dataset, rows: np.ndarray, mine: np.ndarray
     ) -> Recipe:
-        from pipeline.training.correspondence import Correspondence
+        from pipeline.correspondence.recipe import Correspondence
         from pipeline.training.resident import load_shapes
 
         return Correspondence(model.network, load_shapes(model, dataset, rows, SITES), plan, mine)
@@ -77,12 +77,12 @@ class CorrespondenceTask(Task):
         cluster: ClusterStep,
         known: Known,
     ) -> tuple[Scores, list[str]]:
-        from pipeline.evaluation.correspondence import correspondence_scores
+        from pipeline.correspondence.scores import correspondence_scores
 
         return correspondence_scores(model, dataset, table)
 
     def rescored(self, run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> Scores:
-        from pipeline.evaluation.correspondence import correspondence_scores
+        from pipeline.correspondence.scores import correspondence_scores
 
         scores, warnings = correspondence_scores(run.model, dataset, table)
         if not scores:

@@ -3,14 +3,14 @@
 from typing import Any
 
 from pipeline.config import AtlasSettings, MethodSettings, ModelSettings, Settings
-from pipeline.descriptors import layout
-from pipeline.descriptors.model_record import ModelRecord
-from pipeline.descriptors.record import RECORD, RunRecord
-from pipeline.encoders.resolved import Resolved
-from pipeline.encoders.specs import ENCODERS
 from pipeline.errors import UserError
+from pipeline.formats.dataset_files import REJECTED
+from pipeline.models.record import ModelRecord
+from pipeline.models.settings import Resolved
+from pipeline.models.specs import ENCODERS
 from pipeline.plugins import imported, is_reference
-from pipeline.shapes.store import REJECTED
+from pipeline.runs import layout
+from pipeline.runs.record import RECORD, RunRecord
 from pipeline.storage import Location
 
 OUTPUTS = (
@@ -33,7 +33,7 @@ def require_usable(settings: MethodSettings) -> None:
     for reference in settings.own_code:
         imported(reference)
     if is_reference(settings.encoder):
-        from pipeline.encoders.network import encoder_class
+        from pipeline.models.network import encoder_class
 
         encoder_class(Resolved.of(settings))
     recipe = with_initial_model(given_in(settings)).get("recipe", settings.recipe)

@@ -6,49 +6,53 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
-from pipeline.descriptors import layout, metrics_file
-from pipeline.descriptors.atlas import ENCODED
-from pipeline.descriptors.features import Known
-from pipeline.descriptors.model import Model
-from pipeline.descriptors.progress import ProgressFile
-from pipeline.descriptors.run import write_descriptors
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.untrained import fit_norms
-from pipeline.shapes.spreadsheet import write_csv
-from pipeline.shapes.store import REJECTED
+from pipeline.formats.dataset_files import REJECTED
+from pipeline.formats.spreadsheet import write_csv
+from pipeline.models.atlas import ENCODED
+from pipeline.models.features import Known
+from pipeline.models.model import Model
+from pipeline.runs import layout, metrics_file
+from pipeline.runs.progress import ProgressFile
+from pipeline.runs.run import write_descriptors
 from pipeline.tasks.run_spec import RunSpec
 from pipeline.training import describing, diagnosis
 from pipeline.training.acceleration import Acceleration
-from pipeline.training.checkpoint import Figures
+from pipeline.training.checkpoint import Metrics
 from pipeline.training.loop import Trainer
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 
 
 @dataclass
 class _Training:
     """What training leaves beside the weights. The defaults are those of `epochs=0`."""
 
-    history: list[Figures] = field(default_factory=list)
+    history: list[Metrics] = field(default_factory=list)
     acceleration: Acceleration = field(default_factory=Acceleration)
     kmeans_device: str = "cpu"
 
 
-def run_job(spec: RunSpec, team: Team, cluster: ClusterStep) -> None:
+def run_job(spec: RunSpec, process_group: ProcessGroup, cluster: ClusterStep) -> None:
     """Trains, describes, groups and scores. `metrics.json` is written last, and marks the run as trained."""
-    progress = ProgressFile(spec.run if team.leads else None)
-    model = _initial_model(spec).to(team.device)
-    training = _train(spec, model, team, cluster, progress) if spec.plan.epochs else _Training()
+    progress = ProgressFile(spec.run if process_group.is_main_process else None)
+    model = _initial_model(spec).to(process_group.device)
+    training = _train(spec, model, process_group, cluster, progress) if spec.plan.epochs else _Training()
 
-    progress.begin("describe", len(team.share(len(spec.dataset))))
+    progress.begin("describe", len(process_group.share(len(spec.dataset))))
     known: Known = {}
     if not (spec.plan.epochs or spec.plan.init):
         fit_norms(model, spec.dataset, spec.rows)
     if spec.plan.epochs or not spec.plan.init:
-        describing.fit_bag(model.eval(), spec.dataset, spec.rows, cluster, team)
-        known = describing.fit_readout(model, spec.dataset, spec.rows, spec.task.head_weight(spec.plan), team)
+        describing.fit_bag(model.eval(), spec.dataset, spec.rows, cluster, process_group)
+        known = describing.fit_readout(
+            model, spec.dataset, spec.rows, spec.task.head_weight(spec.plan), process_group
+        )
     scored = Protocol.of(spec.dataset, spec.table).rows
-    descriptors, known = describing.describe_all(model, spec.dataset, team, progress.update, known, scored)
-    if not team.leads:
+    descriptors, known = describing.describe_all(
+        model, spec.dataset, process_group, progress.update, known, scored
+    )
+    if not process_group.is_main_process:
         return
     groups = describing.group(model, descriptors, spec.plan.cluster_counts[0], cluster)
     model.save(spec.run / layout.MODEL)
@@ -63,7 +67,8 @@ def run_job(spec: RunSpec, team: Team, cluster: ClusterStep) -> None:
             "shapes": len(spec.dataset),
             "groups": len(np.unique(groups)),
             "trained_on": spec.plan.shapes,
-            "settings": spec.plan.in_effect | {"workers": team.size, "device": team.device.type},
+            "settings": spec.plan.in_effect
+            | {"workers": process_group.size, "device": process_group.device.type},
             "kmeans_device": training.kmeans_device,
             "acceleration": training.acceleration.in_effect,
             "warnings": _warnings(spec, training, descriptors, groups, len(model.centroids)) + unscored,
@@ -83,16 +88,16 @@ def _initial_model(spec: RunSpec) -> Model:
 
 
 def _train(
-    spec: RunSpec, model: Model, team: Team, cluster: ClusterStep, progress: ProgressFile
+    spec: RunSpec, model: Model, process_group: ProcessGroup, cluster: ClusterStep, progress: ProgressFile
 ) -> _Training:
     plan = spec.plan
     progress.begin("load")
-    recipe = spec.task.recipe(model, plan, spec.dataset, spec.rows, team.share(plan.shapes))
+    recipe = spec.task.recipe(model, plan, spec.dataset, spec.rows, process_group.share(plan.shapes))
     progress.begin("train", plan.epochs * plan.steps)
-    acceleration = Acceleration.of(recipe, team.device, spec.settings.accelerate)
+    acceleration = Acceleration.of(recipe, process_group.device, spec.settings.accelerate)
     state = Trainer(
         recipe,
-        team,
+        process_group,
         cluster,
         spec.run / layout.CHECKPOINT,
         spec.settings.checkpoint_seconds,

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from pipeline.config import Domain, MethodSettings
-from pipeline.encoders.resolved import FEWEST_LANDMARKS, Resolved, landmark_count
-from pipeline.encoders.specs import specs_for
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.domains import are_machined, mostly
 from pipeline.errors import UserError
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.domains import are_machined, mostly
+from pipeline.models.settings import FEWEST_LANDMARKS, Resolved, landmark_count
+from pipeline.models.specs import specs_for
 
 FEWEST_SHAPES = 2
 BATCH = 64

@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import MethodSettings, Settings
-from pipeline.descriptors.layout import has_begun
-from pipeline.descriptors.model_record import WEIGHTS
-from pipeline.descriptors.plan import Plan
-from pipeline.descriptors.record import RECORD, RunRecord, paths_to
+from pipeline.datasets.building import Progress
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.operator_cache import Execute, OperatorCache
+from pipeline.datasets.splits import digest_of
 from pipeline.errors import UserError
-from pipeline.shapes.building import Progress
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import Execute, Sidecars
-from pipeline.shapes.splits import digest_of
+from pipeline.models.record import WEIGHTS
+from pipeline.runs.layout import has_begun
+from pipeline.runs.plan import Plan
+from pipeline.runs.record import RECORD, RunRecord, paths_to
 from pipeline.storage import Location
 from pipeline.tasks import given as checks
 from pipeline.tasks import task_for
@@ -86,8 +86,10 @@ class RunSpec:
         """Stores what the encoder needs and the data set lacks. A shape for which that fails is left out."""
         if (operator := self.plan.spec.operator) is None:
             return self
-        sidecars = Sidecars(self.dataset, operator)
-        return self.without(sidecars.complete(execute, progress, seconds=self.settings.read_seconds).left_out)
+        operator_cache = OperatorCache(self.dataset, operator)
+        return self.without(
+            operator_cache.complete(execute, progress, seconds=self.settings.read_seconds).left_out
+        )
 
     def without(self, reasons: dict[str, str]) -> RunSpec:
         """Plans for fewer shapes. The domain stays, since it chose the operator that these ids failed."""

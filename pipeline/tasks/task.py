@@ -12,20 +12,20 @@ import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.descriptors.plan import Plan
-from pipeline.descriptors.run import Run
-from pipeline.descriptors.score_names import Scores
-from pipeline.encoders.resolved import Resolved
+from pipeline.datasets.building import Progress
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.splits import Parts, annotated
 from pipeline.errors import UserError
 from pipeline.evaluation.protocol import Protocol
-from pipeline.shapes.building import Progress
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.splits import Parts, annotated
+from pipeline.models.settings import Resolved
+from pipeline.runs.plan import Plan
+from pipeline.runs.run import Run
+from pipeline.runs.score_names import Scores
 from pipeline.tasks import planning
 
 if TYPE_CHECKING:
-    from pipeline.descriptors.features import Known
-    from pipeline.descriptors.model import Model
+    from pipeline.models.features import Known
+    from pipeline.models.model import Model
     from pipeline.training.recipes import Recipe
 
 

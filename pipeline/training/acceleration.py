@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from pipeline.encoders.pointnet import PointNet
-from pipeline.encoders.precision import has_bf16
 from pipeline.errors import ShortcutFailed
+from pipeline.models.encoders.pointnet import PointNet
+from pipeline.models.encoders.precision import has_bf16
 from pipeline.training.recipes import Prototypes, Recipe
 from pipeline.training.step import Recorder, Step, cuda_graph
 

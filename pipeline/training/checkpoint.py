@@ -20,16 +20,16 @@ from pipeline.training.optimizer import Optimizer
 
 FORMAT = 1
 AHEAD = "ahead/"
-Figures = dict[str, float]
+Metrics = dict[str, float]
 
 
 @dataclass
 class State:
     module: nn.Module
     optimizer: Optimizer
-    history: list[Figures] = field(default_factory=list)  # of the finished epochs
+    history: list[Metrics] = field(default_factory=list)  # of the finished epochs
     pseudo: PseudoLabels | None = None  # the newest that training has taken up
-    pending: Figures | None = None  # of the epoch whose pseudo-labels are not yet trained on
+    pending: Metrics | None = None  # of the epoch whose pseudo-labels are not yet trained on
     ahead: Future[PseudoLabels] | None = None  # on the leader, the next epoch's, if clustering overlaps
 
     @property
@@ -73,7 +73,7 @@ class State:
         for name, value in self.optimizer.state.items():
             value.copy_(groups["optimizer"][name])
 
-        def pseudo_labels(prefix: str, health: Figures) -> PseudoLabels:
+        def pseudo_labels(prefix: str, health: Metrics) -> PseudoLabels:
             kinds = groups[f"{prefix}labels"], groups[f"{prefix}centroids"]
             labels, centroids = ([kind[size].numpy() for size in sorted(kind)] for kind in kinds)
             return PseudoLabels(labels, centroids, health, facts["device"])

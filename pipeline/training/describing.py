@@ -6,31 +6,34 @@ import numpy as np
 import torch
 
 from pipeline.clustering.messages import ClusterStep
-from pipeline.descriptors.codebook import find_words
-from pipeline.descriptors.describer import nearest_cluster
-from pipeline.descriptors.features import Known, features_in_parts, features_of
-from pipeline.descriptors.fitting import find_centroids, fit_descriptor, fitting_rows
-from pipeline.descriptors.model import Model
-from pipeline.descriptors.readout import WIDTH
-from pipeline.shapes.dataset import Dataset
+from pipeline.datasets.dataset import Dataset
+from pipeline.models.codebook import find_words
+from pipeline.models.features import Known, features_in_parts, features_of
+from pipeline.models.fitting import find_centroids, fit_descriptor, fitting_rows
+from pipeline.models.model import Model
+from pipeline.models.readout import WIDTH
 from pipeline.training.diagnosis import diverged
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 
 
-def fit_bag(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, team: Team) -> None:
+def fit_bag(
+    model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, process_group: ProcessGroup
+) -> None:
     if bag := model.network.bag:
-        bag.load_state_dict(team.from_leader(lambda: find_words(model, dataset, rows, cluster)))
+        bag.load_state_dict(process_group.broadcast_result(lambda: find_words(model, dataset, rows, cluster)))
 
 
-def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, team: Team) -> Known:
+def fit_readout(
+    model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, process_group: ProcessGroup
+) -> Known:
     """Fit it, and the atlas, to an even sample of the training `rows`; every worker ends with the same.
 
     Returns the features that this worker found on the way.
     """
-    sample = fitting_rows(model, rows, team.size)
-    mine = sample[team.share(len(sample))]
+    sample = fitting_rows(model, rows, process_group.size)
+    mine = sample[process_group.share(len(sample))]
     own = features_of(model, dataset, mine, {})
-    features = torch.from_numpy(team.gather(own, len(sample))).to(model.device)
+    features = torch.from_numpy(process_group.gather(own, len(sample))).to(model.device)
 
     def fit() -> dict[str, torch.Tensor]:
         if not features.isfinite().all():
@@ -38,15 +41,20 @@ def fit_readout(model: Model, dataset: Dataset, rows: np.ndarray, head_weight: f
         fit_descriptor(model, features, head_weight)
         return {name: value.cpu() for name, value in model.state_dict().items()}
 
-    model.load_state_dict(team.from_leader(fit))
+    model.load_state_dict(process_group.broadcast_result(fit))
     return dict(zip(mine.tolist(), own))
 
 
 def describe_all(
-    model: Model, dataset: Dataset, team: Team, watch: Callable[[int], None], known: Known, wanted: np.ndarray
+    model: Model,
+    dataset: Dataset,
+    process_group: ProcessGroup,
+    watch: Callable[[int], None],
+    known: Known,
+    wanted: np.ndarray,
 ) -> tuple[np.ndarray, Known]:
     """On the leader, a descriptor for each row; and the features of the `wanted` rows in its share."""
-    mine, done = team.share(len(dataset)), 0
+    mine, done = process_group.share(len(dataset)), 0
     kept: dict[int, torch.Tensor] = {}
     descriptors = np.empty((len(mine), WIDTH), np.float32)
     for rows, features in features_in_parts(model, dataset, mine, known):
@@ -54,7 +62,7 @@ def describe_all(
         keep = np.isin(rows, wanted)
         kept |= dict(zip(rows[keep].tolist(), features[torch.from_numpy(keep)]))
         watch(done := done + len(rows))
-    return team.gather(torch.from_numpy(descriptors), len(dataset)), kept
+    return process_group.gather(torch.from_numpy(descriptors), len(dataset)), kept
 
 
 def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
@@ -62,4 +70,4 @@ def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterSte
     # Families are not of equal size, and a number of groups that was asked for is kept.
     clusterer = "pic" if model.settings.clusterer == "pic" and not model.settings.clusters else "kmeans"
     model.centroids = find_centroids(descriptors, count, model.settings.seed, cluster, clusterer)
-    return nearest_cluster(model, descriptors).astype(np.int32)
+    return model.groups_of(descriptors).astype(np.int32)

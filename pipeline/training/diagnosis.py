@@ -3,9 +3,9 @@
 import numpy as np
 
 from pipeline.clustering.health import effective_rank
-from pipeline.descriptors.plan import Plan
-from pipeline.encoders.resolved import Resolved
 from pipeline.errors import UserError
+from pipeline.models.settings import Resolved
+from pipeline.runs.plan import Plan
 
 LEAST_ENTROPY = 0.5
 LEAST_RANK = 2.0

@@ -14,13 +14,13 @@ from torch import Tensor
 from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
 from pipeline.storage import Location
 from pipeline.training.acceleration import Acceleration
-from pipeline.training.checkpoint import Figures, State
+from pipeline.training.checkpoint import Metrics, State
 from pipeline.training.diagnosis import diverged
 from pipeline.training.optimizer import Optimizer
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.recipes import Recipe
 from pipeline.training.sampling import uniform_over_labels
 from pipeline.training.step import Step
-from pipeline.training.team import Team
 
 STEPS_BETWEEN_LOOKS = 25
 # Early on, features move so fast that the last epoch's centroids no longer fit them.
@@ -31,7 +31,7 @@ DESCRIBING, TRAINING = range(2)
 @dataclass
 class Trainer:
     recipe: Recipe
-    team: Team
+    process_group: ProcessGroup
     cluster: ClusterStep
     checkpoint: Location | None = None
     checkpoint_seconds: float = 0
@@ -39,15 +39,15 @@ class Trainer:
     acceleration: Acceleration = field(default_factory=Acceleration)
 
     def train(self) -> State:
-        recipe, team, plan = self.recipe, self.team, self.recipe.plan
+        recipe, process_group, plan = self.recipe, self.process_group, self.recipe.plan
         state = self._start()
         while state.epoch < plan.epochs:
             if state.pending is None:
                 self._seed(state.epoch, DESCRIBING)
                 started = time.perf_counter()
-                features = team.gather(recipe.describe(), plan.shapes)
+                features = process_group.gather(recipe.describe(), plan.shapes)
                 described = time.perf_counter()
-                state.pseudo = team.from_leader(partial(self._cluster, features, state))
+                state.pseudo = process_group.broadcast_result(partial(self._cluster, features, state))
                 del features  # Half a gigabyte, at a million shapes.
                 state.pending = state.pseudo.health | {
                     "seconds_describe": described - started,
@@ -81,16 +81,24 @@ class Trainer:
         state.ahead = self._aside.submit(self.cluster, replace(request, features=features.copy()))
         return earlier or state.ahead.result()
 
-    def _train_epoch(self, state: State) -> Figures:
+    def _train_epoch(self, state: State) -> Metrics:
         assert state.pseudo is not None and state.pending is not None
-        recipe, team, plan, optimizer = self.recipe, self.team, self.recipe.plan, state.optimizer
+        recipe, process_group, plan, optimizer = (
+            self.recipe,
+            self.process_group,
+            self.recipe.plan,
+            state.optimizer,
+        )
         started, random = time.perf_counter(), self._seed(state.epoch, TRAINING)
-        mine, batch = team.share(plan.shapes), recipe.batch_of_worker(team.size)
+        mine, batch = process_group.share(plan.shapes), recipe.batch_of_worker(process_group.size)
         recipe.adopt(state.pseudo, torch.from_numpy(mine), optimizer)
         drawn = uniform_over_labels(
             state.pseudo.labels[0], mine, plan.steps * batch, recipe.most_repeats, random
         )
-        batches, total = torch.from_numpy(drawn).to(team.device).split(batch), self._step.total_loss.zero_()
+        batches, total = (
+            torch.from_numpy(drawn).to(process_group.device).split(batch),
+            self._step.total_loss.zero_(),
+        )
         if state.epoch == self._first_epoch:
             self.acceleration.record(self._step, batches)
         for step, positions in enumerate(batches, state.epoch * plan.steps):
@@ -99,11 +107,14 @@ class Trainer:
                 if total.is_cpu:  # A GPU is not waited for before the epoch's end.
                     self._finite(total)
                 self.watch(state, step + 1)
-        team.average_buffers(recipe)
-        figures = {"epoch": state.epoch + 1, "loss": self._finite(team.mean(total)) / plan.steps}
+        process_group.average_buffers(recipe)
+        figures = {
+            "epoch": state.epoch + 1,
+            "loss": self._finite(process_group.all_reduce_mean(total)) / plan.steps,
+        }
         figures |= state.pending | {"seconds_train": time.perf_counter() - started}
         seconds = sum(value for name, value in figures.items() if name.startswith("seconds_"))
-        return figures | {"shapes_per_second": len(drawn) * team.size / seconds}
+        return figures | {"shapes_per_second": len(drawn) * process_group.size / seconds}
 
     def _start(self) -> State:
         state = State(
@@ -112,20 +123,23 @@ class Trainer:
         )
         if self.checkpoint and self.checkpoint.exists():
             state.restore(self.checkpoint)
-        self.team.follow_leader(self.recipe)
+        self.process_group.broadcast_parameters(self.recipe)
         self.acceleration.prove_kernels(self.recipe)
-        self._step, self._aside = Step(self.recipe, state.optimizer, self.team), ThreadPoolExecutor(1)
+        self._step, self._aside = (
+            Step(self.recipe, state.optimizer, self.process_group),
+            ThreadPoolExecutor(1),
+        )
         self._saved_at, self._first_epoch = -math.inf, state.epoch
         return state
 
     def _save(self, state: State, final: bool = False) -> None:
         due = final or time.monotonic() - self._saved_at >= self.checkpoint_seconds
-        if self.checkpoint and self.team.leads and due:
+        if self.checkpoint and self.process_group.is_main_process and due:
             state.save(self.checkpoint)
             self._saved_at = time.monotonic()
 
     def _seed(self, epoch: int, phase: int) -> np.random.Generator:
-        random = np.random.default_rng([self.recipe.plan.seed, epoch, phase, self.team.rank])
+        random = np.random.default_rng([self.recipe.plan.seed, epoch, phase, self.process_group.rank])
         torch.manual_seed(int(random.integers(2**63)))
         return random
 

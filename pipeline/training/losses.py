@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.encoders.resolved import Resolved
+from pipeline.models.settings import Resolved
 
 
 def info_nce(views: Tensor, temperature: float) -> Tensor:

@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.clustering.messages import PseudoLabels
-from pipeline.descriptors.plan import Plan
-from pipeline.encoders.batch import Batch
-from pipeline.encoders.network import Network
-from pipeline.encoders.precision import mixed_precision
+from pipeline.models.encoders.batch import Batch
+from pipeline.models.encoders.precision import mixed_precision
+from pipeline.models.network import Network
 from pipeline.plugins import imported
+from pipeline.runs.plan import Plan
 from pipeline.training.losses import PrototypeLoss
 from pipeline.training.optimizer import Optimizer
 

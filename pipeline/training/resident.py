@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from pipeline.descriptors.model import Model
-from pipeline.encoders.batch import Batch
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.operators.sidecars import read_shapes
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.operator_cache import read_shapes
+from pipeline.models.encoders.batch import Batch
+from pipeline.models.model import Model
 
 # A view keeps as little as a quarter of a shape, and should seldom have to repeat a point.
 POINTS_PER_VIEW_POINT = 4

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from pipeline.training.optimizer import Optimizer
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.recipes import Recipe
-from pipeline.training.team import Team
 
 Work = Callable[[], None]
 Recorder = Callable[[Work], Work]
@@ -19,12 +19,14 @@ CHECKED_STEPS = 3
 class Step:
     """Two halves, between which the workers average their gradients. No graph then holds a collective."""
 
-    def __init__(self, recipe: Recipe, optimizer: Optimizer, team: Team) -> None:
-        self._recipe, self._optimizer, self._team = recipe, optimizer, team
+    def __init__(self, recipe: Recipe, optimizer: Optimizer, process_group: ProcessGroup) -> None:
+        self._recipe, self._optimizer, self._process_group = recipe, optimizer, process_group
         self._parameters = [parameter for parameter in recipe.parameters() if parameter.requires_grad]
         self._sizes = [parameter.numel() for parameter in self._parameters]
-        self._gradients = torch.zeros(sum(self._sizes), device=team.device)
-        self._positions = self._gradients.new_zeros(recipe.batch_of_worker(team.size), dtype=torch.long)
+        self._gradients = torch.zeros(sum(self._sizes), device=process_group.device)
+        self._positions = self._gradients.new_zeros(
+            recipe.batch_of_worker(process_group.size), dtype=torch.long
+        )
         self._learning_rate = self._gradients.new_zeros(())
         self._halves: Sequence[Work] = self._differentiate, self._update
         self.total_loss = self._gradients.new_zeros(())
@@ -34,12 +36,12 @@ class Step:
         self._learning_rate.fill_(learning_rate)
         self._halves[0]()
         if not alone:
-            self._team.mean(self._gradients)
+            self._process_group.all_reduce_mean(self._gradients)
         self._halves[1]()
 
     def record(self, recorder: Recorder, batches: Sequence[Tensor]) -> None:
         """Replay from now on; raises unless that repeats a few plain steps. Leaves the run as it was."""
-        recipe, device = self._recipe, self._team.device
+        recipe, device = self._recipe, self._process_group.device
         state = [self.total_loss, *recipe.state_dict().values(), *self._optimizer.state.values()]
         state += [value for value in vars(recipe).values() if isinstance(value, Tensor)]
         start = [tensor.clone() for tensor in state]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.descriptors.stock import part, write_shapes
+from tests.stock import part, write_shapes
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,7 @@ def test_a_long_list_says_how_much_it_leaves_out(shapecluster):
 
 
 def test_groups_and_duplicates_write_files_that_a_spreadsheet_opens_safely(shapecluster):
-    from pipeline.descriptors.collection import Collection
+    from pipeline.retrieval.collection import Collection
 
     shapecluster("groups", "runs/parts", "--count", "5")
     before = rows("groups.csv")
@@ -95,9 +95,9 @@ def test_a_mistake_is_named(shapecluster, command, cause):
 
 def test_a_shape_that_was_lost_before_it_was_indexed_has_no_size(shapecluster):
     from pipeline.config import Settings
-    from pipeline.descriptors.run import Run
-    from pipeline.shapes.building import build_dataset
-    from pipeline.shapes.parts import write_catalogue
+    from pipeline.datasets.building import build_dataset
+    from pipeline.datasets.generated import write_catalogue
+    from pipeline.runs.run import Run
 
     write_catalogue(Path("source"), 96)
     lost, other = Run.open("runs/parts").table["id"][:2].to_pylist()
@@ -119,5 +119,5 @@ def test_a_search_by_id_imports_neither_torch_nor_pandas_nor_the_readers(shapecl
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     log = subprocess.run(command, capture_output=True, text=True, check=True, env=environment).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "pipeline.descriptors.search" in imported
-    assert not imported & {"torch", "pandas", "faiss", "pipeline.shapes.readers"}
+    assert "pipeline.retrieval.search" in imported
+    assert not imported & {"torch", "pandas", "faiss", "pipeline.formats.readers"}

@@ -1,7 +1,7 @@
 import json
 
-from tests.shapes import files
-from tests.shapes.files import part
+from tests import files
+from tests.files import part
 
 
 def test_inspect_gives_a_line_a_file(shapecluster, tmp_path):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.descriptors.model import Model
 from pipeline.evaluation.label_free import label_free_scores
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.operators import Shapes
-from pipeline.shapes.sampling import sample
+from pipeline.geometry.operators import Shapes
+from pipeline.geometry.sampling import sample
+from pipeline.geometry.types import Geometry
+from pipeline.models.model import Model
 
 
 def shapes_of(clouds):

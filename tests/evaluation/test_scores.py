@@ -13,20 +13,20 @@ from benchmarks.planted import transformed
 from pipeline.cli.watching import print_scores
 from pipeline.clustering.step import pseudo_labels
 from pipeline.config import MethodSettings, Settings
-from pipeline.descriptors.metrics_file import EARLIER_SCORES
-from pipeline.descriptors.model import Model
-from pipeline.descriptors.run import Run
+from pipeline.datasets.building import build_dataset
+from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import evaluate
 from pipeline.evaluation.untrained import untrained_like
 from pipeline.explorer.report import write_report
-from pipeline.runtime.evaluate import scores_of
-from pipeline.runtime.in_process import train_in_process
-from pipeline.shapes.building import build_dataset
-from pipeline.shapes.dataset import Dataset
-from tests.descriptors.stock import part, write_shapes
+from pipeline.models.model import Model
+from pipeline.runs.metrics_file import EARLIER_SCORES
+from pipeline.runs.run import Run
+from pipeline.workflows.evaluate import scores_of
+from pipeline.workflows.in_process import train_in_process
+from tests.stock import part, write_shapes
 
 KINDS = ("crank", "bolt", "washer", "cube")
 QUICK = {"samples": 512, "epochs": 1, "points": 64, "batch": 8}

@@ -8,12 +8,12 @@ import pytest
 import trimesh
 from playwright.sync_api import sync_playwright
 
-from pipeline.descriptors.adding import add
-from pipeline.descriptors.collection import Collection
-from pipeline.descriptors.duplicates import write_pairs
+from pipeline.datasets.generated import randomly_posed
 from pipeline.explorer.server import Explorer
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.parts import randomly_posed
+from pipeline.geometry.types import Geometry
+from pipeline.retrieval.adding import add
+from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.duplicates import write_pairs
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 

@@ -7,8 +7,8 @@ import trimesh
 from PIL import Image
 from playwright.sync_api import expect
 
-from pipeline.descriptors.collection import Collection
-from pipeline.shapes.parts import randomly_posed
+from pipeline.datasets.generated import randomly_posed
+from pipeline.retrieval.collection import Collection
 
 expect.set_options(timeout=30_000)
 

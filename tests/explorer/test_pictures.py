@@ -8,14 +8,14 @@ import trimesh
 from PIL import Image
 
 from pipeline.config import PrepareSettings
+from pipeline.datasets.generated import make_part, randomly_posed
 from pipeline.explorer import raster
 from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.pictures import picture
 from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import MAX_FACES, Stage
-from pipeline.shapes.geometry import Geometry
-from pipeline.shapes.parts import make_part, randomly_posed
-from pipeline.shapes.sampling import sample
+from pipeline.geometry.sampling import sample
+from pipeline.geometry.types import Geometry
 
 LEVEL = np.eye(3, dtype=np.float32)
 

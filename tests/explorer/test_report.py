@@ -6,13 +6,13 @@ import pytest
 from playwright.sync_api import expect
 
 from pipeline.config import Settings
-from pipeline.descriptors.run import Run
-from pipeline.descriptors.score_names import SCORE_NAMES, format_score
+from pipeline.datasets.building import build_dataset
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.generated import write_catalogue
 from pipeline.explorer import report
 from pipeline.explorer.report import write_report
-from pipeline.shapes.building import build_dataset
-from pipeline.shapes.dataset import Dataset
-from pipeline.shapes.parts import write_catalogue
+from pipeline.runs.run import Run
+from pipeline.runs.score_names import SCORE_NAMES, format_score
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ import requests
 import trimesh
 from scipy.spatial import KDTree
 
-from pipeline.descriptors.collection import Collection
-from pipeline.descriptors.grouping import write_groups
 from pipeline.errors import UserError
 from pipeline.explorer.browsing import Browser, telling_part
 from pipeline.explorer.server import Explorer
+from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.grouping import write_groups
 
 
 def get(url, path, **parameters):

@@ -8,8 +8,8 @@ import pytest
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.explorer.uploads import Uploads
-from pipeline.shapes.operators import Operator
-from tests.shapes.files import TRIANGLES, off
+from pipeline.geometry.operators import Operator
+from tests.files import TRIANGLES, off
 
 
 def hang_or_crash(surface, cloud):

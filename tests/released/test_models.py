@@ -9,11 +9,11 @@ import safetensors.numpy
 
 import pipeline
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.descriptors.model import Model
-from pipeline.descriptors.model_record import settings_of_format_2
-from pipeline.encoders.resolved import Resolved
+from pipeline.models.model import Model
+from pipeline.models.record import settings_of_format_2
+from pipeline.models.settings import Resolved
 from tests.released.weights import made_up
-from tests.shapes.tubes import PROFILES, tube
+from tests.tubes import PROFILES, tube
 
 # The format, landmarks and settings; a checksum of the weights' names and shapes; some numbers of one
 # shape's descriptor. All as release 0.2.0 computed them for format 1, and 0.3.0 for format 2.

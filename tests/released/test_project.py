@@ -10,8 +10,8 @@ import pytest
 import trimesh
 
 import pipeline
+from tests.processes import refused, shapecluster, succeeded
 from tests.released.weights import fill_in
-from tests.runtime.processes import refused, shapecluster, succeeded
 
 SMALL = "points=32", "batch=8", "device=cpu"
 

@@ -8,7 +8,7 @@ from pipeline.clustering.step import pseudo_labels
 from pipeline.errors import ShortcutFailed
 from pipeline.storage import Location
 from pipeline.training.acceleration import Acceleration
-from pipeline.training.team import Team
+from pipeline.training.process_group import ProcessGroup
 from tests.training.tape import taped
 from tests.training.test_loop import same_weights, trainer
 
@@ -112,7 +112,7 @@ def test_what_a_run_chooses(parts_dataset, monkeypatch, changes, accelerate, exp
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("recipe", ["prototypes", "deepcluster"])
 def test_a_gpu_takes_every_shortcut_and_never_waits_inside_an_epoch(parts_dataset, recipe):
-    job = trainer(parts_dataset, Team(CUDA), recipe=recipe)
+    job = trainer(parts_dataset, ProcessGroup(CUDA), recipe=recipe)
     job.acceleration = Acceleration.of(job.recipe, CUDA, "always")
     job.train()
     positions = torch.arange(16, device=CUDA)

@@ -5,26 +5,26 @@ import torch.distributed as dist
 
 from pipeline.clustering.step import pseudo_labels
 from pipeline.config import Settings
-from pipeline.descriptors.model import Model
 from pipeline.errors import UserError
+from pipeline.models.model import Model
 from pipeline.storage import Location
 from pipeline.tasks.task import Task
 from pipeline.training.loop import Trainer
+from pipeline.training.process_group import ProcessGroup
 from pipeline.training.recipes import RECIPES
 from pipeline.training.step import cuda_graph
-from pipeline.training.team import Team
 from tests.training.tape import taped
 
-ALONE = Team(torch.device("cpu"))
+ALONE = ProcessGroup(torch.device("cpu"))
 ROWS = np.arange(95)  # Odd, so that two workers hold unequal shares.
 
 
-def trainer(dataset, team=ALONE, cluster=pseudo_labels, checkpoint=None, **changes):
+def trainer(dataset, process_group=ALONE, cluster=pseudo_labels, checkpoint=None, **changes):
     settings = Settings(**{"epochs": 3, "points": 24, "batch": 16} | changes)
     plan = Task().plan(settings, dataset, ROWS)
-    model = Model(plan, dataset.settings).to(team.device)
-    recipe = Task().recipe(model, plan, dataset, ROWS, team.share(len(ROWS)))
-    return Trainer(recipe, team, cluster, checkpoint)
+    model = Model(plan, dataset.settings).to(process_group.device)
+    recipe = Task().recipe(model, plan, dataset, ROWS, process_group.share(len(ROWS)))
+    return Trainer(recipe, process_group, cluster, checkpoint)
 
 
 def same_weights(a, b):
@@ -88,11 +88,11 @@ def _one_of_two(rank, dataset, folder, on_gpu):
     if on_gpu:
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if on_gpu else "gloo", f"file://{folder}/store", rank=rank, world_size=2)
-    team = Team(device, rank, 2, dist.barrier)
-    rows = torch.from_numpy(team.share(1001))
-    result = {"gathered": torch.from_numpy(team.gather(rows[:, None], 1001))}
+    process_group = ProcessGroup(device, rank, 2, dist.barrier)
+    rows = torch.from_numpy(process_group.share(1001))
+    result = {"gathered": torch.from_numpy(process_group.gather(rows[:, None], 1001))}
     for attempt, recipe in enumerate(("prototypes", "prototypes", "deepcluster")):
-        job = trainer(dataset, team, recipe=recipe, epochs=2)
+        job = trainer(dataset, process_group, recipe=recipe, epochs=2)
         if attempt == 1:  # The repeat is replayed.
             job.acceleration.recorder = cuda_graph if on_gpu else taped
         state = job.train()

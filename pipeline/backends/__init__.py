@@ -1,0 +1,5 @@
+"""Everything that talks to Ray or MLflow."""
+
+from pipeline.backends import offline
+
+offline.apply()

@@ -1,1 +1,0 @@
-"""Pseudo-labels of points: maps between shapes, found by descriptors and mended by geometry."""

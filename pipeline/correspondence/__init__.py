@@ -1,0 +1,1 @@
+"""Matching two shapes point for point: its network, targets, refinement and scores."""

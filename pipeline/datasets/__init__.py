@@ -1,0 +1,1 @@
+"""Data sets: ingest, layouts, labels, the Parquet store and the operator cache."""

@@ -1,0 +1,53 @@
+"""What kind of shapes a data set holds, which decides what an encoder can convolve on."""
+
+import numpy as np
+
+from pipeline.config import MethodSettings
+from pipeline.datasets.dataset import Dataset
+from pipeline.errors import UserError
+
+LOOKED_AT = 48
+# Of a collection of soups, a third may well happen to be in one piece.
+MOST = 0.75
+# The median `squareness` of collections is 0.04 for bodies and animals, and over 0.7 for parts and furniture.
+MACHINED = 1 / 3
+NORMALS, ANGLE = 256, 0.01
+
+
+def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
+    """Of shapes that a trained model is to describe."""
+    if are_graphs != (settings.domain == "graph"):
+        known, given = ("3D shapes", "a graph") if are_graphs else ("graphs", "a 3D shape")
+        raise UserError(f"The model was trained on {known}, and cannot describe {given}.")
+
+
+def are_machined(dataset: Dataset, rows: np.ndarray) -> bool:
+    """Whether most of these shapes are made of planes and cylinders."""
+    machined = squareness(dataset.clouds(_sample(rows))[1]) > MACHINED
+    return bool(2 * machined.sum() > len(machined))
+
+
+def squareness(normals: np.ndarray) -> np.ndarray:
+    """The largest share of each shape's area that faces exactly along or across one direction.
+
+    All of an extruded part does, and most of a turned one, however it is posed or triangulated.
+    """
+    cosines = np.abs(normals[:, :NORMALS] @ normals[:, :NORMALS].mT)
+    return ((cosines > np.cos(ANGLE)) | (cosines < np.sin(ANGLE))).mean(2).max(1)
+
+
+def mostly(dataset: Dataset, rows: np.ndarray, *kinds: str) -> bool:
+    """Whether these shapes are of those kinds: a `mesh` in one piece, a `soup` of several, or a `cloud`."""
+    from pipeline.geometry.operators.meshing import main_piece
+
+    if not dataset.has_surfaces:
+        return False
+    sample = _sample(rows)
+    found = (
+        "cloud" if one.is_cloud else "mesh" if main_piece(one) else "soup" for one in dataset.surfaces(sample)
+    )
+    return sum(kind in kinds for kind in found) >= MOST * len(sample)
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    return rows[:: len(rows) // LOOKED_AT + 1]

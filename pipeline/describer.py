@@ -1,0 +1,120 @@
+"""A trained model as users meet it: it takes files, meshes and arrays, and answers in their coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pipeline.errors import UserError
+from pipeline.formats.inputs import Shape, as_list, geometry_of
+from pipeline.geometry.operators import Shapes
+from pipeline.geometry.sampling import Sample, sample, unit_mm
+from pipeline.geometry.types import Geometry
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from pipeline.correspondence.maps import Correspondence
+    from pipeline.models.model import Model
+    from pipeline.models.tensors import CloudEncoder
+
+SHAPES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class PointDescriptors:
+    points: np.ndarray  # (n, 3): a cloud's own, in its order; or points drawn from a mesh's surface
+    descriptors: np.ndarray  # (n, width)
+
+
+@dataclass(frozen=True)
+class CriticalPoints:
+    points: np.ndarray  # (n, 3), in the shape's own coordinates
+    frame: np.ndarray  # (3, 3): `points @ frame` is their canonical pose
+
+
+class Describer:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def describe(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
+        """A unit row for each shape, even if there is only one. Dot products rank similarity."""
+        if not (listed := as_list(shapes)):
+            raise UserError("There are no shapes to describe.")
+        parts = []
+        for start in range(0, len(listed), SHAPES_AT_ONCE):
+            part = [
+                self.model.shape_of(*self._drawn(shape)) for shape in listed[start : start + SHAPES_AT_ONCE]
+            ]
+            parts.append(self.model.describe(Shapes.joined(part)))
+        return np.concatenate(parts)
+
+    def assign(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
+        """Each shape's group, numbered as in the `cluster` column of `descriptors.parquet`."""
+        return self.model.groups_of(self.describe(shapes))
+
+    def describe_points(self, shape: Shape) -> PointDescriptors:
+        """A point that the encoder does not describe has the descriptor of the nearest that it does.
+
+        A cloud's point that is not finite keeps its row, which is all NaN.
+        """
+        from scipy.spatial import cKDTree
+
+        geometry, drawn = self._drawn(shape)
+        nodes, descriptors = self.model.local(self.model.shape_of(geometry, drawn))
+        points = self._own_points(geometry, drawn)[nodes]
+        if not geometry.is_cloud:
+            return PointDescriptors(points, descriptors)
+        nearest = cKDTree(points).query(geometry.vertices)[1]
+        return PointDescriptors(
+            *(_in_given_rows(geometry, rows) for rows in (geometry.vertices, descriptors[nearest]))
+        )
+
+    def critical_points(self, shape: Shape) -> CriticalPoints:
+        """The points that hold the network's maxima."""
+        geometry, drawn = self._drawn(shape)
+        indices, frame = self.model.critical_points(self.model.shape_of(geometry, drawn))
+        return CriticalPoints(self._own_points(geometry, drawn)[indices], frame)
+
+    def match(self, a: Shape, b: Shape) -> Correspondence:
+        """For each vertex of `a`, that of `b`. Needs a model trained with `recipe=correspondence`."""
+        from pipeline.correspondence.matching import Matchable, match
+
+        geometries = [geometry_of(shape, self.model.preprocessing) for shape in (a, b)]
+        return match(*(Matchable.of(self.model, geometry) for geometry in geometries))
+
+    def encoder(self) -> CloudEncoder:
+        """A copy of the trained encoder as a `torch.nn.Module`. Changing it leaves this model as it is."""
+        from pipeline.models.tensors import CloudEncoder
+
+        return CloudEncoder(deepcopy(self.model.network.encoder), self.model.settings).eval()
+
+    def clouds(self, shapes: Shape | Iterable[Shape]) -> Tensor:
+        """The sampled points and normals that `encoder()` reads, (shapes, samples, 6)."""
+        import torch
+
+        samples = [self._drawn(shape)[1] for shape in as_list(shapes)]
+        return torch.tensor(np.array([np.hstack([each.points, each.normals]) for each in samples]))
+
+    def _drawn(self, shape: Shape) -> tuple[Geometry, Sample]:
+        geometry = geometry_of(shape, self.model.preprocessing)
+        return geometry, sample(geometry, self.model.preprocessing)
+
+    def _own_points(self, geometry: Geometry, drawn: Sample) -> np.ndarray:
+        if geometry.graph is not None:
+            return geometry.vertices
+        millimetres = drawn.points * np.float64(drawn.size) + drawn.centre
+        return millimetres / unit_mm(geometry, self.model.preprocessing)
+
+
+def _in_given_rows(cloud: Geometry, values: np.ndarray) -> np.ndarray:
+    """Puts back, as NaN, the rows that cleaning dropped from the cloud."""
+    if cloud.kept is None:
+        return values
+    restored = np.full((len(cloud.kept), values.shape[1]), np.nan, values.dtype)
+    restored[cloud.kept] = values
+    return restored

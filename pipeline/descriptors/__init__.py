@@ -1,1 +1,0 @@
-"""The trained model and its uses: search, groups and duplicates."""

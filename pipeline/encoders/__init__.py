@@ -1,1 +1,0 @@
-"""Networks that turn a batch of shapes into local and global features."""

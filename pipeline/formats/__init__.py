@@ -1,0 +1,1 @@
+"""From files and archives to geometry, read in a child process."""

@@ -1,0 +1,1 @@
+"""Meshes, clouds and graphs in memory: sampling, frames, surface operators and registration."""

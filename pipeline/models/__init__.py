@@ -1,0 +1,1 @@
+"""Encoders, their heads, the atlas, and the saved model."""

@@ -1,0 +1,1 @@
+"""The networks that give local descriptors, and the batches that they read."""

@@ -1,0 +1,114 @@
+"""Clouds in their canonical frames, and the channels that an encoder reads from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pipeline.config import Axis, MethodSettings, Pose
+from pipeline.geometry.frames import frames
+from pipeline.geometry.operators import Shapes
+from pipeline.models.encoders.batch import Batch, take
+from pipeline.models.encoders.crops import crop_in_space
+
+# Axes whose lengths differ by less than about this share are blended instead of ranked.
+TIE = 0.1
+# A shape less lopsided than about this along an axis counts as symmetric along it.
+SYMMETRIC = 0.2
+# A spread and a skew that no real axis has: they pin the up axis to the last rank and to its own sign.
+PINNED = 100.0
+JITTER = 0.01
+# Without noise, a shape's exact spread and skew would give away which shape a crop was cut from.
+SKEW_NOISE = 0.075
+
+
+@dataclass(frozen=True)
+class Clouds(Batch):
+    points: Tensor  # (shapes, points, 3)
+    normals: Tensor  # (shapes, points, 3), of either sign
+    spread: Tensor  # (shapes, 3): the whole shape's log standard deviation along each axis
+    skew: Tensor  # (shapes, 3): and how lopsided it is
+    pose: Pose
+
+    @classmethod
+    def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
+        points, normals = (
+            torch.tensor(each, dtype=torch.float32) for each in (shapes.points, shapes.normals)
+        )
+        return cls.posed(points, normals, settings)
+
+    @classmethod
+    def posed(cls, points: Tensor, normals: Tensor, settings: MethodSettings) -> Self:
+        """From centred clouds of radius 1, (shapes, points, 3), in any pose."""
+        return cls(*_posed(points, normals, settings.pose, settings.up), settings.pose)
+
+    @staticmethod
+    def channel_count(pose: Pose) -> int:
+        """The width of `channels()`."""
+        return 3 if pose == "aligned" else 10
+
+    def first_points(self, count: int | None) -> Self:
+        return replace(self, points=self.points[:, :count], normals=self.normals[:, :count])
+
+    def views(self, points: int, crop: float, stretch: float) -> Self:
+        return self.view_of(crop_in_space(self.points, points, crop), stretch)
+
+    def view_of(self, chosen: Tensor, stretch: float) -> Self:
+        """These points of each shape: stretched, scaled and jittered."""
+        factors = 1 + stretch * (2 * torch.rand_like(self.spread) - 1)
+        view = take(self.points, chosen) * factors[:, None]
+        if self.pose == "aligned":  # In a frame, channels count from the whole shape's planes of symmetry.
+            view -= view.mean(1, keepdim=True)
+        view /= view.norm(dim=2).amax(1).clamp(min=1e-6)[:, None, None]
+        return replace(
+            self,
+            points=view + JITTER * torch.randn_like(view),
+            normals=F.normalize(take(self.normals, chosen) / factors[:, None], dim=2),
+            spread=self.spread + factors.log(),
+            skew=self.skew + SKEW_NOISE * torch.randn_like(self.skew),
+        )
+
+    def channels(self) -> Tensor:
+        """(shapes, points, channels), the same whichever signs and order a frame happened to give its axes.
+
+        For the longest, middle and shortest axis: a point's distance along it, its place towards the shape's
+        tail, and how far its normal faces that way; then how far its tangent plane is from the centre. Tied
+        axes are blended as sums of squares, so a round part may sit at any angle about its own axis.
+        """
+        if self.pose == "aligned":
+            return self.points
+        with torch.autocast(self.points.device.type, enabled=False):
+            longest, shortest = (self.spread / TIE).softmax(1), (-self.spread / TIE).softmax(1)
+            middle = (1 - longest - shortest).clamp(min=0)
+            ranks = torch.stack([longest, middle, shortest], 2)  # (shapes, axis, rank)
+            sides = torch.tanh(self.skew / SYMMETRIC)[:, :, None] * ranks
+            distances = (self.points.square() @ ranks).clamp(min=1e-20).sqrt()  # The root has no slope at 0.
+            plane = (self.points * self.normals).sum(2, keepdim=True).abs()
+            return torch.cat([distances, self.points @ sides, self.normals.square() @ ranks, plane], 2)
+
+
+def canonical_frames(points: np.ndarray, normals: np.ndarray, pose: Pose, up: Axis) -> np.ndarray:
+    if pose == "aligned":
+        return np.tile(np.eye(3, dtype=np.float32), (len(points), 1, 1))
+    return frames(points, normals, "xyz".index(up) if pose == "upright" else None)
+
+
+def _posed(points: Tensor, normals: Tensor, pose: Pose, up: Axis) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Centred clouds, (shapes, points, 3), turned into their frames; and their spread and skew."""
+    frame = points.new_tensor(canonical_frames(points.numpy(force=True), normals.numpy(force=True), pose, up))
+    turned, turned_normals = points @ frame, normals @ frame
+    deviation = (turned.square().mean(1) + 1e-4).sqrt()
+    spread, standard = deviation.log(), turned / deviation[:, None]
+    if pose == "upright":
+        spread[:, 2] = -PINNED
+    # Summed over tied axes, the third moments form a vector, which is zero for a part of three equal arms.
+    tied = torch.exp(-((spread[:, :, None] - spread[:, None]) / TIE).square())
+    skew = (standard.mT @ standard.square() * tied).sum(2) / turned.shape[1]
+    if pose == "upright":
+        skew[:, 2] = PINNED
+    return turned, turned_normals, spread, skew

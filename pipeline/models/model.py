@@ -1,0 +1,135 @@
+"""A model with everything needed to describe a new shape as the training data was described."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.datasets.domains import require_domain
+from pipeline.errors import UserError
+from pipeline.geometry.operators import Shapes
+from pipeline.geometry.sampling import Sample
+from pipeline.geometry.types import Geometry
+from pipeline.models.atlas import Atlas
+from pipeline.models.encoders.batch import Batch
+from pipeline.models.encoders.clouds import Clouds, canonical_frames
+from pipeline.models.grids import grids_of
+from pipeline.models.network import Network
+from pipeline.models.readout import WIDTH, Readout
+from pipeline.models.record import WEIGHTS, ModelRecord
+from pipeline.models.settings import Resolved
+from pipeline.storage import Location
+
+POINTS_AT_ONCE = 1 << 17
+
+
+class Features(NamedTuple):
+    pooled: Tensor
+    head: Tensor
+    grids: Tensor  # No columns, unless the model has an atlas.
+
+
+class Model(nn.Module):
+    """Always in float32, so that machines agree."""
+
+    def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings) -> None:
+        super().__init__()
+        self.settings, self.preprocessing = Resolved.of(settings), preprocessing
+        self.network, self.operator = Network(self.settings), self.settings.spec.operator
+        self.readout = Readout(self.network.pooled_width, self.network.head_width)
+        self.atlas = Atlas(self.settings) if self.settings.atlas else None
+        self.centroids = np.empty((0, WIDTH), np.float32)
+        self.eval()
+
+    @classmethod
+    def load(cls, place: str | os.PathLike[str] | Location) -> Model:
+        location = Location.of(place)
+        record = ModelRecord.read(location)
+        model = cls(record.settings, record.preprocessing)
+        model.load_weights((location / WEIGHTS).read_bytes(), str(location / WEIGHTS))
+        return model
+
+    def load_weights(self, content: bytes, origin: str, only_network: bool = False) -> None:
+        """From the content of a model's safetensors file."""
+        try:
+            weights = safetensors.torch.load(content)
+            self.centroids = weights.pop("centroids").numpy()
+            if only_network:
+                weights = self.state_dict() | {
+                    name: weights[name] for name in self.network.state_dict(prefix="network.")
+                }
+            self.load_state_dict(weights)
+        except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+            raise UserError(f"{origin} is damaged, or belongs to another model: {error}") from None
+
+    def save(self, place: str | os.PathLike[str] | Location) -> None:
+        location = Location.of(place)
+        weights = {**self.state_dict(), "centroids": torch.tensor(self.centroids)}
+        (location / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+        ModelRecord(self.settings, self.preprocessing).write(location)
+
+    @property
+    def device(self) -> torch.device:
+        return self.readout.mean.device
+
+    def shape_of(self, geometry: Geometry, drawn: Sample, settings: PrepareSettings | None = None) -> Shapes:
+        """`settings` are those that it was drawn with, if not the model's own."""
+        require_domain(self.settings, geometry.graph is not None)
+        return Shapes.of(geometry, drawn, settings or self.preprocessing, self.operator)
+
+    def describe(self, shapes: Shapes) -> np.ndarray:
+        """(shapes, 256) unit rows."""
+        return self.descriptors(self.features(shapes))
+
+    def groups_of(self, descriptors: np.ndarray) -> np.ndarray:
+        """The number of each row's nearest centroid."""
+        return (descriptors @ self.centroids.T).argmax(axis=1)
+
+    def descriptors(self, features: Features) -> np.ndarray:
+        encoded = self.readout(features.pooled, features.head)
+        return (self.atlas(encoded, features.grids) if self.atlas else encoded).cpu().numpy()
+
+    @torch.no_grad()
+    def features(self, shapes: Shapes) -> Features:
+        parts = [(*self.network(batch), self._grids(batch)) for batch in self.batches(shapes)]
+        return Features(*map(torch.cat, zip(*parts)))
+
+    def parted(self, joined: Tensor) -> Features:
+        """Features that were joined into one row a shape."""
+        pooled = self.network.pooled_width
+        return Features(*joined.tensor_split([pooled, pooled + self.network.head_width], 1))
+
+    def _grids(self, batch: Batch) -> Tensor:
+        if self.atlas is None:
+            return torch.empty(len(batch), 0, device=self.device)
+        assert isinstance(batch, Clouds)
+        return grids_of(batch.points, batch.normals, self.settings)
+
+    def batches(self, shapes: Shapes) -> Iterator[Batch]:
+        require_domain(self.settings, bool(shapes.graphs))
+        largest = max([shapes.points.shape[1], *(len(graph.vertices) for graph in shapes.graphs)])
+        step = max(1, POINTS_AT_ONCE // largest)
+        for at in range(0, len(shapes), step):
+            yield self.batch(shapes[at : at + step]).first_points(self.settings.points)
+
+    def batch(self, shapes: Shapes) -> Batch:
+        return self.network.encoder.reads.of(shapes, self.settings).to(self.device)
+
+    @torch.no_grad()
+    def local(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
+        """Which of one shape's points the encoder describes, and their (points, 128) descriptors."""
+        batch, encoder = self.batch(shape), self.network.encoder
+        descriptors, nodes = encoder.local(batch).flatten(0, -2).cpu().numpy(), encoder.nodes(batch)
+        return np.arange(len(descriptors)) if nodes is None else nodes[0].cpu().numpy(), descriptors
+
+    def critical_points(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
+        """Which of one shape's points hold a maximum, and its frame."""
+        holders = self.network.encoder.critical_points(next(self.batches(shape))).unique().cpu().numpy()
+        return holders, canonical_frames(shape.points, shape.normals, self.settings.pose, self.settings.up)[0]

@@ -1,0 +1,1 @@
+"""A run's shapes, and what is asked of them: search, groups, duplicates and adding."""

@@ -1,0 +1,173 @@
+"""What a match is to its query: a copy, a mirror image, another size, a part of the same kind, or none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+from pipeline.geometry.isomorphism import is_same
+from pipeline.geometry.registration.congruence import overlay
+from pipeline.geometry.registration.icp import scale_of
+from pipeline.geometry.registration.moments import lengths
+from pipeline.geometry.registration.rms_distance import CLOSE, FINE, Cloud, Likeness
+from pipeline.geometry.registration.surface import Surface
+from pipeline.geometry.registration.tolerance import Tolerance
+
+if TYPE_CHECKING:
+    from pipeline.retrieval.collection import Collection
+    from pipeline.retrieval.query import Query
+
+Verdict = Literal["copy", "mirrored", "resized", "similar", "none"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # The strongest comes first.
+
+# Sampling and facets move the surface of one shape, its invariants and its flatness by less than these.
+SAME_GAP, SAME_INVARIANTS, SAME_FLATNESS = 0.015, 0.08, 0.07
+SAME_RADIUS = 0.025  # Likewise its radius, as a log ratio.
+NO_GAP = 0.004  # Two exports with usual facets are nearer than this.
+SPARSE = 1000  # Fewer points than this are too far apart for their normals to be compared.
+SAME_GRAPH = 0.9999  # Renumbering the nodes changes a descriptor by rounding alone.
+
+
+class Support(IntEnum):
+    """How much the descriptor speaks for a candidate. The less it does, the more geometry must."""
+
+    NONE = 0
+    LISTED = 1  # It is among the nearest.
+    BEST = 2  # It is about as near as any other shape's.
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    gap: float  # In radii.
+    scale: float  # The match's size over the query's.
+
+
+class Judge:
+    """Compares stored shapes with one query. It measures each content once, however often it is asked."""
+
+    def __init__(self, collection: Collection, query: Query) -> None:
+        self._collection, self._query = collection, query
+        self._known: dict[tuple[str, Support], Finding | None] = {}
+
+    def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
+        """For those of `rows` whose verdict is not `none`. Some beyond the best `count` may be left out."""
+        collection, query = self._collection, self._query
+        if query.shape is None:
+            return {}
+        present = collection.geometry_store.present[rows]
+        if collection.holds_graphs:
+            return self._same_graphs(rows[present])
+        hopeful = present & ((support > Support.NONE) | self._has_same_invariants(rows))
+        levels = dict(zip(rows[hopeful].tolist(), map(Support, support[hopeful])))
+        clouds = dict(zip(levels, collection.geometry_store.clouds(list(levels))))
+        findings: dict[int, Finding] = {}
+        # The nearest sizes go first, so that the rest can be skipped once they cannot make the list.
+        for row in sorted(levels, key=self._resizing):
+            outranking = ("copy",) if self._resizing(row) < SAME_RADIUS else ("copy", "mirrored", "resized")
+            if sum(found.verdict in outranking for found in findings.values()) >= count:
+                break
+            key = collection.geometry_store.metadata["hash"][row].as_py(), levels[row]
+            if key not in self._known:
+                self._known[key] = self._finding(row, Cloud(clouds[row]), *key)
+            if found := self._known[key]:
+                findings[row] = found
+        return findings
+
+    def _finding(self, row: int, cloud: Cloud, content: str, support: Support) -> Finding | None:
+        if content == self._query.hash:
+            return Finding("copy", 0.0, 1.0)
+        may_be_same = self._has_same_invariants(row)
+        if not (support is Support.BEST or may_be_same or self._is_as_flat(cloud)):
+            return None
+        found = self._query.similarity(cloud, CLOSE if support else FINE)
+        if may_be_same and self._is_worth_testing(row, found):
+            stored = next(self._collection.comparables([row]))
+            if congruent := _congruent(stored, self._query.surface, found.gap if found else CLOSE):
+                return congruent
+        return self._similar(row, found) if found and self._is_of_one_kind(found, support) else None
+
+    def _is_worth_testing(self, row: int, found: Likeness | None) -> bool:
+        """The pair test is slow, and a size series is full of near misses.
+
+        Only very coarse facets, or an alignment that failed, leave a gap between two exports. So a shape
+        with a gap is tested only if it has the query's size, or invariants that are very nearly the query's.
+        """
+        if found and found.gap < NO_GAP:
+            return True
+        is_likely = self._resizing(row) < SAME_RADIUS or self._has_same_invariants(row, 0.4 * SAME_INVARIANTS)
+        return bool(is_likely) and (found is None or found.gap < FINE)
+
+    def _resizing(self, row: int) -> float:
+        return abs(np.log(self._collection.radii[row] / self._query.radius))
+
+    def overlooked(self, rows: np.ndarray) -> dict[int, Finding]:
+        """Those of `rows` that geometry alone shows to be similar, whatever their descriptors say.
+
+        A descriptor can put a plain nut among rollers, far from the nuts with chamfers.
+        """
+        collection, query, findings = self._collection, self._query, {}
+        if query.shape is None or collection.holds_graphs:
+            return {}
+        # All rods lie near one another, so the gap must also be small beside the query's thickness.
+        limit = min(CLOSE / 2, 0.15 * query.sampled.moments.extents[0])
+        rows = np.sort(rows[collection.geometry_store.present[rows]])
+        for row, points in zip(rows.tolist(), collection.geometry_store.clouds(rows)):
+            found = query.similarity(Cloud(points), limit)
+            if found and found.share_turned(20) < 0.16 and found.share_turned(8, 30) < 0.08:
+                findings[row] = self._similar(row, found)
+        return findings
+
+    def _similar(self, row: int, found: Likeness) -> Finding:
+        return Finding("similar", found.gap, float(self._collection.radii[row] / self._query.radius))
+
+    def _has_same_invariants(self, rows: np.ndarray | int, within: float = SAME_INVARIANTS) -> np.ndarray:
+        return lengths(self._collection.invariants[rows] - self._query.invariants) < within
+
+    def _is_as_flat(self, stored: Cloud) -> bool:
+        """The normals of a query that is a cloud may be rough estimates, which make no face look flat."""
+        assert self._query.shape is not None
+        return (
+            self._query.shape.is_cloud or abs(stored.flatness - self._query.sampled.flatness) < SAME_FLATNESS
+        )
+
+    def _is_of_one_kind(self, found: Likeness, support: Support) -> bool:
+        """Nearness is not enough: a spring lies near a screw, and a nut near a bush. Their normals differ."""
+        assert self._query.shape is not None
+        if min(len(found.stored.vertices), len(found.query.vertices)) < SPARSE:
+            return support is Support.BEST or found.gap < FINE
+        if self._query.shape.is_cloud and found.gap < FINE and support is not Support.NONE:
+            return True  # The normals that are estimated for a scan of a thin wall may be far off.
+        if support is Support.BEST:
+            # Flats in place of a curve turn the normals a little, but so do coarse facets and a wider bend.
+            flats_for_curve = found.share_turned(8, 30) > 0.15 and not self._is_as_flat(found.stored)
+            return found.share_turned(20) < 0.22 and found.share_turned(10) < 0.6 and not flats_for_curve
+        is_near = support is Support.LISTED or found.gap < SAME_GAP
+        return is_near and found.share_turned(10) < 0.08 and self._is_as_flat(found.stored)
+
+    def _same_graphs(self, rows: np.ndarray) -> dict[int, Finding]:
+        """A graph's drawing says nothing, so only the same graph is close."""
+        assert self._query.shape is not None
+        own = self._query.shape.graph
+        rows = rows[self._collection.descriptors[rows] @ self._query.descriptor > SAME_GRAPH]
+        return {
+            int(row): Finding("copy", 0.0, 1.0)
+            for row, shape in zip(rows, self._collection.geometry_store.surfaces(rows))
+            if own and shape.graph and is_same(own, shape.graph)
+        }
+
+
+def _congruent(stored: Surface, query: Surface, gap: float) -> Finding | None:
+    """By the test that `duplicates` uses."""
+    found = overlay(stored, query, Tolerance.parse("auto"), mirrored=True, scaled=True)
+    if found is None:
+        return None
+    # The pair test aligns with more care, and the largest distance that it finds bounds the typical one.
+    gap = min(gap, found.deviation / query.radius)
+    if not found.scaled:
+        return Finding("mirrored" if found.mirrored else "copy", gap, 1.0)
+    # Neither mirroring nor resizing alone turns the query into a mirror image of another size.
+    return Finding("similar" if found.mirrored else "resized", gap, 1 / scale_of(found.transform))

@@ -1,5 +1,0 @@
-"""Everything that talks to Ray or MLflow."""
-
-from pipeline.runtime import offline
-
-offline.apply()

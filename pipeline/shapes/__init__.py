@@ -1,1 +1,0 @@
-"""From files to shapes: readers, layouts, sampling, pose and the Parquet store."""

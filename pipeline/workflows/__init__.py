@@ -1,0 +1,1 @@
+"""What the commands do: prepare, train, add, sweep, evaluate and the demo."""

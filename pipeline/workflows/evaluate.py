@@ -1,0 +1,100 @@
+"""The command `evaluate`: one run's scores beside its baselines', or several runs' beside each other."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.config import PrepareSettings, parse_overrides
+from pipeline.datasets.building import Progress
+from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.splits import annotated
+from pipeline.errors import UserError
+from pipeline.evaluation.copies import Copies
+from pipeline.evaluation.protocol import Protocol
+from pipeline.evaluation.rescoring import own_scores, readable, warn_of_training_on
+from pipeline.runs.run import Run
+from pipeline.runs.score_names import Scores
+from pipeline.storage import Location
+from pipeline.tasks import task_for
+
+DESCRIPTOR_FILES = (".npz", ".parquet")
+
+
+def _quietly(phase: str, done: int, total: int) -> None:
+    pass
+
+
+def evaluate(
+    places: Sequence[str], dataset: str | None, overrides: list[str], progress: Progress = _quietly
+) -> Scores:
+    """Each of `places` is a run, or a file of descriptors that were made elsewhere."""
+    if len(places) == 1 and not places[0].endswith(DESCRIPTOR_FILES):
+        return scores_of(Run.open(places[0]), dataset, overrides, progress)
+    return _compared(places, dataset, overrides, progress)
+
+
+def scores_of(
+    run: Run, dataset_place: str | None, overrides: list[str], progress: Progress = _quietly
+) -> Scores:
+    """Those that training stored, unless other data, labels or splits are asked for."""
+    if dataset_place is None and not overrides:
+        return own_scores(run, progress)
+    return task_for(run.plan).rescored(run, *_annotated(run, dataset_place, overrides), progress)
+
+
+def _compared(
+    places: Sequence[str], dataset_place: str | None, overrides: list[str], progress: Progress
+) -> Scores:
+    """All are scored on the same shapes, which are the first run's unless a data set is named."""
+    from pipeline.evaluation import scores as scoring  # These import torch, which takes seconds.
+    from pipeline.evaluation.outside import outside_scores
+
+    runs = {place: Run.open(place) for place in places if not place.endswith(DESCRIPTOR_FILES)}
+    dataset, table = _annotated(next(iter(runs.values()), None), dataset_place, overrides)
+    dataset, protocol = readable(list(runs.values()), dataset, table, progress)
+    copies = Copies(dataset)
+    protocol = protocol.without_repeats(copies, np.empty(0, np.int64))
+    if not len(protocol.queries) and len(runs) < len(set(places)):
+        raise UserError(
+            "Descriptors from a file are scored against labels: give labels=folders or labels=FILE.csv."
+        )
+    _warn(runs, dataset, protocol)
+    scores: Scores = {}
+    for place in places:
+        if place in runs:
+            own = scoring.evaluate({place: (runs[place].model, {})}, dataset, protocol, copies)
+            found = {name: score[place] for name, score in own.items()}
+        else:
+            found = outside_scores(Location.of(place), dataset, protocol)
+        for name, value in found.items():
+            scores.setdefault(name, {})[place] = value
+    return scores
+
+
+def _warn(runs: dict[str, Run], dataset: Dataset, protocol: Protocol) -> None:
+    for warning in protocol.warnings:
+        logging.getLogger(__name__).warning(warning)
+    for run in runs.values():
+        with suppress(UserError):  # Its own data set may be gone.
+            warn_of_training_on(run, dataset, protocol)
+
+
+def _annotated(run: Run | None, dataset_place: str | None, overrides: list[str]) -> tuple[Dataset, pa.Table]:
+    """The data set, and its ids, labels and split. A run's own has those that the run stored."""
+    changes = parse_overrides(overrides)
+    if unknown := sorted(set(changes) - {"labels", "split"}):
+        raise UserError(f"evaluate takes only the settings labels and split, not {', '.join(unknown)}.")
+    annotate = task_for(run.plan).annotated if run else annotated
+    if dataset_place is not None:
+        dataset = Dataset.open(dataset_place)
+        return dataset, annotate(dataset, PrepareSettings.checked(changes))
+    if run is None:
+        raise UserError("A file of descriptors is scored on a data set: name one after it.")
+    table = annotate(run.dataset, PrepareSettings.checked(changes))
+    for index, (setting, column) in enumerate({"labels": "label", "split": "split"}.items(), 1):
+        if setting not in changes:
+            table = table.set_column(index, column, run.table[column][: len(table)])
+    return run.dataset, table

@@ -1,0 +1,29 @@
+"""Runs the tasks of `build_dataset` on Ray Data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+
+from pipeline.backends.ray.data import on_ray_data
+from pipeline.backends.ray.sharing import shared_places
+from pipeline.config import PrepareSettings
+from pipeline.datasets.building import Place, Progress, Summary, build_dataset
+from pipeline.datasets.publishing import Task
+
+
+def prepare(
+    source: Place,
+    dataset: Place,
+    settings: PrepareSettings,
+    progress: Progress = lambda phase, done, total: None,
+    skip: Callable[[str, str], bool] | None = None,
+) -> Summary:
+    """An embedded Ray is started only if there is something to do."""
+    with shared_places([source], [dataset]), ExitStack() as stack:
+
+        def execute(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
+            from pipeline.backends.ray.session import ray_session
+
+            stack.enter_context(ray_session())
+            return on_ray_data(tasks)
+
+        return build_dataset(source, dataset, settings, execute, progress, skip)
