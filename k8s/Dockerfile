@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f k8s/Dockerfile --target cpu -t shapecluster:0.3.0-cpu .
-#   docker build -f k8s/Dockerfile --target gpu -t shapecluster:0.3.0-gpu .
+#   docker build -f k8s/Dockerfile --target cpu -t shapecluster:0.4.0-cpu .
+#   docker build -f k8s/Dockerfile --target gpu -t shapecluster:0.4.0-gpu .
 # The platform is the nodes', not that of the machine that builds: faiss-gpu exists for no other.
 ARG PLATFORM=linux/amd64
 FROM --platform=$PLATFORM python:3.11-slim-bookworm AS base
@@ -16,7 +16,7 @@ FROM base AS cpu
 RUN pip install --index-url https://download.pytorch.org/whl/cpu --no-deps torch
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
-RUN pip install "/src[server,step]"
+RUN pip install "/src[server,step,scans]"
 COPY jobs jobs
 COPY conf conf
 USER 1000
@@ -30,7 +30,7 @@ RUN pip install torch ${CUDA:+--index-url https://download.pytorch.org/whl/$CUDA
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
 # The two builds of faiss own the same files, so one must go before the other comes.
-RUN pip install "/src[server,step]" && pip uninstall -y faiss-cpu && pip install faiss-gpu
+RUN pip install "/src[server,step,scans]" && pip uninstall -y faiss-cpu && pip install faiss-gpu
 COPY jobs jobs
 COPY conf conf
 # GKE mounts the driver here, and leaves it to the image to look.

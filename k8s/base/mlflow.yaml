@@ -25,7 +25,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: mlflow
-          image: shapecluster:0.3.0-cpu # The same MLflow as the clients have.
+          image: shapecluster:0.4.0-cpu # The same MLflow as the clients have.
           command: [mlflow, server, --host=0.0.0.0, --port=5000, --workers=1]
           envFrom:
             - configMapRef: {name: settings}

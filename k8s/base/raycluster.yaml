@@ -21,7 +21,7 @@ spec:
           seccompProfile: {type: RuntimeDefault}
         containers:
           - name: ray
-            image: shapecluster:0.3.0-cpu
+            image: shapecluster:0.4.0-cpu
             envFrom: &environment
               - configMapRef: {name: settings}
               - secretRef: {name: s3}
@@ -65,7 +65,7 @@ spec:
           securityContext: *as-user
           containers:
             - name: ray
-              image: shapecluster:0.3.0-cpu
+              image: shapecluster:0.4.0-cpu
               envFrom: *environment
               resources:
                 requests: {cpu: "8", memory: 16Gi}

@@ -5,7 +5,7 @@
 - {op: replace, path: /spec/workerGroupSpecs/1/replicas, value: 2}
 - op: replace
   path: /spec/workerGroupSpecs/1/template/spec/containers/0/image
-  value: shapecluster:0.3.0-gpu
+  value: shapecluster:0.4.0-gpu
 - op: replace
   path: /spec/workerGroupSpecs/1/template/spec/containers/0/resources
   value:
