@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import Any, TypeVar
 
-ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 IDLE = 75  # The exit code of a child that was given no work.
 Send = Callable[[Any], None]
 Result = TypeVar("Result")
@@ -28,8 +28,9 @@ class Died(Exception):
 class Child:
     """For one thread at a time. The process is kept from call to call, and ends when this object does."""
 
-    def __init__(self, idle_seconds: float | None = None) -> None:
+    def __init__(self, idle_seconds: float | None = None, single_threaded: bool = True) -> None:
         self._idle_seconds = idle_seconds
+        self._thread_limits = SINGLE_THREADED if single_threaded else {}
         self._process: Any = None
         self._end: Callable[[], None] = lambda: None
 
@@ -78,7 +79,9 @@ class Child:
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({self._idle_seconds})"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=os.environ
+            | self._thread_limits
+            | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,  # Ctrl-C is the parent's to handle.
         )
         self._end = weakref.finalize(self, _kill, self._process)

@@ -1,18 +1,24 @@
-"""Runs faiss where it cannot meet torch: on macOS their two OpenMP libraries crash one process."""
+"""Runs faiss where it cannot meet torch, because on macOS their two OpenMP libraries crash one process."""
 
+import os
 import sys
+import threading
 from functools import cache
 from importlib import import_module
 from typing import Any
+
+from pipeline.child import Child
 
 NEEDS_OWN_PROCESS = sys.platform == "darwin"
 
 
 def apart(module: str, function: str, *arguments: Any) -> Any:
-    """Call a function by name, so that only the process that runs it imports its module."""
-    if NEEDS_OWN_PROCESS:
-        return _worker().submit(_call, module, function, *arguments).result()
-    return _call(module, function, *arguments)
+    """Calls a function by name, so that only the process that runs it imports its module."""
+    if not NEEDS_OWN_PROCESS:
+        return _call(module, function, *arguments)
+    child, lock = _child_of(os.getpid())
+    with lock:
+        return child.call(0, _call, module, function, *arguments)
 
 
 def _call(module: str, function: str, *arguments: Any) -> Any:
@@ -20,8 +26,6 @@ def _call(module: str, function: str, *arguments: Any) -> Any:
 
 
 @cache
-def _worker() -> Any:
-    # Unlike the standard library's, this pool does not import the user's script again.
-    from joblib.externals.loky import ProcessPoolExecutor
-
-    return ProcessPoolExecutor(max_workers=1)
+def _child_of(process_id: int) -> tuple[Child, threading.Lock]:
+    """All threads of a process share one child, so that a large index is loaded only once."""
+    return Child(single_threaded=False), threading.Lock()

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pipeline.correspondence.described import Described
+from pipeline.geometry.procrustes import orthogonal_procrustes
 
 NORMALS_WEIGHT = 0.03
 
@@ -26,9 +27,7 @@ class Bending:
         by_site = sparse.csr_array((ones, (own, np.arange(len(own)))), shape=(len(shape), len(own)))
         sums = shape.patches @ (by_site @ np.column_stack([ones, x, y, products]))
         mean_x, mean_y, products = np.split(sums[:, 1:] / sums[:, :1], [3, 6], axis=1)
-        left, _, right = np.linalg.svd((products - _outer(mean_x, mean_y)).reshape(-1, 3, 3))
-        left[..., 2] *= np.sign(np.linalg.det(left @ right))[:, None]  # Never a mirror image.
-        turns = left @ right
+        turns = orthogonal_procrustes((products - _outer(mean_x, mean_y)).reshape(-1, 3, 3), handedness=1)
         shares = np.square(shape.patches)
         motions = shares.T @ np.hstack([turns.reshape(-1, 9), mean_y - _turned(mean_x, turns)])
         motions /= shares.sum(0)[:, None]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.correspondence.bending import Bending
 from pipeline.correspondence.described import Described, links
+from pipeline.geometry.procrustes import orthogonal_procrustes
 
 ZOOM_SITES, ZOOM_PAIRS = 768, (16, 24, 36, 50, 70)
 # What counts beside the distance between two points, once their shapes are bent onto each other.
@@ -75,5 +76,4 @@ def _zoomed_out(a: Described, b: Described) -> tuple[np.ndarray, np.ndarray]:
 
 def _functional_map(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The orthogonal matrix that takes the rows of `a` nearest to those of `b`."""
-    left, _, right = np.linalg.svd(a.T @ b)
-    return left @ right
+    return orthogonal_procrustes(a.T @ b)

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from pipeline.clustering.whitening import unit_rows
+from pipeline.geometry.procrustes import orthogonal_procrustes
 
 LANDMARKS = 1200
 DIMENSIONS = 48
@@ -57,8 +58,7 @@ def _beside_landmarks(features: np.ndarray, landmarks: np.ndarray, places: np.nd
     reach = np.median(np.linalg.norm(steps, axis=2), axis=1)
     steps = unit_rows(steps)
     # For each landmark, a linear map from descriptors to the plane, with equal spread in both directions.
-    left, _, right = np.linalg.svd(towards.mT @ (steps - steps.mean(1, keepdims=True)), full_matrices=False)
-    to_plane = left @ right
+    to_plane = orthogonal_procrustes(towards.mT @ (steps - steps.mean(1, keepdims=True)))
 
     nearest, offsets = np.empty(len(features), np.intp), np.empty((len(features), 2), np.float32)
     half_squares = (landmarks**2).sum(1) / 2

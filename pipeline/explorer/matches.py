@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.correspondence.maps import Correspondence
 from pipeline.explorer.scenes import Stage
+from pipeline.geometry.procrustes import orthogonal_procrustes
 
 GREY = 200
 
@@ -15,9 +16,8 @@ def matched_scenes(found: Correspondence, pose: np.ndarray, sizes: list[float]) 
     (a, b), colours, weights = found.shapes, found.colours(), found.confidence[:, None]
     starts, ends = a.vertices, b.vertices[found.vertices]
     centre = (weights * starts).sum(0) / weights.sum()
-    left, _, right = np.linalg.svd(ends.T @ (weights * (starts - centre)))
-    left[:, 2] *= np.linalg.det(left @ right)
-    stages = Stage.of(a, pose), Stage.of(b, left @ right @ pose)
+    rotation = orthogonal_procrustes(ends.T @ (weights * (starts - centre)), handedness=1)
+    stages = Stage.of(a, pose), Stage.of(b, rotation @ pose)
     scenes = list(map(Stage.scene, stages, found.shapes, sizes, colours))
     faded = stages[0].scene(a, sizes[0], weights * colours[0] + (1 - weights) * GREY)["colours"]
     return {"scenes": scenes, "faded": faded, "sure": found.sure_share}

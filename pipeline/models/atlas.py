@@ -113,7 +113,7 @@ def _places(encoded: Tensor, nearest: Tensor, weights: Tensor, rounds_per_root: 
 
 
 def _kernel_basis(similarity: Tensor) -> Tensor:
-    """Kernel PCA, for vectors whose dot products are nearly the similarities. No one pose could give those."""
+    """Fits kernel PCA, for vectors whose dot products are nearly the similarities in the best pose."""
     strengths, directions = torch.linalg.eigh((similarity - similarity.mean(1, keepdim=True)).double())
     strengths, directions = strengths[-OUTLINE:], directions[:, -OUTLINE:]
     basis = torch.where(strengths > 1e-3 * strengths[-1] + 1e-4, directions * strengths.rsqrt(), 0)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from pipeline.config import PrepareSettings
+from pipeline.geometry.farthest_points import farthest_point_sampling
 from pipeline.geometry.operators import SITE_PAIRS, SITES, Arrays
 from pipeline.geometry.operators.meshing import evened, main_piece
 from pipeline.geometry.operators.orientation import outward_faces, outward_normals
@@ -68,15 +69,9 @@ def _oriented_support(surface: Geometry) -> tuple[Support, np.ndarray]:
 
 
 def _spread(points: np.ndarray, count: int) -> np.ndarray:
-    """Each is the farthest from those before it. The order that the points came in plays no part."""
-    axes = np.ascontiguousarray((points - points.mean(0)).T, np.float32)
-    chosen, gaps = [np.square(axes).sum(0).argmax()], np.full(len(points), np.inf, np.float32)
-    for _ in range(min(count, len(points)) - 1):
-        steps = axes - axes[:, chosen[-1], None]
-        np.minimum(gaps, np.einsum("xn,xn->n", steps, steps), out=gaps)
-        gaps[chosen[-1]] = -1
-        chosen.append(gaps.argmax())
-    return np.array(chosen)
+    """Returns the indices of at most `count` evenly spread points."""
+    centred = (points - points.mean(0)).astype(np.float32)
+    return farthest_point_sampling(np, centred[None], min(count, len(points)), distinct=True)[0]
 
 
 def _bulges(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.geometry.procrustes import orthogonal_procrustes
 from pipeline.geometry.registration.moments import lengths, unit
 from pipeline.geometry.registration.surface import Surface
 
@@ -108,9 +109,8 @@ class LinearFit:
 def procrustes(points: np.ndarray, targets: np.ndarray, handedness: int, scale: float) -> np.ndarray:
     """The pose of this handedness and scale that best lays each point on its target."""
     centre, target_centre = points.mean(axis=0), targets.mean(axis=0)
-    left, _, right = np.linalg.svd((targets - target_centre).T @ (points - centre))
-    left[:, 2] *= handedness * np.sign(np.linalg.det(left @ right))
-    pose = poses_of((left @ right)[None], scale)[0]
+    rotation = orthogonal_procrustes((targets - target_centre).T @ (points - centre), handedness)
+    pose = poses_of(rotation[None], scale)[0]
     pose[:3, 3] = target_centre - pose[:3, :3] @ centre
     return pose
 

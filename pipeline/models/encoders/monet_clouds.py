@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from pipeline.geometry.farthest_points import farthest_point_sampling
 from pipeline.models.encoders.batch import take
 from pipeline.models.encoders.clouds import Clouds
 from pipeline.models.encoders.encoder import LOCAL_WIDTH, Encoder
@@ -63,12 +64,6 @@ class CloudMoNet(Encoder):
 
 @torch.no_grad()
 def farthest_points(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Evenly spread ones, whatever the order; and their squared distances, (shapes, count, points)."""
-    axes = points.mT.contiguous()
-    gaps, chosen = axes.square().sum(1), []
+    """Returns evenly spread indices, (shapes, count), and their squared distances to every point."""
     distances = points.new_empty(len(points), count, points.shape[1])
-    for number in range(count):
-        chosen.append(gaps.argmax(1, keepdim=True))
-        torch.sum((axes - take(points, chosen[-1]).mT).square_(), 1, out=distances[:, number])
-        gaps = torch.minimum(gaps, distances[:, number]) if number else distances[:, 0]
-    return torch.cat(chosen, 1), distances
+    return farthest_point_sampling(torch, points, count, distances=distances), distances
