@@ -16,16 +16,17 @@ from pipeline.models.encoders.layers import NormedLinear
 # Sums over all rows are split between at most this many programs: two for each multiprocessor of an H100.
 PROGRAMS = 264
 NARROWEST = 16  # that a tensor core multiplies
-TUNE: dict[str, dict] = {
-    "narrow": {"ROWS": 128, "num_warps": 8},
-    "layer16": {"ROWS": 256, "num_warps": 4},
-    "layer64": {"ROWS": 64, "num_warps": 4},
-    "layer128": {"ROWS": 64, "num_warps": 8},
-    "back64": {"ROWS": 64, "num_warps": 4, "num_stages": 2},
-    "back128": {"ROWS": 32, "num_warps": 8, "num_stages": 2},
-    "max": {"FEATURES": 128, "POINTS": 64},
-    "points": {"FEATURES": 64, "POINTS": 128, "num_warps": 8, "num_stages": 1},
-    "weight": {"CLOUDS": 32},
+# Launch parameters by kernel and width. They fit a small card's shared memory, and are not tuned on any.
+TILES: dict[str, dict[str, int]] = {
+    "narrow_layers": {"ROWS": 128, "num_warps": 8},
+    "forward_16": {"ROWS": 256, "num_warps": 4},
+    "forward_64": {"ROWS": 64, "num_warps": 4},
+    "forward_128": {"ROWS": 64, "num_warps": 8},
+    "backward_64": {"ROWS": 64, "num_warps": 4, "num_stages": 2},
+    "backward_128": {"ROWS": 32, "num_warps": 8, "num_stages": 2},
+    "multiply_and_max": {"FEATURES": 128, "POINTS": 64},
+    "backward_to_points": {"FEATURES": 64, "POINTS": 128, "num_warps": 8, "num_stages": 1},
+    "backward_to_weight": {"CLOUDS": 32},
 }
 
 
@@ -81,7 +82,7 @@ def narrow_layers(rows: Tensor, layers: Sequence[tuple[Tensor, Tensor]]) -> Tens
     widths = (weights[0].shape[1], *map(len, biases))
     local = weights[0].new_empty(len(rows), widths[-1])
     kernels.narrow_layers[lambda tile: (triton.cdiv(len(rows), tile["ROWS"]),)](
-        rows.contiguous(), weights, biases, local, *rows.shape, widths, **TUNE["narrow"]
+        rows.contiguous(), weights, biases, local, *rows.shape, widths, **TILES["narrow_layers"]
     )
     return local
 
@@ -120,7 +121,7 @@ class _Layer(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         x, weight, y, mean = ctx.saved_tensors
-        (outputs, inputs), tile = weight.shape, TUNE[f"back{len(weight)}"]
+        (outputs, inputs), tile = weight.shape, TILES[f"backward_{len(weight)}"]
         programs = min(PROGRAMS, triton.cdiv(len(x), tile["ROWS"]))
         d_x = torch.empty_like(x) if ctx.needs_input_grad[0] else None
         shares = mean.new_empty(programs, outputs * (inputs + 1))
@@ -147,10 +148,17 @@ class _Maxima(torch.autograd.Function):
         (clouds, points, inputs), features = local.shape, len(weight)
         d_local, d_weight = torch.empty_like(local), d_tops.new_empty(weight.shape)
         kernels.max_backward_to_weight[(features,)](
-            d_tops, argmax, local, d_weight, clouds, points, inputs, features, **TUNE["weight"]
+            d_tops, argmax, local, d_weight, clouds, points, inputs, features, **TILES["backward_to_weight"]
         )
         kernels.max_backward_to_points[lambda tile: (clouds * triton.cdiv(points, tile["POINTS"]),)](
-            d_tops, *argmax.sort(stable=True), weight, d_local, points, inputs, features, **TUNE["points"]
+            d_tops,
+            *argmax.sort(stable=True),
+            weight,
+            d_local,
+            points,
+            inputs,
+            features,
+            **TILES["backward_to_points"],
         )
         return d_local, d_weight
 
@@ -180,7 +188,7 @@ def _fold(
 def _layer_and_moments(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, outputs: int, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor, Tensor]:
-    (count, channels), tile = x.shape, TUNE[f"layer{outputs}"]
+    (count, channels), tile = x.shape, TILES[f"forward_{outputs}"]
     programs, y = min(PROGRAMS, triton.cdiv(count, tile["ROWS"])), x.new_empty(count, outputs, dtype=dtype)
     sums, grams, mean, covariance = (
         x.new_empty(*shape, outputs, dtype=torch.float32)
@@ -199,6 +207,6 @@ def _multiply_and_max(local: Tensor, weight: Tensor, argmax: Tensor | None) -> T
     (clouds, points, inputs), features = local.shape, len(weight)
     tops = local.new_empty(clouds, features, dtype=torch.float32)
     kernels.multiply_and_max[lambda tile: (clouds * features // tile["FEATURES"],)](
-        local, weight, tops, argmax, points, inputs, features, **TUNE["max"]
+        local, weight, tops, argmax, points, inputs, features, **TILES["multiply_and_max"]
     )
     return tops
