@@ -38,7 +38,7 @@ def show(what: str, outcomes: Sequence[bool]) -> None:
 
 def in_millimetres(collection: pipeline.Collection, row: int) -> pipeline.Geometry:
     shape = collection.surface(row)
-    return pipeline.Geometry(shape.vertices * collection.sizes[row], shape.faces)
+    return pipeline.Geometry(shape.vertices * collection.table["size"][row].as_py(), shape.faces)
 
 
 def finds(result: pipeline.Result, row: int, verdict: str) -> bool:

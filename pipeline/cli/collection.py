@@ -75,7 +75,7 @@ def _as_lines(result: Result, collection: Collection) -> list[str]:
             f"{count} {'copies' if verdict == 'copy' and count > 1 else verdict}"
             for verdict, count in verdicts.items()
         )
-    elif collection.geometry_store.trouble or collection.holds_graphs:
+    elif not collection.matcher.judges_similarity:
         summary = "the nearest by descriptor:"
     else:
         summary = "nothing is close. The nearest are:"
@@ -178,17 +178,13 @@ def duplicates(
         pairs = collection.find_duplicates(tolerance, mirrored=mirrored, scaled=scaled, progress=meter.count)
     write_pairs(collection.run.location, pairs)
     for pair in pairs[:LINES_SHOWN]:
-        kind = pair.kind + (f" x{pair.scale:.4g}" if "scaled" in pair.kind else "")
-        how = "" if collection.holds_graphs else f" ({kind}, within {pair.deviation:.2g} mm)"
-        say(f"  {pair.a} = {pair.b}{how}")
+        say(f"  {collection.matcher.describe_pair(pair)}")
     within_sets = [pair for pair in pairs if pair.set is not None]
     sets = {pair.set for pair in within_sets}
     involved = {row for pair in within_sets for row in (pair.row_a, pair.row_b)}
     say(
         *_rest(len(pairs)),
-        "Copies differ only in the numbers of their nodes."
-        if collection.holds_graphs
-        else f"Tolerance: {limit}.",
+        collection.matcher.describe_tolerance(limit),
         f"{len(involved) - len(sets):,} of {len(collection):,} shapes repeat another, "
         f"in {counted(len(sets), 'set')}: {collection.run.location / FILE}",
     )

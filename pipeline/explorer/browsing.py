@@ -23,7 +23,7 @@ from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.duplicates import FILE as DUPLICATES
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.query import Query
-from pipeline.retrieval.search import Result, find_matches
+from pipeline.retrieval.search import Result
 
 Json = dict[str, Any]
 
@@ -99,14 +99,15 @@ class Browser:
         return self._marks(self.collection.geometry_store.shape(row), self._staged(row)[1])
 
     def similar(self, row: int, same_size: bool) -> Json:
-        return self._matches(Query.of_row(self.collection, row), same_size)
+        return self._matches(self.collection.matcher.query_of_row(row), same_size)
 
     def search_file(self, name: str, data: bytes, same_size: bool) -> Json:
         model = self.collection.run.model
         geometry, drawn, shape = self.uploads.read(name, data, model.preprocessing, model.operator)
         surface = in_unit_frame(geometry, drawn, model.preprocessing)
         stage = Stage.of(surface, self._pose(surface, drawn.points))
-        return self._matches(Query.of_sample(self.collection, surface, drawn, shape), same_size) | {
+        query = self.collection.matcher.query_of_sample(surface, drawn, shape)
+        return self._matches(query, same_size) | {
             "scene": {"name": name} | stage.scene(surface, drawn.size),
             "critical": self._marks(shape, stage),
         }
@@ -143,7 +144,7 @@ class Browser:
         return pair | {"scenes": [self.shape(row) | scene for row, scene in zip((a, b), pair["scenes"])]}
 
     def _matches(self, query: Query, same_size: bool) -> Json:
-        found = Result("", find_matches(self.collection, query, MATCHES, same_size, rerank=False))
+        found = Result("", self.collection.matcher.find_matches(query, MATCHES, same_size, rerank=False))
         matches = [asdict(match) | self.shape(match.row) for match in found.matches]
         return {"matches": matches, "verdict": found.verdict}
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from pipeline.errors import UserError
-from pipeline.retrieval.index import highest
-
-if TYPE_CHECKING:
-    from pipeline.retrieval.collection import Collection
-    from pipeline.retrieval.query import Query
+from pipeline.retrieval.index import Index, highest
+from pipeline.retrieval.measures import Measures
+from pipeline.retrieval.query import ShapeQuery
 
 POOL = 200  # Candidates by descriptor, and as many by invariants.
 SAME_SIZE = np.log(1.08)  # Thread sizes and preferred numbers are 12% or more apart.
@@ -22,50 +18,45 @@ MOST_UNLIKELY = 100
 BOXES_AT_ONCE = 4
 
 
-def nearest_rows(collection: Collection, query: Query, count: int) -> np.ndarray:
+def nearest_rows(index: Index, measures: Measures, query: ShapeQuery, count: int) -> np.ndarray:
     """Ascending rows, without the query's own. They hold the `count` nearest descriptors."""
-    rows = collection.index.nearest(query.descriptor[None], max(POOL, 2 * count))[0][0]
-    if not collection.holds_graphs:
-        # A large collection may hold one shape in more sizes than the pool has room for.
-        nearness = _nearness(collection, query)
-        sized = nearness - np.nan_to_num(np.log(collection.radii / query.radius) ** 2, nan=np.inf)
-        rows = np.r_[rows, highest(nearness, POOL)[0], highest(sized, count)[0]]
+    rows = index.nearest(query.descriptor[None], max(POOL, 2 * count))[0][0]
+    # A large collection may hold one shape in more sizes than the pool has room for.
+    nearness = _nearness(measures, query)
+    sized = nearness - np.nan_to_num(np.log(measures.radii / query.radius) ** 2, nan=np.inf)
+    rows = np.r_[rows, highest(nearness, POOL)[0], highest(sized, count)[0]]
     return np.unique(rows[rows != query.row])
 
 
-def same_size_rows(collection: Collection, query: Query, count: int) -> np.ndarray:
+def same_size_rows(index: Index, measures: Measures, query: ShapeQuery, count: int) -> np.ndarray:
     """Likewise, of the shapes whose extents are all within 8% of the query's."""
-    if collection.holds_graphs:
-        rows = np.flatnonzero(np.abs(np.log(collection.sizes / query.size)) < SAME_SIZE)
-        rows = rows[highest(collection.descriptors[rows] @ query.descriptor, max(POOL, 2 * count))[0]]
-        return np.sort(rows[rows != query.row])
     if query.shape is None:
-        raise UserError(f"The query's size cannot be measured. {collection.geometry_store.trouble}")
+        raise UserError(f"The query's size cannot be measured. {measures.geometry_store.trouble}")
     # Measuring a box reads the mesh, so the stored moments say which boxes to measure, and in what order.
-    spreads = collection.invariants[:, :3] - query.invariants[:3]
-    mismatch = np.abs(spreads + np.log(collection.radii / query.radius)[:, None]).max(axis=1)
+    spreads = measures.invariants[:, :3] - query.invariants[:3]
+    mismatch = np.abs(spreads + np.log(measures.radii / query.radius)[:, None]).max(axis=1)
     if query.row is not None:
         mismatch[query.row] = np.inf
     likely = np.flatnonzero(mismatch < LIKELY_SPREAD)
     unlikely = np.flatnonzero((mismatch >= LIKELY_SPREAD) & (mismatch < POSSIBLE_SPREAD))
     unlikely = unlikely[highest(-mismatch[unlikely], max(MOST_UNLIKELY, 2 * count))[0]]
-    by_descriptor = likely[np.argsort(-(collection.descriptors[likely] @ query.descriptor), kind="stable")]
-    by_invariants = likely[np.argsort(-_nearness(collection, query)[likely], kind="stable")]
+    by_descriptor = likely[np.argsort(-(index.descriptors[likely] @ query.descriptor), kind="stable")]
+    by_invariants = likely[np.argsort(-_nearness(measures, query)[likely], kind="stable")]
     return np.union1d(
-        _first_of_same_size(collection, query, np.r_[by_descriptor, unlikely], count),
-        _first_of_same_size(collection, query, by_invariants, count // 2),
+        _first_of_same_size(measures, query, np.r_[by_descriptor, unlikely], count),
+        _first_of_same_size(measures, query, by_invariants, count // 2),
     )
 
 
-def _first_of_same_size(collection: Collection, query: Query, rows: np.ndarray, count: int) -> np.ndarray:
+def _first_of_same_size(measures: Measures, query: ShapeQuery, rows: np.ndarray, count: int) -> np.ndarray:
     found, floor = rows[:0], FLAT * query.extents[0]
     while len(found) < count and len(rows):
         some, rows = np.split(rows, [max(BOXES_AT_ONCE, count - len(found))])
-        ratios = (collection.boxes.extents(some) + floor) / (query.extents + floor)
+        ratios = (measures.boxes.extents(some) + floor) / (query.extents + floor)
         found = np.r_[found, some[(np.abs(np.log(ratios)) < SAME_SIZE).all(axis=1)]]
     return found[:count]
 
 
-def _nearness(collection: Collection, query: Query) -> np.ndarray:
+def _nearness(measures: Measures, query: ShapeQuery) -> np.ndarray:
     """Minus the squared distance of each shape's invariants from the query's, plus a constant."""
-    return collection.invariants @ (2 * query.invariants) - collection.squared_invariants
+    return measures.invariants @ (2 * query.invariants) - measures.squared_invariants

@@ -1,13 +1,9 @@
-"""A run's shapes, those added later too, and what can be asked of them.
-
-A search by id should start quickly. So other work is imported where it is used, and columns reach NumPy
-through DLPack, because pyarrow's own conversions and scalars import pandas.
-"""
+"""A run's shapes, those added later too, and what can be asked of them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,24 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
-from pipeline.datasets.dataset import Rows
 from pipeline.errors import UserError
 from pipeline.formats.inputs import Shape, as_list, geometry_of
-from pipeline.geometry.registration.moments import INVARIANTS
-from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
-from pipeline.retrieval.boxes import Boxes
+from pipeline.retrieval.duplicates import Pair, read_pairs
 from pipeline.retrieval.geometry_store import INDEX, GeometryStore
+from pipeline.retrieval.graphs import GraphMatcher
 from pipeline.retrieval.index import Index
+from pipeline.retrieval.linking import Rules
 from pipeline.retrieval.query import Query
-from pipeline.retrieval.search import Result, find_matches
+from pipeline.retrieval.search import Matcher, Result
+from pipeline.retrieval.shapes import ShapeMatcher
 from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
     from pipeline.datasets.building import Progress
-    from pipeline.retrieval.duplicates import Pair
 
 
 class Collection:
@@ -41,7 +36,6 @@ class Collection:
 
     def __init__(self, run: Run) -> None:
         self.run, self.geometry_store = run, GeometryStore(run)
-        self.boxes = Boxes(self.geometry_store)
 
     @classmethod
     def open(cls, place: str | os.PathLike[str] | Location) -> Collection:
@@ -68,9 +62,8 @@ class Collection:
         results = []
         for number, shape in enumerate(as_list(queries)):
             name = os.fspath(shape) if isinstance(shape, str | os.PathLike) else f"query {number}"
-            results.append(
-                Result(name, find_matches(self, self._query(shape, units), count, same_size, rerank))
-            )
+            query = self._query(shape, units)
+            results.append(Result(name, self.matcher.find_matches(query, count, same_size, rerank)))
         return results
 
     def find_duplicates(
@@ -82,17 +75,11 @@ class Collection:
         progress: Progress = lambda phase, done, total: None,
     ) -> list[Pair]:
         """`tolerance` is a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
-        from pipeline.retrieval import duplicates
-
-        if self.holds_graphs:
-            return duplicates.find_same_graphs(self, progress)
-        return duplicates.find_pairs(self, Tolerance.parse(tolerance), mirrored, scaled, progress)
+        return self.matcher.find_pairs(Rules(Tolerance.parse(tolerance), mirrored, scaled), progress)
 
     def duplicates(self) -> list[Pair] | None:
         """What `shapecluster duplicates` last wrote, if it has run."""
-        from pipeline.retrieval import duplicates
-
-        return duplicates.read_pairs(self)
+        return read_pairs(self.run)
 
     def groups(self, count: int | None = None, subgroups: int | None = None) -> pa.Table:
         """A row for each shape, as in `groups.csv`. A number left out is chosen from the descriptors."""
@@ -122,8 +109,10 @@ class Collection:
         return self.run.metrics
 
     @cached_property
-    def holds_graphs(self) -> bool:
-        return self.run.plan.domain == "graph"
+    def matcher(self) -> Matcher[Any]:
+        """The way of searching and of finding duplicates that suits the run's modality."""
+        kind = GraphMatcher if self.run.plan.domain == "graph" else ShapeMatcher
+        return kind(self.index, self.geometry_store)
 
     def row_of(self, id: str) -> int | None:
         ids, id = self.run.table["id"], id.encode(errors="replace").decode()
@@ -140,11 +129,6 @@ class Collection:
         assert cloud.normals is not None
         return cloud.vertices, cloud.normals
 
-    def comparables(self, rows: Rows) -> Iterator[Surface]:
-        sizes, centres = self.geometry_store.metadata["size"], self.geometry_store.metadata["centre"]
-        for row, geometry in zip(rows, self.geometry_store.surfaces(rows)):
-            yield Surface(geometry, sizes[row].as_py(), np.array(centres[row].as_py()))
-
     def build_index(self) -> None:
         """Work out and store now what the first search would have to."""
         _ = self.geometry_store.metadata
@@ -154,34 +138,14 @@ class Collection:
     def index(self) -> Index:
         return Index(self.descriptors, self.run.location / INDEX)
 
-    @cached_property
-    def invariants(self) -> np.ndarray:
-        """Of each shape's sampled points: its proportions and other measures that ignore pose and size."""
-        values = self.geometry_store.metadata["invariants"].combine_chunks().flatten()
-        return np.from_dlpack(values).reshape(-1, INVARIANTS)
-
-    @cached_property
-    def squared_invariants(self) -> np.ndarray:
-        return np.einsum("ni,ni->n", self.invariants, self.invariants)
-
-    @cached_property
-    def radii(self) -> np.ndarray:
-        """Each shape's root-mean-square radius in mm."""
-        return np.from_dlpack(self.geometry_store.metadata["radius"].combine_chunks())
-
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """The millimetres in one unit of each shape's frame, or each graph's number of nodes."""
-        return np.from_dlpack(self.geometry_store.metadata["size"].combine_chunks())
-
     def _query(self, shape: Shape | int, units: str | None) -> Query:
         if isinstance(shape, int | np.integer):
             if not 0 <= shape < len(self):
                 raise UserError(f"The run has no row {shape}.")
-            return Query.of_row(self, int(shape))
+            return self.matcher.query_of_row(int(shape))
         if isinstance(shape, str | os.PathLike) and not os.path.isfile(shape):
             if (row := self.row_of(os.fspath(shape))) is not None:
-                return Query.of_row(self, row)
+                return self.matcher.query_of_row(row)
             from pipeline.formats.readers import is_graph_of_set
 
             if not (Location.of(shape).info().is_file or is_graph_of_set(Location.of(shape))):
@@ -189,7 +153,7 @@ class Collection:
         settings = self.run.preprocessing
         settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})
         geometry = geometry_of(shape, settings, meanwhile=lambda: self.run.model)
-        return Query.of_geometry(self, geometry, settings)
+        return self.matcher.query_of_geometry(geometry, settings)
 
     def _unknown(self, name: str) -> UserError:
         if os.path.isdir(name):

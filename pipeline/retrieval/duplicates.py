@@ -3,34 +3,30 @@
 from __future__ import annotations
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.datasets.building import Progress
 from pipeline.formats.spreadsheet import write_csv
-from pipeline.geometry.isomorphism import Colouring, is_same
 from pipeline.geometry.registration.congruence import IDENTICAL
 from pipeline.geometry.registration.hulls import HULL, measure_hull, possible_pairs
 from pipeline.geometry.registration.icp import scale_of
 from pipeline.geometry.registration.moments import blocks
 from pipeline.geometry.registration.surface import Surface
-from pipeline.geometry.registration.tolerance import Tolerance
-from pipeline.geometry.types import Graph
 from pipeline.retrieval import linking
-from pipeline.retrieval.linking import SMALL_SET, Rules, Verdicts
+from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.retrieval.linking import Rules, Verdicts
 from pipeline.retrieval.sets import Sets
 from pipeline.retrieval.sheets import reading_csv
 from pipeline.retrieval.workers import Workers
+from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
-    from pipeline.retrieval.collection import Collection
+    from pipeline.datasets.building import Progress
 
 FILE = "duplicates.csv"
 ROUNDING = 2e-4  # How far rounding moves the invariants of an exact copy,
@@ -52,10 +48,10 @@ class Pair:
     transform: np.ndarray  # 4 x 4, in mm: lays b over a.
 
 
-def find_pairs(
-    collection: Collection, tolerance: Tolerance, mirrored: bool, scaled: bool, progress: Progress
-) -> list[Pair]:
-    finder, rules = _Finder(collection, progress), Rules(tolerance, mirrored, scaled)
+def find_pairs(geometry_store: GeometryStore, rules: Rules, progress: Progress) -> list[Pair]:
+    """Finds the 3D shapes that are copies of one another under `rules`, the largest set first."""
+    finder = _Finder(geometry_store, progress)
+    tolerance, mirrored, scaled = rules.tolerance, rules.mirrored, rules.scaled
     # Exact copies come first: thousands of one washer then count as one candidate for its near misses.
     finder.link_nearest("Exact copies", Rules(tolerance), ROUNDING)
     if tolerance.auto:
@@ -66,8 +62,8 @@ def find_pairs(
         finder.link_all(rules)
     elif mirrored or scaled:
         finder.link_nearest("Mirrored or scaled copies", rules, FACETING)
-    sets = Sets(finder.verdicts, linking.Judge(collection, rules) if tolerance.auto else None)
-    ids, pairs = collection.run.table["id"].to_pylist(), []
+    sets = Sets(finder.verdicts, linking.Judge(geometry_store, rules) if tolerance.auto else None)
+    ids, pairs = geometry_store.run.table["id"].to_pylist(), []
     for number, (a, b), found in sets.pairs():
         kind = "+".join(["mirrored"] * found.mirrored + ["scaled"] * found.scaled) or "copy"
         scale = 1 / scale_of(found.transform) if found.scaled else 1.0
@@ -75,46 +71,18 @@ def find_pairs(
     return pairs
 
 
-def find_same_graphs(collection: Collection, progress: Progress) -> list[Pair]:
-    """Those that differ only in the numbers of their nodes."""
-    rows, geometry_store = np.flatnonzero(collection.geometry_store.present), collection.geometry_store
-    alike: dict[int, list[int]] = defaultdict(list)
-    for done, (row, shape) in enumerate(zip(rows.tolist(), geometry_store.surfaces(rows))):
-        assert shape.graph is not None
-        alike[Colouring(shape.graph).signature].append(row)
-        progress("Measuring", done, len(rows))
-    sets: list[list[int]] = []
-    for candidates in (some for some in alike.values() if len(some) > 1):
-        found: list[tuple[Graph, list[int]]] = []
-        for row, shape in zip(candidates, geometry_store.surfaces(candidates)):
-            assert shape.graph is not None
-            if members := next((own for first, own in found if is_same(first, shape.graph)), None):
-                members.append(row)
-            else:
-                found.append((shape.graph, [row]))
-        sets += [members for _, members in found if len(members) > 1]
-    ids = collection.run.table["id"].to_pylist()
-    return [
-        Pair(ids[a], ids[b], 0.0, "copy", 1.0, number, a, b, np.eye(4))
-        for number, members in enumerate(sorted(sets, key=len, reverse=True), 1)
-        for a, b in (
-            combinations(members, 2) if len(members) <= SMALL_SET else product(members[:1], members[1:])
-        )
-    ]
-
-
 class _Finder:
     """Cuts the work into jobs that share nothing, and gathers their verdicts."""
 
-    def __init__(self, collection: Collection, progress: Progress) -> None:
-        self.workers = Workers(collection, progress)
+    def __init__(self, geometry_store: GeometryStore, progress: Progress) -> None:
+        self.workers = Workers(geometry_store, progress)
         self.verdicts: Verdicts = {}
-        self.open = collection.geometry_store.present.copy()  # The shapes that no other stands for.
+        self.open = geometry_store.present.copy()  # The shapes that no other stands for.
         first: dict[str, int] = {}
-        for row, content in enumerate(collection.geometry_store.metadata["hash"].to_pylist()):
+        for row, content in enumerate(geometry_store.metadata["hash"].to_pylist()):
             if (earlier := first.setdefault(content, row)) != row:
                 self.verdicts[earlier, row], self.open[row] = IDENTICAL, False
-        self.places = np.zeros(len(collection), linking.PLACE)
+        self.places = np.zeros(len(self.open), linking.PLACE)
         self.places[self.open] = self._measure("Measuring", linking.place_of, linking.PLACE)
 
     def link_nearest(self, phase: str, rules: Rules, reach: float) -> None:
@@ -169,11 +137,11 @@ def write_pairs(run: Location, pairs: Sequence[Pair]) -> None:
     write_csv(run / FILE, list(Pair.__annotations__), (list(row.values()) for row in rows))
 
 
-def read_pairs(collection: Collection) -> list[Pair] | None:
-    file = collection.run.location / FILE
+def read_pairs(run: Run) -> list[Pair] | None:
+    file = run.location / FILE
     if not file.exists():
         return None
-    ids, pairs = collection.table["id"].to_pylist(), []
+    ids, pairs = run.table["id"].to_pylist(), []
     with reading_csv(file, "duplicates") as rows:
         for row in rows:
             a, b = int(row["row_a"]), int(row["row_b"])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,8 @@ from pipeline.geometry.registration.congruence import Overlay, overlay
 from pipeline.geometry.registration.moments import INVARIANTS
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
-
-if TYPE_CHECKING:
-    from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.retrieval.measures import read_surfaces
 
 NEIGHBOURS = 16
 REFUSALS = 12  # A shape's search ends when this many candidates differ, and two more for each that did not.
@@ -40,20 +38,22 @@ def place_of(surface: Surface) -> tuple[np.ndarray, float]:
     return surface.invariants(), np.log(surface.radius)
 
 
-def measure(rows: np.ndarray, measuring: Callable[[Surface], tuple], collection: Collection) -> list[tuple]:
-    surfaces, measures = collection.comparables(rows), []
+def measure(
+    rows: np.ndarray, measuring: Callable[[Surface], tuple], geometry_store: GeometryStore
+) -> list[tuple]:
+    surfaces, measures = read_surfaces(geometry_store, rows), []
     for row in rows:
-        with _within_memory(collection, row):
+        with _within_memory(geometry_store, row):
             measures.append(measuring(next(surfaces)))
     return measures
 
 
 @contextmanager
-def _within_memory(collection: Collection, *rows: int) -> Iterator[None]:
+def _within_memory(geometry_store: GeometryStore, *rows: int) -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        names = " and ".join(collection.run.table["id"].take(list(rows)).to_pylist())
+        names = " and ".join(geometry_store.run.table["id"].take(list(rows)).to_pylist())
         raise UserError(
             f"There is not enough memory for the geometry of {names}. Allow more, or use a coarser mesh."
         ) from None
@@ -62,12 +62,12 @@ def _within_memory(collection: Collection, *rows: int) -> Iterator[None]:
 class Judge:
     """Compares stored shapes, and keeps the last few in memory."""
 
-    def __init__(self, collection: Collection, rules: Rules) -> None:
-        self.collection, self.rules = collection, rules
+    def __init__(self, geometry_store: GeometryStore, rules: Rules) -> None:
+        self.geometry_store, self.rules = geometry_store, rules
         self._kept: dict[int, Surface] = {}
 
     def __call__(self, a: int, b: int) -> Overlay | None:
-        with _within_memory(self.collection, a, b):
+        with _within_memory(self.geometry_store, a, b):
             fixed, moving = self._surface(a), self._surface(b)
             while len(self._kept) > 2 and sum(len(s.vertices) for s in self._kept.values()) > KEPT_VERTICES:
                 del self._kept[next(iter(self._kept))]
@@ -75,15 +75,15 @@ class Judge:
 
     def _surface(self, row: int) -> Surface:
         self._kept[row] = (
-            self._kept.pop(row) if row in self._kept else next(self.collection.comparables([row]))
+            self._kept.pop(row) if row in self._kept else next(read_surfaces(self.geometry_store, [row]))
         )
         if len(self._kept) > 4 * NEIGHBOURS:
             del self._kept[next(iter(self._kept))]
         return self._kept[row]
 
 
-def compare(pairs: Sequence[Rows], rules: Rules, collection: Collection) -> Verdicts:
-    judge = Judge(collection, rules)
+def compare(pairs: Sequence[Rows], rules: Rules, geometry_store: GeometryStore) -> Verdicts:
+    judge = Judge(geometry_store, rules)
     return {pair: found for pair in pairs if (found := judge(*pair))}
 
 
@@ -127,10 +127,10 @@ class Neighbourhood:
     verdicts: Verdicts  # Those known already; the search adds its own.
     stand_ins: dict[int, int] = field(default_factory=dict)  # The earlier shape that stands for each.
 
-    def __call__(self, collection: Collection) -> tuple[Verdicts, dict[int, int]]:
+    def __call__(self, geometry_store: GeometryStore) -> tuple[Verdicts, dict[int, int]]:
         from scipy.spatial import cKDTree
 
-        judge, tree = Judge(collection, self.rules), cKDTree(self.coordinates)
+        judge, tree = Judge(geometry_store, self.rules), cKDTree(self.coordinates)
         for row, own in zip(self.rows.tolist(), self.coordinates):
             copies: dict[int, Overlay] = {}
             seen, patience, count = {row}, REFUSALS, 0

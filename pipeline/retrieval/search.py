@@ -1,32 +1,35 @@
-"""The shapes most like a query: descriptors and invariants propose, and real geometry gives the verdict."""
+"""The matches of a search, and the steps that searches of shapes and of graphs share."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
-from pipeline.geometry.box import rounded
-from pipeline.geometry.registration.moments import lengths
+from pipeline.config import PrepareSettings
+from pipeline.geometry.operators import Shapes
 from pipeline.geometry.registration.rms_distance import CLOSE
-from pipeline.retrieval.candidates import nearest_rows, same_size_rows
-from pipeline.retrieval.index import highest
-from pipeline.retrieval.ordering import in_order
+from pipeline.geometry.registration.tolerance import Tolerance
+from pipeline.geometry.sampling import Sample, in_unit_frame, sample
+from pipeline.geometry.types import Geometry
+from pipeline.retrieval.duplicates import Pair
+from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.retrieval.index import Index, highest
+from pipeline.retrieval.linking import Rules
 from pipeline.retrieval.query import Query
 from pipeline.retrieval.reranking import reranked
-from pipeline.retrieval.verdicts import VERDICTS, Finding, Judge, Support, Verdict
+from pipeline.retrieval.verdicts import VERDICTS, Finding, Verdict
 
 if TYPE_CHECKING:
-    from pipeline.retrieval.collection import Collection
+    from pipeline.datasets.building import Progress
 
 FIRST = 10  # This many matches are the same however many are asked for.
-BY_INVARIANTS = 4  # Compared by geometry beside the best by descriptor; and as many again, by size too.
-# If nothing is close, this many more are compared, whose invariants are at most this far from the query's.
-LAST_RESORT, LAST_RESORT_REACH = 20, 0.2
-RERANKED_AT_LEAST = 50  # Averaging over neighbours needs more shapes than a neighbourhood has.
-MARGIN = 0.02  # A descriptor is as good as the best if its dot product is within this.
-OTHER_SHAPE = 0.04  # Invariants further apart than this are seldom those of one shape.
+
+QueryKind = TypeVar("QueryKind", bound=Query)
 
 
 @dataclass(frozen=True)
@@ -60,89 +63,94 @@ class Result:
         return self.verdict != "none"
 
 
-def find_matches(
-    collection: Collection, query: Query, count: int, same_size: bool, rerank: bool
-) -> list[Match]:
-    """The first ten come from a shortlist of fixed length, and the others from a longer one."""
-    judge = Judge(collection, query)
-    matches = _ranked(collection, query, judge, FIRST, same_size, rerank)
-    if count > FIRST:
-        listed = {match.row for match in matches}
-        more = _ranked(collection, query, judge, count, same_size, rerank)
-        matches += [match for match in more if match.row not in listed]
-    matches = matches[:count]
-    if collection.holds_graphs:
-        return matches
-    boxes = collection.boxes.extents(np.array([match.row for match in matches], int))
-    return [
-        match if np.isnan(box).any() else replace(match, extents=rounded(box))
-        for match, box in zip(matches, boxes)
-    ]
+class Matcher(ABC, Generic[QueryKind]):
+    """Searches an index and a geometry store, and finds their duplicates. Each modality has a subclass."""
 
+    def __init__(self, index: Index, geometry_store: GeometryStore) -> None:
+        self.index, self.geometry_store = index, geometry_store
 
-def _ranked(
-    collection: Collection, query: Query, judge: Judge, count: int, same_size: bool, rerank: bool
-) -> list[Match]:
-    """The best `count`: close matches by verdict and gap, then the others by descriptor."""
-    if same_size:
-        rows = same_size_rows(collection, query, max(count, RERANKED_AT_LEAST * rerank))
-    else:
-        rows = nearest_rows(collection, query, count)
-    if len(rows) == 0:
-        return []
-    descriptors = collection.descriptors[rows]
-    similarity = np.minimum(descriptors @ query.descriptor, 1).astype(np.float64)
-    standing = reranked(query.descriptor, descriptors) if rerank else similarity
-    scales = (
-        collection.sizes[rows] / query.size
-        if collection.holds_graphs
-        else collection.radii[rows] / query.radius
-    )
-    apart = lengths(collection.invariants[rows] - query.invariants)
-    shortlist = _shortlist(apart, similarity, standing, scales, count)
-    findings = judge.findings(rows[shortlist], _support(standing, apart)[shortlist], count)
-    if not findings:
-        nearest = highest(-apart, LAST_RESORT)[0]
-        findings = judge.overlooked(rows[nearest[apart[nearest] < LAST_RESORT_REACH]])
-    findings = in_order(findings, dict(zip(rows.tolist(), standing)))
+    @abstractmethod
+    def query_of_row(self, row: int) -> QueryKind:
+        """Makes a query of a stored shape."""
 
-    def match(row: int, finding: Finding | None) -> Match:
-        at = rows.searchsorted(row)
-        scale = finding.scale if finding else float(scales[at])
-        return Match(
-            row=row,
-            id=collection.run.table["id"][row].as_py(),
-            verdict=finding.verdict if finding else "none",
-            score=1 - finding.gap if finding else (1 - CLOSE) * float(standing[at]),
-            similarity=float(similarity[at]),
-            deviation=finding.gap if finding else None,
-            scale=None if np.isnan(scale) else scale,
-            extents=None,
-        )
+    @abstractmethod
+    def query_of_sample(self, shape: Geometry, drawn: Sample, shapes: Shapes) -> QueryKind:
+        """Makes a query of a new `shape` in the unit frame. `shapes` is what the model reads of it."""
 
-    others = [row for row in rows[highest(standing, count)[0]].tolist() if row not in findings]
-    return [match(row, findings.get(row)) for row in [*findings, *others][:count]]
+    @abstractmethod
+    def find_matches(self, query: QueryKind, count: int, same_size: bool, rerank: bool) -> list[Match]:
+        """Lists the best `count` matches, the close ones first."""
 
+    @abstractmethod
+    def find_pairs(self, rules: Rules, progress: Progress) -> list[Pair]:
+        """Lists the stored shapes that are copies of one another."""
 
-def _shortlist(
-    apart: np.ndarray, similarity: np.ndarray, standing: np.ndarray, scales: np.ndarray, count: int
-) -> np.ndarray:
-    """The ascending indices of the candidates to compare, given how far `apart` their invariants are."""
-    # Training teaches the descriptor to overlook proportions, which are what the invariants see best.
-    apart = apart + 0.01
-    rankings = (
-        (standing, count),
-        (-apart * np.sqrt(1.001 - similarity), count),
-        (-apart, BY_INVARIANTS),
-        (-np.hypot(apart, np.nan_to_num(np.log(scales))), BY_INVARIANTS),
-    )
-    return np.unique(np.concatenate([highest(*ranking)[0] for ranking in rankings]))
+    @property
+    @abstractmethod
+    def judges_similarity(self) -> bool:
+        """Whether a search without a close match shows that no stored shape is like the query."""
 
+    @abstractmethod
+    def describe_pair(self, pair: Pair) -> str:
+        """Puts a pair of duplicates into one line for the user."""
 
-def _support(standing: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """Other shapes set the standard, so that a copy in the collection does not hide the similar parts."""
-    best = standing[apart > OTHER_SHAPE].max(initial=-1)
-    listed = highest(standing, FIRST)[1][-1]
-    return np.select(
-        [standing > best - MARGIN, standing >= listed], [Support.BEST, Support.LISTED], Support.NONE
-    )
+    @abstractmethod
+    def describe_tolerance(self, tolerance: Tolerance) -> str:
+        """Says in one sentence what counted as a duplicate."""
+
+    def query_of_geometry(self, geometry: Geometry, settings: PrepareSettings) -> QueryKind:
+        """Makes a query of a shape as it was read from its file."""
+        drawn = sample(geometry, settings)
+        shapes = self.geometry_store.run.model.shape_of(geometry, drawn, settings)
+        return self.query_of_sample(in_unit_frame(geometry, drawn, settings), drawn, shapes)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """(shapes,): the millimetres in one unit of each shape's frame, or each graph's number of nodes."""
+        return np.from_dlpack(self.geometry_store.metadata["size"].combine_chunks())
+
+    def _stored_shape(self, row: int) -> Geometry | None:
+        return next(self.geometry_store.surfaces([row])) if self.geometry_store.present[row] else None
+
+    @staticmethod
+    def _with_fixed_start(ranked: Callable[[int], list[Match]], count: int) -> list[Match]:
+        """Takes the first ten matches from a shortlist of fixed length, and the others from a longer one."""
+        matches = ranked(FIRST)
+        if count > FIRST:
+            listed = {match.row for match in matches}
+            matches += [match for match in ranked(count) if match.row not in listed]
+        return matches[:count]
+
+    def _similarities(self, query: Query, rows: np.ndarray, rerank: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each row's dot product with the query, and its standing: the same after any re-ranking."""
+        descriptors = self.index.descriptors[rows]
+        similarity = np.minimum(descriptors @ query.descriptor, 1).astype(np.float64)
+        return similarity, reranked(query.descriptor, descriptors) if rerank else similarity
+
+    def _listed(
+        self,
+        rows: np.ndarray,
+        findings: dict[int, Finding],
+        similarity: np.ndarray,
+        standing: np.ndarray,
+        scales: np.ndarray,
+        count: int,
+    ) -> list[Match]:
+        """Lists the findings in their order, then other rows by standing. The arrays follow `rows`."""
+
+        def match(row: int, finding: Finding | None) -> Match:
+            at = rows.searchsorted(row)
+            scale = finding.scale if finding else float(scales[at])
+            return Match(
+                row=row,
+                id=self.geometry_store.run.table["id"][row].as_py(),
+                verdict=finding.verdict if finding else "none",
+                score=1 - finding.gap if finding else (1 - CLOSE) * float(standing[at]),
+                similarity=float(similarity[at]),
+                deviation=finding.gap if finding else None,
+                scale=None if np.isnan(scale) else scale,
+                extents=None,
+            )
+
+        others = [row for row in rows[highest(standing, count)[0]].tolist() if row not in findings]
+        return [match(row, findings.get(row)) for row in [*findings, *others][:count]]

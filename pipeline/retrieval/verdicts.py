@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 
-from pipeline.geometry.isomorphism import is_same
 from pipeline.geometry.registration.congruence import overlay
 from pipeline.geometry.registration.icp import scale_of
 from pipeline.geometry.registration.moments import lengths
 from pipeline.geometry.registration.rms_distance import CLOSE, FINE, Cloud, Likeness
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
-
-if TYPE_CHECKING:
-    from pipeline.retrieval.collection import Collection
-    from pipeline.retrieval.query import Query
+from pipeline.retrieval.measures import Measures, read_surfaces
+from pipeline.retrieval.query import ShapeQuery
 
 Verdict = Literal["copy", "mirrored", "resized", "similar", "none"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # The strongest comes first.
@@ -28,7 +25,6 @@ SAME_GAP, SAME_INVARIANTS, SAME_FLATNESS = 0.015, 0.08, 0.07
 SAME_RADIUS = 0.025  # Likewise its radius, as a log ratio.
 NO_GAP = 0.004  # Two exports with usual facets are nearer than this.
 SPARSE = 1000  # Fewer points than this are too far apart for their normals to be compared.
-SAME_GRAPH = 0.9999  # Renumbering the nodes changes a descriptor by rounding alone.
 
 
 class Support(IntEnum):
@@ -49,28 +45,26 @@ class Finding:
 class Judge:
     """Compares stored shapes with one query. It measures each content once, however often it is asked."""
 
-    def __init__(self, collection: Collection, query: Query) -> None:
-        self._collection, self._query = collection, query
+    def __init__(self, measures: Measures, query: ShapeQuery) -> None:
+        self._measures, self._query = measures, query
         self._known: dict[tuple[str, Support], Finding | None] = {}
 
     def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
         """For those of `rows` whose verdict is not `none`. Some beyond the best `count` may be left out."""
-        collection, query = self._collection, self._query
+        measures, query = self._measures, self._query
         if query.shape is None:
             return {}
-        present = collection.geometry_store.present[rows]
-        if collection.holds_graphs:
-            return self._same_graphs(rows[present])
+        present = measures.geometry_store.present[rows]
         hopeful = present & ((support > Support.NONE) | self._has_same_invariants(rows))
         levels = dict(zip(rows[hopeful].tolist(), map(Support, support[hopeful])))
-        clouds = dict(zip(levels, collection.geometry_store.clouds(list(levels))))
+        clouds = dict(zip(levels, measures.geometry_store.clouds(list(levels))))
         findings: dict[int, Finding] = {}
         # The nearest sizes go first, so that the rest can be skipped once they cannot make the list.
         for row in sorted(levels, key=self._resizing):
             outranking = ("copy",) if self._resizing(row) < SAME_RADIUS else ("copy", "mirrored", "resized")
             if sum(found.verdict in outranking for found in findings.values()) >= count:
                 break
-            key = collection.geometry_store.metadata["hash"][row].as_py(), levels[row]
+            key = measures.geometry_store.metadata["hash"][row].as_py(), levels[row]
             if key not in self._known:
                 self._known[key] = self._finding(row, Cloud(clouds[row]), *key)
             if found := self._known[key]:
@@ -85,7 +79,7 @@ class Judge:
             return None
         found = self._query.similarity(cloud, CLOSE if support else FINE)
         if may_be_same and self._is_worth_testing(row, found):
-            stored = next(self._collection.comparables([row]))
+            stored = next(read_surfaces(self._measures.geometry_store, [row]))
             if congruent := _congruent(stored, self._query.surface, found.gap if found else CLOSE):
                 return congruent
         return self._similar(row, found) if found and self._is_of_one_kind(found, support) else None
@@ -102,30 +96,30 @@ class Judge:
         return bool(is_likely) and (found is None or found.gap < FINE)
 
     def _resizing(self, row: int) -> float:
-        return abs(np.log(self._collection.radii[row] / self._query.radius))
+        return abs(np.log(self._measures.radii[row] / self._query.radius))
 
     def overlooked(self, rows: np.ndarray) -> dict[int, Finding]:
         """Those of `rows` that geometry alone shows to be similar, whatever their descriptors say.
 
         A descriptor can put a plain nut among rollers, far from the nuts with chamfers.
         """
-        collection, query, findings = self._collection, self._query, {}
-        if query.shape is None or collection.holds_graphs:
+        measures, query, findings = self._measures, self._query, {}
+        if query.shape is None:
             return {}
         # All rods lie near one another, so the gap must also be small beside the query's thickness.
         limit = min(CLOSE / 2, 0.15 * query.sampled.moments.extents[0])
-        rows = np.sort(rows[collection.geometry_store.present[rows]])
-        for row, points in zip(rows.tolist(), collection.geometry_store.clouds(rows)):
+        rows = np.sort(rows[measures.geometry_store.present[rows]])
+        for row, points in zip(rows.tolist(), measures.geometry_store.clouds(rows)):
             found = query.similarity(Cloud(points), limit)
             if found and found.share_turned(20) < 0.16 and found.share_turned(8, 30) < 0.08:
                 findings[row] = self._similar(row, found)
         return findings
 
     def _similar(self, row: int, found: Likeness) -> Finding:
-        return Finding("similar", found.gap, float(self._collection.radii[row] / self._query.radius))
+        return Finding("similar", found.gap, float(self._measures.radii[row] / self._query.radius))
 
     def _has_same_invariants(self, rows: np.ndarray | int, within: float = SAME_INVARIANTS) -> np.ndarray:
-        return lengths(self._collection.invariants[rows] - self._query.invariants) < within
+        return lengths(self._measures.invariants[rows] - self._query.invariants) < within
 
     def _is_as_flat(self, stored: Cloud) -> bool:
         """The normals of a query that is a cloud may be rough estimates, which make no face look flat."""
@@ -147,17 +141,6 @@ class Judge:
             return found.share_turned(20) < 0.22 and found.share_turned(10) < 0.6 and not flats_for_curve
         is_near = support is Support.LISTED or found.gap < SAME_GAP
         return is_near and found.share_turned(10) < 0.08 and self._is_as_flat(found.stored)
-
-    def _same_graphs(self, rows: np.ndarray) -> dict[int, Finding]:
-        """A graph's drawing says nothing, so only the same graph is close."""
-        assert self._query.shape is not None
-        own = self._query.shape.graph
-        rows = rows[self._collection.descriptors[rows] @ self._query.descriptor > SAME_GRAPH]
-        return {
-            int(row): Finding("copy", 0.0, 1.0)
-            for row, shape in zip(rows, self._collection.geometry_store.surfaces(rows))
-            if own and shape.graph and is_same(own, shape.graph)
-        }
 
 
 def _congruent(stored: Surface, query: Surface, gap: float) -> Finding | None:

@@ -1,4 +1,4 @@
-"""Spreads jobs on a collection over this machine's cores, when there are enough to repay starting them."""
+"""Spreads jobs on a geometry store over this machine's cores, if there are enough to repay the start."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from concurrent.futures import BrokenExecutor
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pipeline.datasets.building import Progress
 from pipeline.errors import UserError
+from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
-    from pipeline.retrieval.collection import Collection
+    from pipeline.datasets.building import Progress
 
 Outcome = TypeVar("Outcome")
 BATCH_SECONDS, PARALLEL_SECONDS = 0.25, 2.5
@@ -21,14 +22,16 @@ MOST_WORKERS = 16
 
 
 class Workers:
-    def __init__(self, collection: Collection, progress: Progress) -> None:
-        self.collection, self.progress = collection, progress
+    def __init__(self, geometry_store: GeometryStore, progress: Progress) -> None:
+        self.geometry_store, self.progress = geometry_store, progress
         self.visit = uuid.uuid4()  # Workers outlive this object, and the run may change meanwhile.
         self.worthwhile = False  # Once they are started, using them costs nothing more.
 
-    def run(self, phase: str, jobs: Sequence[tuple[float, Callable[[Collection], Outcome]]]) -> list[Outcome]:
+    def run(
+        self, phase: str, jobs: Sequence[tuple[float, Callable[[GeometryStore], Outcome]]]
+    ) -> list[Outcome]:
         """Each job comes with a guess at its seconds. The outcomes are in the same order."""
-        batches: dict[int, list[Callable[[Collection], Outcome]]] = {}
+        batches: dict[int, list[Callable[[GeometryStore], Outcome]]] = {}
         total = 0.0
         for seconds, job in jobs:
             batches.setdefault(int(total / BATCH_SECONDS), []).append(job)
@@ -36,12 +39,13 @@ class Workers:
         finished: Iterable[list[Outcome]]
         self.worthwhile |= total >= PARALLEL_SECONDS and len(batches) > 1
         if not self.worthwhile:
-            finished = ([job(self.collection) for job in batch] for batch in batches.values())
+            finished = ([job(self.geometry_store) for job in batch] for batch in batches.values())
         else:
             from joblib import Parallel, cpu_count, delayed
 
             finished = Parallel(min(cpu_count(), MOST_WORKERS), return_as="generator", max_nbytes=None)(
-                delayed(_run)(self.collection.run.location, self.visit, batch) for batch in batches.values()
+                delayed(_run)(self.geometry_store.run.location, self.visit, batch)
+                for batch in batches.values()
             )
         outcomes: list[Outcome] = []
         self.progress(phase, 0, len(jobs))
@@ -57,12 +61,10 @@ class Workers:
         return outcomes
 
 
-def _run(run: Location, visit: uuid.UUID, jobs: list[Callable[[Collection], Any]]) -> list[Any]:
+def _run(run: Location, visit: uuid.UUID, jobs: list[Callable[[GeometryStore], Any]]) -> list[Any]:
     return [job(_opened(run, visit)) for job in jobs]
 
 
 @lru_cache(maxsize=1)
-def _opened(run: Location, visit: uuid.UUID) -> Collection:
-    from pipeline.retrieval.collection import Collection
-
-    return Collection.open(run)
+def _opened(run: Location, visit: uuid.UUID) -> GeometryStore:
+    return GeometryStore(Run.open(run))

@@ -11,6 +11,7 @@ from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval import duplicates, linking, workers
 from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.measures import read_surfaces
 from tests.geometry.registration.solids import o_ring, washer
 from tests.stock import part, stocked
 
@@ -166,7 +167,7 @@ def test_each_transform_lays_b_over_a_also_by_way_of_exact_copies(collection):
     pairs = in_stock(collection.find_duplicates(mirrored=True, scaled=True))
     assert len(pairs) > 10
     for pair in pairs:
-        a, b = collection.comparables([pair.row_a, pair.row_b])
+        a, b = read_surfaces(collection.geometry_store, [pair.row_a, pair.row_b])
         placed = moved(b.corners, np.linalg.inv(a.to_mm) @ pair.transform @ b.to_mm)
         assert np.linalg.norm(a.offsets(placed), axis=1).max() * a.radius <= pair.deviation + 1e-4
 

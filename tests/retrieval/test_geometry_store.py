@@ -47,9 +47,9 @@ def test_a_data_set_prepared_again_still_serves_the_shapes_it_kept(trained_run, 
 
 def test_the_index_is_rebuilt_but_added_shapes_are_not_guessed(trained_run, tmp_path):
     run = stocked(trained_run, tmp_path, {"a.stl": part("cube")})
-    invariants = Collection.open(run).invariants
+    invariants = Collection.open(run).matcher.measures.invariants
     shutil.rmtree(run / INDEX)
-    np.testing.assert_array_equal(Collection.open(run).invariants, invariants)
+    np.testing.assert_array_equal(Collection.open(run).matcher.measures.invariants, invariants)
     (run / ADDED / BATCHES).write_text('{"format": 99}')
     with pytest.raises(UserError, match="upgrade"):
         Collection.open(run).search(0)
