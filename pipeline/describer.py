@@ -11,8 +11,9 @@ import numpy as np
 
 from pipeline.errors import UserError
 from pipeline.formats.inputs import Shape, as_list, geometry_of
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.operators import Shapes
-from pipeline.geometry.sampling import Sample, sample, unit_mm
+from pipeline.geometry.sampling import Sample, unit_mm
 from pipeline.geometry.types import Geometry
 
 if TYPE_CHECKING:
@@ -102,13 +103,11 @@ class Describer:
 
     def _drawn(self, shape: Shape) -> tuple[Geometry, Sample]:
         geometry = geometry_of(shape, self.model.preprocessing)
-        return geometry, sample(geometry, self.model.preprocessing)
+        return geometry, modality_of(geometry).sample(geometry, self.model.preprocessing)
 
     def _own_points(self, geometry: Geometry, drawn: Sample) -> np.ndarray:
-        if geometry.graph is not None:
-            return geometry.vertices
         millimetres = drawn.points * np.float64(drawn.size) + drawn.centre
-        return millimetres / unit_mm(geometry, self.model.preprocessing)
+        return self.model.modality.sites(geometry, millimetres / unit_mm(geometry, self.model.preprocessing))
 
 
 def _in_given_rows(cloud: Geometry, values: np.ndarray) -> np.ndarray:

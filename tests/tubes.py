@@ -4,8 +4,7 @@ import numpy as np
 import trimesh
 
 from pipeline.config import Settings
-from pipeline.geometry.operators import Shapes
-from pipeline.geometry.sampling import sample
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.types import Geometry
 
 # Radii at even steps along a tube of length 10.
@@ -24,4 +23,5 @@ def tube(profile, bend=0.0, rings=30, sections=14):
 
 
 def solved(geometry, operator):
-    return Shapes.of(geometry, sample(geometry, Settings()), Settings(), operator)
+    modality = modality_of(geometry)
+    return modality.model_input(geometry, modality.sample(geometry, Settings()), Settings(), operator)

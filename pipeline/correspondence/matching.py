@@ -13,8 +13,8 @@ from pipeline.config import PrepareSettings
 from pipeline.correspondence.described import Described
 from pipeline.correspondence.maps import Correspondence
 from pipeline.correspondence.refinement import Overlay, overlays, refined_links
-from pipeline.datasets.domains import require_domain
 from pipeline.errors import UserError
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.operators import EVERY_SITE, SITES, Shapes
 from pipeline.geometry.sampling import in_unit_frame, sample
 from pipeline.geometry.triangles import position_keys
@@ -79,7 +79,7 @@ class Matchable:
     @classmethod
     def of(cls, model: Model, geometry: Geometry) -> Matchable:
         require_matching(model.settings)
-        require_domain(model.settings, geometry.graph is not None)
+        model.modality.require(modality_of(geometry))
         solved = Solved.of(geometry, model.preprocessing)
         return solved.described(model.local(solved.shape)[1])
 

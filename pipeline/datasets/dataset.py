@@ -16,6 +16,7 @@ from pipeline.config import PrepareSettings
 from pipeline.datasets import store
 from pipeline.errors import UserError, require_format
 from pipeline.formats import dataset_files
+from pipeline.geometry.modality import GRAPHS, SHAPES
 from pipeline.geometry.types import Geometry
 from pipeline.storage import Location
 
@@ -39,7 +40,7 @@ class Dataset:
         self.location = location
         self.fingerprint: str = manifest["fingerprint"]
         self.settings = PrepareSettings.checked(manifest["settings"])
-        self.holds_graphs: bool = manifest.get("graphs", False)
+        self.modality = GRAPHS if manifest.get("graphs") else SHAPES
         self._length: int = manifest["shapes"]
         self.left_out: dict[str, str] = {}  # Ids that this view of it hides, and why.
 
@@ -59,7 +60,12 @@ class Dataset:
 
     @property
     def has_surfaces(self) -> bool:
-        return self.settings.meshes or self.holds_graphs
+        return self.settings.meshes or not self.modality.has_points
+
+    @property
+    def samples(self) -> int:
+        """The number of points in each row, which is 0 for graphs."""
+        return self.settings.samples if self.modality.has_points else 0
 
     @cached_property
     def catalogue(self) -> pa.Table:
@@ -94,12 +100,18 @@ class Dataset:
     def batches(self, rows: Rows | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Ascending rows, with their points and normals as (n, samples, 3), a few at a time."""
         wanted = np.arange(len(self)) if rows is None else np.sort(np.asarray(rows, np.int64))
+        if self.samples == 0:
+            for start in range(0, len(wanted), BATCH_ROWS):
+                part = wanted[start : start + BATCH_ROWS]
+                no_points = np.empty((len(part), 0, 3), np.float32)
+                yield part, no_points, no_points
+            return
         for part, table in self._read("cloud", wanted, ["points", "normals"], BATCH_ROWS):
             yield part, store.cloud_array(table["points"]), store.cloud_array(table["normals"])
 
     def clouds(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Points and normals of these rows, in the order given."""
-        points, normals = (np.empty((len(rows), self.settings.samples, 3), np.float32) for _ in range(2))
+        points, normals = (np.empty((len(rows), self.samples, 3), np.float32) for _ in range(2))
         order = np.argsort(rows)
         for _, some_points, some_normals in self.batches(rows):
             places, order = order[: len(some_points)], order[len(some_points) :]

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from pipeline.config import MethodSettings
 from pipeline.datasets.dataset import Dataset
-from pipeline.errors import UserError
 
 LOOKED_AT = 48
 # Of a collection of soups, a third may well happen to be in one piece.
@@ -12,13 +10,6 @@ MOST = 0.75
 # The median `squareness` of collections is 0.04 for bodies and animals, and over 0.7 for parts and furniture.
 MACHINED = 1 / 3
 NORMALS, ANGLE = 256, 0.01
-
-
-def require_domain(settings: MethodSettings, are_graphs: bool) -> None:
-    """Of shapes that a trained model is to describe."""
-    if are_graphs != (settings.domain == "graph"):
-        known, given = ("3D shapes", "a graph") if are_graphs else ("graphs", "a 3D shape")
-        raise UserError(f"The model was trained on {known}, and cannot describe {given}.")
 
 
 def are_machined(dataset: Dataset, rows: np.ndarray) -> bool:

@@ -21,7 +21,8 @@ from pipeline.formats.guard import Guard, cause_of
 from pipeline.formats.readers import cad, suffix_of
 from pipeline.formats.sources import Entry
 from pipeline.geometry.faults import MissingPiece
-from pipeline.geometry.sampling import in_unit_frame, sample
+from pipeline.geometry.modality import modality_of
+from pipeline.geometry.sampling import in_unit_frame
 from pipeline.geometry.types import Geometry
 from pipeline.storage import Location
 
@@ -39,17 +40,18 @@ _guards = threading.local()
 
 def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     """What the data set keeps of a shape."""
-    drawn = sample(geometry, settings)
+    modality = modality_of(geometry)
+    drawn = modality.sample(geometry, settings)
     facts = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
-    facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
     facts["lost_points"] = geometry.kept is not None
-    if geometry.graph is not None:
-        facts["graph"] = store.pack_graph(geometry.graph)
-    if settings.meshes or geometry.graph is not None:
+    if modality.has_points:
+        facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
+    if settings.meshes or not modality.has_points:
         if max(len(geometry.vertices), len(geometry.faces)) > LARGEST_SURFACE:
             raise MissingPiece("its surface is too large to store: prepare with meshes=false")
         vertices = in_unit_frame(geometry, drawn, settings).vertices
         facts |= {"vertices": vertices.tobytes(), "face_steps": store.pack_faces(geometry.faces)}
+        facts["graph"] = geometry.graph and store.pack_graph(geometry.graph)
         facts["bodies"] = [store.pack_body(body) for body in geometry.bodies]
     return facts
 
@@ -102,7 +104,8 @@ class ReadTask:
 
     def _write(self, rows: list[dict[str, Any]]) -> str:
         if shapes := sorted((row for row in rows if row["status"] == "ok"), key=lambda row: row["id"]):
-            self._write_clouds(shapes)
+            if clouds := [shape for shape in shapes if "points" in shape]:
+                self._write_clouds(clouds)
             if surfaces := [shape for shape in shapes if "vertices" in shape]:
                 name = _place(surfaces, "surface", dataset_files.MESHES)
                 store.write_surfaces(

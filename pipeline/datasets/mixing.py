@@ -2,15 +2,15 @@
 
 from pipeline.errors import UserError
 from pipeline.formats.readers.edge_list import TABLES
-from pipeline.geometry.graphs import is_graph
+from pipeline.geometry.modality import GRAPHS, SHAPES, modality_of_hash
 
 STRAY = "it is a list of edges or pairs among 3D shapes"
 
 
 def stray_tables(ids: list[str], hashes: list[str]) -> dict[str, str]:
     """The graphs in a source of shapes, such as lists of matching vertices, and a shape beside them."""
-    graphs = [id for id, hash in zip(ids, hashes) if is_graph(hash)]
-    shapes = [id for id, hash in zip(ids, hashes) if not is_graph(hash)]
+    graphs = [id for id, hash in zip(ids, hashes) if modality_of_hash(hash) is GRAPHS]
+    shapes = [id for id, hash in zip(ids, hashes) if modality_of_hash(hash) is SHAPES]
     if not graphs or not shapes:
         return {}
     certain = [id for id in graphs if not _is_table(id)]

@@ -127,7 +127,7 @@ def read_shapes(
     """Ascending rows, a few at a time."""
     operator_cache = operator and OperatorCache(dataset, operator)
     for part, points, normals in dataset.batches(rows):
-        graphs = list(dataset.surfaces(part)) if dataset.holds_graphs else []
+        graphs = [] if dataset.modality.has_points else list(dataset.surfaces(part))
         yield part, Shapes(points, normals, operator_cache.read(part) if operator_cache else (), graphs)
 
 

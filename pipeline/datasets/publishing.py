@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pipeline.datasets import ledger, store
 from pipeline.datasets.dataset import CATALOGUE_COLUMNS
 from pipeline.formats import dataset_files
+from pipeline.geometry.modality import modality_of_hash
 from pipeline.storage import Location
 
 SHARD_POINTS = 1 << 20  # On average: 512 shapes of 2,048 points, or 25 MB.
@@ -27,17 +28,17 @@ class ShardTask:
 
     def __call__(self) -> list[str]:
         rows = pa.ipc.open_stream(self.rows).read_all()
-        files, places = rows["cloud_file"].to_numpy(), rows["cloud_row"].to_numpy()
-        clouds = pa.concat_tables(
-            store.read_rows(self.dataset / files[run.start], places[run], ["points", "normals"])
-            for run in store.runs(files, len(files))
-        )
         schema = store.shard_schema(self.samples)
-        table = pa.table(
-            [(clouds if name in clouds.column_names else rows)[name] for name in schema.names], schema.names
-        )
+        if modality_of_hash(rows["hash"][0].as_py()).has_points:
+            files, indices = rows["cloud_file"].to_numpy(), rows["cloud_row"].to_numpy()
+            clouds = pa.concat_tables(
+                store.read_rows(self.dataset / files[run.start], indices[run], ["points", "normals"])
+                for run in store.runs(files, len(files))
+            )
+            rows = rows.append_column("points", clouds["points"]).append_column("normals", clouds["normals"])
+        schema = pa.schema(field for field in schema if field.name in rows.column_names)
         with store.writing(self.dataset / self.name, schema) as writer:
-            writer.write_table(table.cast(schema), store.GROUP_ROWS)
+            writer.write_table(rows.select(schema.names).cast(schema), store.GROUP_ROWS)
         return [self.name]
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.readers import UNSUPPORTED
-from pipeline.geometry.graphs import is_graph
+from pipeline.geometry.modality import modality_of_hash
 
 READERS_VERSION = 2  # The ledger's column `readers`. Release 0.3.0 and those before it wrote none.
 # In version 2 these give other shapes, and so may any cloud.
@@ -36,7 +36,9 @@ def may_be_misread(rows: pa.Table) -> np.ndarray:
     if not (earlier := is_from_earlier_release(rows)).any():
         return earlier
     is_cloud = rows["area"].fill_null(1).to_numpy() == 0
-    is_cloud[is_cloud] = [not is_graph(hash) for hash in rows["hash"].filter(is_cloud).to_pylist()]
+    is_cloud[is_cloud] = [
+        modality_of_hash(hash).has_points for hash in rows["hash"].filter(is_cloud).to_pylist()
+    ]
     is_own = (
         rows["twin"].is_null().to_numpy()
     )  # A twin is read again with the shape that it is counted under.

@@ -8,7 +8,7 @@ from pipeline.datasets.dataset import read_manifest
 from pipeline.errors import UserError
 from pipeline.formats import dataset_files
 from pipeline.formats.spreadsheet import write_csv
-from pipeline.geometry.graphs import is_graph
+from pipeline.geometry.modality import GRAPHS, modality_of_hash
 from pipeline.storage import Location
 
 FIXED_SETTINGS = ("samples", "units", "meshes")
@@ -78,7 +78,7 @@ class Workspace:
         store.write_table(self.dataset / dataset_files.LEDGER, rows)
         self.write_rejected(others)
         self._delete_all_but(shapes)
-        graphs = len(shapes) > 0 and is_graph(shapes["hash"][0].as_py())
+        graphs = len(shapes) > 0 and modality_of_hash(shapes["hash"][0].as_py()) is GRAPHS
         self._write_manifest(complete=True, shapes=len(shapes), fingerprint=fingerprint, graphs=graphs)
 
     def write_rejected(self, rows: pa.Table) -> None:

@@ -30,7 +30,7 @@ def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress
     """Retrieval and grouping among the shapes that `model` is scored on, in as many groups as it has."""
     own = model.operator
     rows, labels = protocol.rows[protocol.queries], protocol.labels[protocol.queries]
-    if len(rows) == 0 or dataset.holds_graphs:
+    if len(rows) == 0 or not dataset.modality.has_points:
         return {}
     found = {
         "d2": (np.array([d2(cloud) for _, clouds, _ in dataset.batches(rows) for cloud in clouds]), labels)

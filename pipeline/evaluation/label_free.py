@@ -28,7 +28,7 @@ def label_free_scores(
         agreed = _view_agreement(*_described_views(model, shapes, 3))
     scores = {"view_agreement": agreed, "effective_rank": effective_rank(descriptors)}
     # A graph is neither sampled nor posed, and a copy that shares its operator could hardly be missed.
-    if shapes.graphs or shapes.operators:
+    if not model.modality.has_points or shapes.operators:
         return scores
     originals, copies = _described_halves(model, shapes)
     nearest = (copies @ originals.T).argmax(1).tolist()

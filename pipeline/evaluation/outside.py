@@ -36,7 +36,7 @@ def outside_scores(file: Location, dataset: Dataset, protocol: Protocol) -> dict
     scores = retrieval_and_grouping(descriptors, None, labels)
     if len(protocol.examples):
         scores |= classification(features, protocol.labels, protocol.examples, protocol.queries)
-    return scores | (cross_validated(descriptors, labels) if dataset.holds_graphs else {})
+    return scores | (cross_validated(descriptors, labels) if dataset.modality.is_cross_validated else {})
 
 
 def _read(file: Location) -> tuple[pa.Array, np.ndarray]:

@@ -57,7 +57,7 @@ def _labelled_scores(
     if model.atlas:
         alone = model.readout(queried.pooled, queried.head).cpu().numpy()
         scores["map_encoder"] = metrics.retrieval_map(alone, labels)
-    return scores | (cross_validated(descriptors, labels) if dataset.holds_graphs else {})
+    return scores | (cross_validated(descriptors, labels) if dataset.modality.is_cross_validated else {})
 
 
 def _probed_scores(

@@ -96,7 +96,7 @@ class Browser:
         return self.shape(row) | stage.scene(surface, self.table["size"][row].as_py())
 
     def critical_points(self, row: int) -> Json:
-        return self._marks(self.collection.geometry_store.shape(row), self._staged(row)[1])
+        return self._marks(self.collection.geometry_store.shape(row), *self._staged(row))
 
     def similar(self, row: int, same_size: bool) -> Json:
         return self._matches(self.collection.matcher.query_of_row(row), same_size)
@@ -109,7 +109,7 @@ class Browser:
         query = self.collection.matcher.query_of_sample(surface, drawn, shape)
         return self._matches(query, same_size) | {
             "scene": {"name": name} | stage.scene(surface, drawn.size),
-            "critical": self._marks(shape, stage),
+            "critical": self._marks(shape, surface, stage),
         }
 
     def duplicates(self, start: int) -> Json:
@@ -161,6 +161,7 @@ class Browser:
     def _pose(self, surface: Geometry, points: np.ndarray) -> np.ndarray:
         return pose_of(surface, points, self.collection.run.metrics["settings"])
 
-    def _marks(self, shape: Shapes, stage: Stage) -> Json:
-        indices, _ = self.collection.run.model.critical_points(shape)
-        return {"points": encoded(stage.place(shape.sites[indices]), "<f4"), "count": len(indices)}
+    def _marks(self, shape: Shapes, surface: Geometry, stage: Stage) -> Json:
+        model = self.collection.run.model
+        indices, sites = model.critical_points(shape)[0], model.modality.sites(surface, shape.points[0])
+        return {"points": encoded(stage.place(sites[indices]), "<f4"), "count": len(indices)}

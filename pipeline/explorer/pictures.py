@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.explorer import raster
 from pipeline.explorer.posing import pose_of
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.geometry_store import GeometryStore
 
@@ -27,12 +28,12 @@ PALETTE = np.column_stack(
 
 
 def stored_pictures(geometry_store: GeometryStore, rows: np.ndarray, side: int) -> Iterator[bytes]:
-    """Of each row's mesh if it has one, else of its sampled points, which are few and have normals."""
+    """Yields a picture of each row, `side` pixels square."""
     for start in range(0, len(rows), SHAPES_AT_ONCE):
         some = rows[start : start + SHAPES_AT_ONCE]
         for surface, cloud in zip(geometry_store.surfaces(some), geometry_store.clouds(some)):
             pose = pose_of(surface, cloud.vertices, geometry_store.run.metrics["settings"])
-            yield picture(cloud if surface.is_cloud else surface, pose, side)
+            yield picture(modality_of(surface).drawing(surface, cloud), pose, side)
 
 
 def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:

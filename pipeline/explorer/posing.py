@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.geometry.box import NEAR_TIE, Box
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.types import Geometry
 
 PARALLEL = 0.9999  # The cosine of a little under a degree, which is rare by chance.
@@ -25,7 +26,7 @@ def pose_of(shape: Geometry, points: np.ndarray, settings: dict[str, Any]) -> np
         return as_drawn
     if np.abs(box.axes).max() > PARALLEL:
         return (_nearest_to_file(box.axes) @ as_drawn).astype(np.float32)
-    return _laid_flat(box.axes, points).astype(np.float32)
+    return _laid_flat(box.axes, modality_of(shape).sites(shape, points)).astype(np.float32)
 
 
 def _nearest_to_file(axes: np.ndarray) -> np.ndarray:

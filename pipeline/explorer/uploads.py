@@ -7,8 +7,9 @@ from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.formats.guard import cause_of
 from pipeline.formats.readers import read_bytes
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.operators import Operator, Shapes
-from pipeline.geometry.sampling import Sample, sample
+from pipeline.geometry.sampling import Sample
 from pipeline.geometry.types import Geometry
 
 Upload = tuple[Geometry, Sample, Shapes]
@@ -16,12 +17,12 @@ Upload = tuple[Geometry, Sample, Shapes]
 
 class Uploads:
     def __init__(self) -> None:
-        self._child, self._turn = Child(), Lock()
+        self._child, self._lock = Child(), Lock()
 
     def read(self, name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
         """The file stays in memory, and no file that it names is opened."""
         try:
-            with self._turn:
+            with self._lock:
                 return self._child.call(settings.read_seconds, _read, name, data, settings, operator)
         except Died as death:
             raise UserError(f"{name}: {cause_of(death, settings)}") from None
@@ -34,5 +35,6 @@ class Uploads:
 
 def _read(name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
     geometry = read_bytes(name, data, settings)
-    drawn = sample(geometry, settings)
-    return geometry, drawn, Shapes.of(geometry, drawn, settings, operator, apart=False)
+    modality = modality_of(geometry)
+    drawn = modality.sample(geometry, settings)
+    return geometry, drawn, modality.model_input(geometry, drawn, settings, operator, in_subprocess=False)

@@ -1,5 +1,7 @@
 """A graph as a shape: its edges tidied, and its nodes placed in space so that it can be shown."""
 
+from itertools import product
+
 import numpy as np
 import xxhash
 
@@ -10,6 +12,7 @@ HASH_PREFIX = "graph-"
 MOST_EDGES = 5_000_000
 PIVOTS = 32
 RELAXED_NODES, RELAXATIONS = 150, 15
+MOST_DRAWN = 3000  # Of the nodes, and of the edges, in one picture.
 
 
 def require_edge_count(count: int) -> None:
@@ -27,11 +30,7 @@ def graph_shape(pairs: np.ndarray, node_table: np.ndarray, edge_table: np.ndarra
         np.nan_to_num(table.astype(np.float32, order="C")) + 0.0 for table in (node_table, edge_table[first])
     )
     graph = Graph(pairs[first].astype(np.int32), *tables)
-    return Geometry(_drawing(graph), unit_mm=1.0, graph=graph)
-
-
-def is_graph(hash: str) -> bool:
-    return hash.startswith(HASH_PREFIX)
+    return Geometry(_layout(graph), unit_mm=1.0, graph=graph)
 
 
 def content_hash(graph: Graph) -> str:
@@ -41,20 +40,33 @@ def content_hash(graph: Graph) -> str:
     return HASH_PREFIX + digest.hexdigest()
 
 
-def points_along(shape: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points and normals of a model of balls and sticks, within radius 1."""
-    assert shape.graph is not None
-    random, nodes, edges = np.random.default_rng(0), len(shape.graph), shape.graph.edges
-    ends = np.concatenate([edges, np.arange(nodes).repeat(2).reshape(-1, 2)])
-    ends = np.resize(random.permutation(ends), (count, 2))
-    a, b = shape.vertices[ends.T] / nodes
-    normals = random.normal(size=(count, 3))
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    balls = (ends[:, :1] == ends[:, 1:]) * min(0.1, 0.25 / nodes**0.5) * normals
-    return (a + random.random((count, 1)) * (b - a) + balls).astype(np.float32), normals.astype(np.float32)
+def balls_and_sticks(positions: np.ndarray, edges: np.ndarray) -> Geometry:
+    """Returns a mesh with a ball at each of the (n, 3) `positions`, and a stick along each of the edges."""
+    from scipy.spatial import ConvexHull
+
+    reach = np.linalg.norm(positions, axis=1).max() or 1
+    radius = np.clip(0.25 / len(positions) ** 0.5, 0.012, 0.08) * reach
+    random = np.random.default_rng(0)
+    centres, edges = (random.choice(rows, min(len(rows), MOST_DRAWN), False) for rows in (positions, edges))
+    directions = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
+    sphere = ConvexHull(directions / np.linalg.norm(directions, axis=1, keepdims=True))
+    balls = centres[:, None] + radius * sphere.points
+    # A stick is a prism on a square, whose corners lie along two directions across the edge.
+    ends = positions[edges]
+    across = np.linalg.svd(ends[:, :1] - ends[:, 1:]).Vh[:, 1:]
+    sticks = ends[:, :, None] + 0.4 * radius * np.concatenate([across, -across], axis=1)[:, None]
+    sides = np.array([[[k, (k + 1) % 4, k + 4], [(k + 1) % 4, (k + 1) % 4 + 4, k + 4]] for k in range(4)])
+    faces = [
+        sphere.simplices + len(sphere.points) * np.arange(len(balls))[:, None, None],
+        sides.reshape(-1, 3) + 8 * np.arange(len(sticks))[:, None, None] + balls.size // 3,
+    ]
+    return Geometry(
+        np.concatenate([balls.reshape(-1, 3), sticks.reshape(-1, 3)], dtype=np.float32),
+        np.concatenate([part.reshape(-1, 3) for part in faces], dtype=np.int32),
+    )
 
 
-def _drawing(graph: Graph) -> np.ndarray:
+def _layout(graph: Graph) -> np.ndarray:
     """Positions whose distances follow those along the edges, within a radius of the number of nodes."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
@@ -69,21 +81,21 @@ def _drawing(graph: Graph) -> np.ndarray:
     products -= products.mean(1, keepdims=True)
     values, axes = np.linalg.eigh(products.T @ products)
     leading = products @ axes[:, :-4:-1] / (np.abs(values[:-4:-1]) + 1e-9) ** 0.25
-    places = random.normal(scale=0.1, size=(nodes, 3))  # Or nodes with the same neighbours would coincide.
-    places[:, : leading.shape[1]] += leading * hops.max() / (np.ptp(leading) + 1e-9)
+    positions = random.normal(scale=0.1, size=(nodes, 3))  # Or nodes with the same neighbours would coincide.
+    positions[:, : leading.shape[1]] += leading * hops.max() / (np.ptp(leading) + 1e-9)
     if 1 < nodes <= RELAXED_NODES:
-        places = _relaxed(places, hops)
-    places -= places.mean(0)
-    return places * (0.9 * nodes / (np.linalg.norm(places, axis=1).max() + 1e-12))
+        positions = _relaxed(positions, hops)
+    positions -= positions.mean(0)
+    return positions * (0.9 * nodes / (np.linalg.norm(positions, axis=1).max() + 1e-12))
 
 
-def _relaxed(places: np.ndarray, hops: np.ndarray) -> np.ndarray:
+def _relaxed(positions: np.ndarray, hops: np.ndarray) -> np.ndarray:
     """Each node moves to where the others, the near ones above all, would have it."""
     from scipy.spatial.distance import cdist
 
     weights = (hops > 0) / np.maximum(hops, 1) ** 2
     weights /= weights.sum(1, keepdims=True)
     for _ in range(RELAXATIONS):
-        pushes = weights * hops / (cdist(places, places) + 1e-9)
-        places = (weights - pushes) @ places + pushes.sum(1, keepdims=True) * places
-    return places
+        pushes = weights * hops / (cdist(positions, positions) + 1e-9)
+        positions = (weights - pushes) @ positions + pushes.sum(1, keepdims=True) * positions
+    return positions

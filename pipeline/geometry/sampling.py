@@ -7,7 +7,6 @@ import numpy as np
 import xxhash
 
 from pipeline.config import PrepareSettings
-from pipeline.geometry import graphs
 from pipeline.geometry.triangles import corner_and_edges, cross, face_areas
 from pipeline.geometry.types import Geometry
 
@@ -34,10 +33,7 @@ def unit_mm(geometry: Geometry, settings: PrepareSettings) -> float:
 
 
 def sample(geometry: Geometry, settings: PrepareSettings) -> Sample:
-    """Of a cleaned geometry. The same content always gives the same points."""
-    if (graph := geometry.graph) is not None:
-        drawing = graphs.points_along(geometry, settings.samples)
-        return Sample(*drawing, np.zeros(3), float(len(graph)), 0.0, graphs.content_hash(graph))
+    """Samples a cleaned mesh or cloud. The same content always gives the same points."""
     vertices = np.ascontiguousarray(geometry.vertices, np.float64)
     digest = xxhash.xxh3_128(vertices.data)
     digest.update(np.ascontiguousarray(geometry.faces, np.int32).ravel().data)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.datasets.domains import require_domain
 from pipeline.errors import UserError
+from pipeline.geometry.modality import modality_of, modality_of_domain
 from pipeline.geometry.operators import Shapes
 from pipeline.geometry.sampling import Sample
 from pipeline.geometry.types import Geometry
@@ -43,6 +43,7 @@ class Model(nn.Module):
         super().__init__()
         self.settings, self.preprocessing = Resolved.of(settings), preprocessing
         self.network, self.operator = Network(self.settings), self.settings.spec.operator
+        self.modality = modality_of_domain(self.settings.domain)
         self.readout = Readout(self.network.pooled_width, self.network.head_width)
         self.atlas = Atlas(self.settings) if self.settings.atlas else None
         self.centroids = np.empty((0, WIDTH), np.float32)
@@ -81,8 +82,8 @@ class Model(nn.Module):
 
     def shape_of(self, geometry: Geometry, drawn: Sample, settings: PrepareSettings | None = None) -> Shapes:
         """`settings` are those that it was drawn with, if not the model's own."""
-        require_domain(self.settings, geometry.graph is not None)
-        return Shapes.of(geometry, drawn, settings or self.preprocessing, self.operator)
+        self.modality.require(modality_of(geometry))
+        return self.modality.model_input(geometry, drawn, settings or self.preprocessing, self.operator)
 
     def describe(self, shapes: Shapes) -> np.ndarray:
         """(shapes, 256) unit rows."""
@@ -113,9 +114,8 @@ class Model(nn.Module):
         return grids_of(batch.points, batch.normals, self.settings)
 
     def batches(self, shapes: Shapes) -> Iterator[Batch]:
-        require_domain(self.settings, bool(shapes.graphs))
-        largest = max([shapes.points.shape[1], *(len(graph.vertices) for graph in shapes.graphs)])
-        step = max(1, POINTS_AT_ONCE // largest)
+        self.modality.require(modality_of(shapes))
+        step = max(1, POINTS_AT_ONCE // shapes.largest)
         for at in range(0, len(shapes), step):
             yield self.batch(shapes[at : at + step]).first_points(self.settings.points)
 
@@ -131,5 +131,6 @@ class Model(nn.Module):
 
     def critical_points(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
         """Which of one shape's points hold a maximum, and its frame."""
-        holders = self.network.encoder.critical_points(next(self.batches(shape))).unique().cpu().numpy()
-        return holders, canonical_frames(shape.points, shape.normals, self.settings.pose, self.settings.up)[0]
+        argmax = self.network.encoder.critical_points(next(self.batches(shape))).unique().cpu().numpy()
+        pose = self.settings.pose if self.modality.has_points else "aligned"
+        return argmax, canonical_frames(shape.points, shape.normals, pose, self.settings.up)[0]

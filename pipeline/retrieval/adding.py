@@ -16,7 +16,6 @@ from pipeline.config import PrepareSettings
 from pipeline.datasets import ledger, store
 from pipeline.datasets.building import Place, Summary, build_dataset
 from pipeline.datasets.dataset import Dataset, read_manifest
-from pipeline.datasets.domains import require_domain
 from pipeline.datasets.operator_cache import OperatorCache, read_shapes
 from pipeline.errors import UserError
 from pipeline.formats import dataset_files
@@ -90,7 +89,7 @@ def add(
         build(source, folder, settings, skip=skip)
         dataset, operator = Dataset.open(folder), collection.run.model.operator
         if len(dataset):
-            require_domain(collection.run.model.settings, dataset.holds_graphs)
+            collection.run.model.modality.require(dataset.modality)
         if operator:
             dataset = solve(OperatorCache(dataset, operator))
         rejected, restoring = dataset.rejected(), _restoring(collection, dataset)

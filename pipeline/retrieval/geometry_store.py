@@ -17,7 +17,7 @@ from pipeline.datasets.dataset import Dataset, Rows
 from pipeline.datasets.operator_cache import read_shapes
 from pipeline.errors import UserError, require_format
 from pipeline.geometry.operators import Shapes
-from pipeline.geometry.registration.moments import INVARIANTS, Moments
+from pipeline.geometry.registration.moments import INVARIANTS
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.recognising import recognised
 from pipeline.runs.layout import INDEX
@@ -228,9 +228,8 @@ def _unknown_metadata(rows: np.ndarray) -> pa.Table:
 
 
 def _metadata_of(dataset: Dataset, rows: np.ndarray, points: np.ndarray, normals: np.ndarray) -> pa.Table:
-    moments = [Moments.of(cloud) for cloud in points]
-    invariants = np.array([own.invariants(facing) for own, facing in zip(moments, normals)], np.float32)
+    radii, invariants = zip(*map(dataset.modality.radius_and_invariants, points, normals))
     listed = dataset.catalogue.select(["hash", "size", "centre"]).take(rows)
-    radii = listed["size"].to_numpy() * [own.radius for own in moments]
-    columns = [*listed.columns, radii, pa.FixedSizeListArray.from_arrays(invariants.ravel(), INVARIANTS)]
+    invariant_rows = pa.FixedSizeListArray.from_arrays(np.array(invariants, np.float32).ravel(), INVARIANTS)
+    columns = [*listed.columns, listed["size"].to_numpy() * radii, invariant_rows]
     return pa.table(columns, schema=METADATA_SCHEMA)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import numpy as np
 
 from pipeline.config import PrepareSettings
+from pipeline.geometry.modality import modality_of
 from pipeline.geometry.operators import Shapes
 from pipeline.geometry.registration.rms_distance import CLOSE
 from pipeline.geometry.registration.tolerance import Tolerance
-from pipeline.geometry.sampling import Sample, in_unit_frame, sample
+from pipeline.geometry.sampling import Sample, in_unit_frame
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.geometry_store import GeometryStore
@@ -100,7 +101,7 @@ class Matcher(ABC, Generic[QueryKind]):
 
     def query_of_geometry(self, geometry: Geometry, settings: PrepareSettings) -> QueryKind:
         """Makes a query of a shape as it was read from its file."""
-        drawn = sample(geometry, settings)
+        drawn = modality_of(geometry).sample(geometry, settings)
         shapes = self.geometry_store.run.model.shape_of(geometry, drawn, settings)
         return self.query_of_sample(in_unit_frame(geometry, drawn, settings), drawn, shapes)
 

@@ -45,7 +45,7 @@ class CorrespondenceTask(Task):
         return evenly(super().training_rows(dataset, table, digest), MOST_SHAPES)
 
     def fixed_settings(self, dataset: Dataset) -> tuple[dict[str, Any], str]:
-        if dataset.holds_graphs:
+        if not dataset.modality.has_points:
             raise UserError(f"recipe=correspondence matches 3D shapes, and {dataset.location} holds graphs.")
         return {"encoder": "diffusion", "domain": "surface"}, "match points"
 

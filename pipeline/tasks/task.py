@@ -43,12 +43,12 @@ class Task:
 
     def fixed_settings(self, dataset: Dataset) -> tuple[dict[str, Any], str]:
         """Those that leave the user no choice on this data, and what they are needed for."""
-        return {"encoder": "monet", "domain": "graph"} if dataset.holds_graphs else {}, "read graphs"
+        return dict(dataset.modality.fixed_settings), f"read {dataset.modality.plural}"
 
     def plan(self, settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> Plan:
         shapes = len(rows)
         planning.require_enough(settings, shapes)
-        if settings.domain == "graph" and not dataset.holds_graphs:
+        if settings.domain == "graph" and dataset.modality.has_points:
             raise UserError(f"domain=graph needs graphs, and {dataset.location} holds 3D shapes.")
         domain = settings.domain or planning.suited_domain(settings, dataset, rows)
         chosen = {"domain": domain, "atlas": planning.landmarks(settings, domain, shapes)}

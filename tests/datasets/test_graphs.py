@@ -2,6 +2,7 @@ import gzip
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from pipeline.config import PrepareSettings
@@ -10,6 +11,7 @@ from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.formats.inspection import inspect_files
 from pipeline.formats.readers import read_file
+from pipeline.geometry.modality import GRAPHS, SHAPES
 from tests.files import write_tree
 from tests.graph_files import lines, ring, star, tu_files
 
@@ -30,11 +32,17 @@ def test_a_tu_set_gives_the_same_graphs_from_a_folder_and_from_archives(tmp_path
     dataset = Dataset.open(tmp_path / "set")
     rows, hub = dataset.catalogue.to_pydict(), next(dataset.surfaces([1])).graph
 
-    assert (summary.shapes, summary.rejected, dataset.holds_graphs) == (12, 0, True)
+    assert (summary.shapes, summary.rejected, dataset.modality) == (12, 0, GRAPHS)
     assert rows["id"][:3] == ["folder/DS_A.txt/1", "folder/DS_A.txt/2", "folder/DS_A.txt/3"]
     assert (rows["hash"], rows["label"]) == (rows["hash"][:3] * 4, ["1", "-1", "1"] * 4)
     assert (hub.edges.tolist(), hub.node_table.tolist()) == ([[0, 1], [0, 2], [0, 3]], [[0], [1], [2], [0]])
-    assert np.linalg.norm(dataset.clouds([0, 1, 2])[0], axis=2).max() <= 1 + 1e-6
+    assert "points" not in pq.read_table(tmp_path / "set/shards").column_names
+
+
+def test_a_set_without_points_has_the_fingerprint_that_release_0_3_0_gave_it(tmp_path):
+    summary = build_dataset(write_tree(tmp_path / "source", FILES), tmp_path / "set", SETTINGS)
+
+    assert summary.fingerprint == "94eba59f9c32294924321fe54a9f3f73"
 
 
 def test_a_rerun_notices_a_change_in_any_file_of_the_set(tmp_path):
@@ -82,7 +90,7 @@ def test_a_few_graphs_among_shapes_are_ignored_and_as_many_are_refused(tmp_path)
     )
     summary = build_dataset(source, tmp_path / "set", SETTINGS)
 
-    assert (summary.shapes, summary.ignored, Dataset.open(tmp_path / "set").holds_graphs) == (2, 1, False)
+    assert (summary.shapes, summary.ignored, Dataset.open(tmp_path / "set").modality) == (2, 1, SHAPES)
     assert "table(s) of pairs" in summary.notes[-1]
     assert (
         build_dataset(write_tree(source, {"ring.edges": lines(ring(5))}), tmp_path / "set", SETTINGS).shapes

@@ -1,11 +1,13 @@
 import io
 from base64 import b64decode
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import trimesh
 from PIL import Image
+from scipy import ndimage
 
 from pipeline.config import PrepareSettings
 from pipeline.datasets.generated import make_part, randomly_posed
@@ -14,8 +16,10 @@ from pipeline.explorer.matches import matched_scenes
 from pipeline.explorer.pictures import picture
 from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import MAX_FACES, Stage
+from pipeline.geometry.modality import GRAPHS
 from pipeline.geometry.sampling import sample
 from pipeline.geometry.types import Geometry
+from tests.graph_files import ring, shape_of
 
 LEVEL = np.eye(3, dtype=np.float32)
 
@@ -118,3 +122,14 @@ def test_the_second_of_a_matched_pair_faces_as_the_first_does():
     )
     a, b = (b64decode(scene["vertices"]) for scene in matched_scenes(found, LEVEL, [1, 1])["scenes"])
     np.testing.assert_allclose(np.frombuffer(a, "<f4"), np.frombuffer(b, "<f4"), atol=1e-5)
+
+
+def test_a_graph_is_drawn_from_its_edges():
+    nodes = shape_of(ring(3))
+    nodes.vertices[:] = [[-1, 0, -1], [1, 0, -1], [0, 0, 1]]
+    path = replace(shape_of([(0, 1), (1, 2)]), vertices=nodes.vertices)
+    closed, opened = (
+        ndimage.label(pixels(GRAPHS.drawing(each, None))[..., 3] == 0)[1] for each in (nodes, path)
+    )
+
+    assert (closed, opened) == (2, 1)  # Only the triangle encloses some of the background.

@@ -46,10 +46,10 @@ class Operator:
 class Shapes:
     """What a model describes."""
 
-    points: np.ndarray  # (shapes, samples, 3), as `sampling` draws them
+    points: np.ndarray  # (shapes, samples, 3), as `sampling` draws them; graphs have no samples
     normals: np.ndarray
     operators: Sequence[Arrays] = ()  # for each shape, if the encoder needs any
-    graphs: Sequence[Geometry] = ()  # for each shape, if they are graphs, in the frame of the points
+    graphs: Sequence[Geometry] = ()  # for each shape, if they are graphs
 
     @classmethod
     def of(
@@ -58,21 +58,17 @@ class Shapes:
         drawn: Sample,
         settings: PrepareSettings,
         operator: Operator | None,
-        apart: bool = True,
+        in_subprocess: bool = True,
     ) -> Shapes:
-        """One shape, just as a data set would give it. The solver may crash, and so runs `apart`."""
+        """Returns one 3D shape as a data set would give it. A subprocess contains the solver's crashes."""
         from pipeline.geometry.operators.solving import IDLE_BETWEEN_QUERIES, solve_apart
 
-        if geometry.graph is not None:
-            return cls(
-                drawn.points[None], drawn.normals[None], (), [in_unit_frame(geometry, drawn, settings)]
-            )
         if operator is None:
             return cls(drawn.points[None], drawn.normals[None])
         surface = cloud = Geometry(drawn.points, normals=drawn.normals)
         if operator.needs_surface and settings.meshes:
             surface = in_unit_frame(geometry, drawn, settings)
-        if apart:
+        if in_subprocess:
             arrays = solve_apart(operator, surface, cloud, settings.read_seconds, IDLE_BETWEEN_QUERIES)
         else:
             arrays = operator.solve(surface, cloud)
@@ -94,9 +90,10 @@ class Shapes:
         return Shapes(self.points[shapes], self.normals[shapes], self.operators[shapes], self.graphs[shapes])
 
     @property
-    def sites(self) -> np.ndarray:
-        """Where the first shape's local descriptors are numbered from: its points, or a graph's nodes."""
-        return self.graphs[0].vertices if self.graphs else self.points[0]
+    def largest(self) -> int:
+        """The number of points, or of nodes and edges, in the largest shape."""
+        sizes = (len(shape.graph) + len(shape.graph.edges) for shape in self.graphs if shape.graph)
+        return max(sizes, default=self.points.shape[1])
 
 
 # The solvers import SciPy only when called, as a search with PointNet should not wait for it.
