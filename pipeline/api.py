@@ -1,4 +1,4 @@
-"""The ways in from Python."""
+"""The Python functions that the package exports."""
 
 import os
 import tempfile
@@ -18,11 +18,11 @@ from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 MLFLOW_SCHEMES = ("models:/", "runs:/")
-Place = str | os.PathLike[str]
+PathLike = str | os.PathLike[str]
 
 
 def load_model(place: str | os.PathLike[str], tracking_uri: str | None = None) -> Describer:
-    """From a run, its `model` folder, or an MLflow URI (`models:/...`, `runs:/...`)."""
+    """Loads a model from a run, its `model` folder, or an MLflow URI (`models:/...`, `runs:/...`)."""
     from pipeline.models.model import Model
 
     if os.fspath(place).startswith(MLFLOW_SCHEMES):
@@ -33,11 +33,11 @@ def load_model(place: str | os.PathLike[str], tracking_uri: str | None = None) -
 
 
 def open_run(place: str | os.PathLike[str]) -> Collection:
-    """A run's shapes, to search, group and compare."""
+    """Opens a run's shapes, to search, group and compare them."""
     return Collection.open(place)
 
 
-def prepare(source: Place, dataset: Place, settings: Mapping[str, Any] | None = None) -> None:
+def prepare(source: PathLike, dataset: PathLike, settings: Mapping[str, Any] | None = None) -> None:
     """Turns a folder of shapes into a data set, in this process. `settings` are those of the command."""
     from pipeline.datasets.building import build_dataset
 
@@ -45,8 +45,8 @@ def prepare(source: Place, dataset: Place, settings: Mapping[str, Any] | None = 
 
 
 def train(
-    dataset: Place,
-    run: Place,
+    dataset: PathLike,
+    run: PathLike,
     settings: Mapping[str, Any] | None = None,
     *,
     ray: bool = False,
@@ -85,7 +85,7 @@ def _checked(settings: Mapping[str, Any] | None) -> Settings:
 
 
 def _fetch(uri: str, tracking_uri: str | None, folder: str) -> Path:
-    """MLflow runs in a child process, because keeping it offline changes that process's environment."""
+    """Downloads a model in a child process, because keeping MLflow offline changes the environment."""
     with closing(Child()) as child:
         try:
             return child.call(0, _download, uri, tracking_uri, folder)

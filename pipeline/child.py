@@ -26,7 +26,7 @@ class Died(Exception):
 
 
 class Child:
-    """For one thread at a time. The process is kept from call to call, and ends when this object does."""
+    """A process that is kept from call to call, and ends with this object. It serves one thread at a time."""
 
     def __init__(self, idle_seconds: float | None = None, single_threaded: bool = True) -> None:
         self._idle_seconds = idle_seconds
@@ -41,7 +41,11 @@ class Child:
         *arguments: Any,
         meanwhile: Callable[[], object] | None = None,
     ) -> Result:
-        """Raises what the function does, or `Died`. `meanwhile` runs here while the child works."""
+        """Calls the function in the child, with a deadline of `seconds`, or with none if that is 0.
+
+        It raises what the function raises, or `Died`.
+        `meanwhile` runs in this process while the child works.
+        """
         ((result, error),) = self.messages(_call, seconds, function, *arguments, meanwhile=meanwhile)
         if error:
             raise error
@@ -50,7 +54,7 @@ class Child:
     def messages(
         self, work: Callable[..., None], *arguments: Any, meanwhile: Callable[[], object] | None = None
     ) -> Generator[Any, None, None]:
-        """What `work(send, *arguments)` sends, until it returns or the process has `Died`."""
+        """Yields what `work(send, *arguments)` sends, until it returns or the process has `Died`."""
         if self._process is None or self._process.poll() is not None:
             self._start()
         try:
@@ -88,7 +92,7 @@ class Child:
 
 
 def shared_child(idle_seconds: float) -> Child:
-    """The calling thread's own. A forked process gets a new one, since it must not talk to its parent's."""
+    """Returns the calling thread's child. A forked process gets a new one, never its parent's."""
     return vars(_children).setdefault(f"{os.getpid()} {idle_seconds}", Child(idle_seconds))
 
 
@@ -99,7 +103,7 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 
 def end_after(seconds: float) -> None:
-    """In the child; 0 for never. The kernel ends it then, even inside a C library."""
+    """Has the kernel end this child after `seconds`, even inside a C library. 0 cancels the deadline."""
     signal.setitimer(signal.ITIMER_REAL, min(seconds, 1e8))
 
 
@@ -112,6 +116,7 @@ def _call(send: Send, seconds: float, function: Callable[..., Any], *arguments: 
 
 
 def serve(idle_seconds: float | None) -> None:
+    """Runs in the child, and does the work that the parent sends until it has been idle for too long."""
     replies, nowhere = os.dup(1), os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

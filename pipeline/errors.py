@@ -10,7 +10,7 @@ class ShortcutFailed(UserError):
 
 
 def require_format(found: object, supported: int, what: str) -> None:
-    """Refuse something that a later release stored."""
+    """Refuses something that a later release stored."""
     if not isinstance(found, int):
         raise UserError(f"{what} has no format version, so shapecluster did not write it.")
     if found > supported:

@@ -46,7 +46,7 @@ def _file_lock(folder: Location, busy: UserError) -> Iterator[Location]:
 
 @contextmanager
 def _lease(folder: Location, busy: UserError) -> Iterator[Location]:
-    """S3 has no locks, so the holder keeps rewriting a file. One that stays the same is stale."""
+    """Holds a folder in S3, which has no locks, by rewriting a file. A file that stays the same is stale."""
     file, owner = folder / LOCK_NAME, uuid.uuid4().hex.encode()
     held = replace(folder, fence=partial(_require_owner, file, owner))
 
@@ -86,7 +86,7 @@ def _require_owner(file: Location, owner: bytes) -> None:
 
 
 def _read(file: Location) -> bytes:
-    """A read fails if the file is replaced between its two requests, and the next renewal is seconds away."""
+    """Reads the lease, and tries twice because a read fails if the file is replaced between its requests."""
     with suppress(OSError):
         return file.read_bytes()
     with suppress(FileNotFoundError):

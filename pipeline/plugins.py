@@ -17,7 +17,7 @@ def is_reference(name: str | None) -> bool:
 
 
 def imported(reference: str) -> Any:
-    """The class or function that `module:Name` stands for."""
+    """Imports the class or function that `module:Name` stands for."""
     module, _, name = reference.partition(":")
     try:
         # Importing the script that is running would run it a second time.
@@ -30,7 +30,7 @@ def imported(reference: str) -> Any:
 
 
 def reference_to(code: Any) -> str:
-    """`module:Name` of a class or function. A script's own are named after its file."""
+    """Returns the `module:Name` of a class or function. A script's own are named after its file."""
     module = _script_name() if code.__module__ == "__main__" else code.__module__
     reference = f"{module}:{getattr(code, '__qualname__', '')}"
     if not is_reference(reference):
@@ -39,7 +39,7 @@ def reference_to(code: Any) -> str:
 
 
 def _script_name() -> str:
-    """A notebook has no file, so what it defines can be found only in its own process."""
+    """Returns the running script's module name. A notebook has no file, so it stays `__main__`."""
     main = sys.modules["__main__"]
     name = main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", "__main__")).stem
     return name if is_reference(f"{name}:_") else "__main__"

@@ -56,11 +56,11 @@ class Location:
     fence: Callable[[], None] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, place: str | os.PathLike[str] | Location) -> Location:
-        """Paths become absolute here, because Ray's workers have another working directory."""
-        if isinstance(place, Location):
-            return place
-        text = os.fspath(place)
+    def of(cls, path: str | os.PathLike[str] | Location) -> Location:
+        """Makes a local path absolute, because Ray's workers have another working directory."""
+        if isinstance(path, Location):
+            return path
+        text = os.fspath(path)
         if text.startswith(S3):
             return cls(text.rstrip("/"))
         if "://" in text:
@@ -101,7 +101,7 @@ class Location:
         return self.info().type != fs.FileType.NotFound
 
     def names(self) -> list[str]:
-        """What this folder holds directly; nothing if it is missing."""
+        """Lists what this folder holds directly. A missing folder holds nothing."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(entry.base_name for entry in found)
 
@@ -120,7 +120,7 @@ class Location:
 
     @contextmanager
     def writing(self) -> Iterator[pa.NativeFile]:
-        """A stream whose content appears under this name only once it is whole."""
+        """Yields a stream whose content appears under this name only once it is whole."""
         # The leading dot keeps pyarrow from reading a leftover as part of a data set.
         draft = Location(self.parent.uri) / f".{self.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}"
         if self.is_local:
@@ -151,7 +151,7 @@ class Location:
         self.write_bytes(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
 
     def delete(self) -> None:
-        """Remove this file, if it is there."""
+        """Removes this file, if it is there."""
         self._check_fence()
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path)

@@ -14,12 +14,12 @@ def is_setting(word: str) -> bool:
     return bool(equals) and key.isidentifier() and not os.path.exists(word)
 
 
-def optional_place(place: str | None, overrides: list[str] | None) -> tuple[str | None, list[str]]:
-    """Where an optional argument is left out, the first setting lands in its place."""
-    if place and is_setting(place):
-        return None, [place, *(overrides or ())]
-    _refuse_option(place or "")
-    return place, overrides or []
+def optional_path(path: str | None, overrides: list[str] | None) -> tuple[str | None, list[str]]:
+    """Returns an optional path and the settings. Without the path, the first setting arrives in its stead."""
+    if path and is_setting(path):
+        return None, [path, *(overrides or ())]
+    _refuse_option(path or "")
+    return path, overrides or []
 
 
 def _refuse_option(word: str) -> None:

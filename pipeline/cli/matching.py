@@ -40,9 +40,9 @@ def match(
     _require_free(written, [first, second])
     found = load_model(run).match(first, second)
     vertices, confidences = found.vertices.tolist(), found.confidence.round(3).tolist()
-    for place, values in ((output, vertices), (confidence, confidences)):
-        if place:
-            Location.of(place).write_bytes(_lines(values).encode())
+    for path, values in ((output, vertices), (confidence, confidences)):
+        if path:
+            Location.of(path).write_bytes(_lines(values).encode())
     if coloured:
         found.write_ply(*coloured)
     sure = found.sure_share
@@ -66,7 +66,7 @@ def _require_free(outputs: list[str], inputs: list[str]) -> None:
     def real(location: Location) -> str:
         return os.path.realpath(location.path) if location.is_local else location.uri
 
-    taken = {real(Location.of(place)) for place in inputs}
+    taken = {real(Location.of(path)) for path in inputs}
     for location in map(Location.of, outputs):
         if real(location) in taken:
             raise UserError(

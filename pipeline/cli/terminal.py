@@ -24,7 +24,7 @@ def complain(error: Exception) -> None:
 
 
 def _visible(text: str) -> str:
-    """A file's name must not steer the terminal."""
+    """Makes control characters visible, because a file's name must not steer the terminal."""
     return STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -33,7 +33,7 @@ def counted(count: int, thing: str) -> str:
 
 
 def columns(rows: Iterable[Sequence[str]], alignment: str) -> list[str]:
-    """`alignment` has < or > for each column. No cell is cut to fit a terminal."""
+    """Lays out rows as columns, each aligned by a < or > in `alignment`. No cell is cut to fit."""
     table = list(rows)
     widths = [max(map(len, column)) for column in zip(*table)]
     return [

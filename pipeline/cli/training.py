@@ -13,7 +13,7 @@ from pipeline.cli.arguments import (
     Overrides,
     RunArgument,
     SourceArgument,
-    optional_place,
+    optional_path,
 )
 from pipeline.cli.data import prepare_aloud, warn_of_mended_readers
 from pipeline.cli.meter import Meter
@@ -25,19 +25,19 @@ DEMO_PARTS = 480
 
 
 def demo(
-    place: Annotated[str | None, typer.Argument(metavar="RUN", help=f"Else {DEMO_RUN}.")] = None,
+    folder: Annotated[str | None, typer.Argument(metavar="RUN", help=f"Else {DEMO_RUN}.")] = None,
     overrides: Overrides = None,
     config: ConfigOption = None,
 ) -> None:
     """Generate mechanical parts, and run the main job on them."""
     from pipeline.workflows.demo import generate_parts, shortened
 
-    place, overrides = optional_place(place, overrides)
-    place = place or DEMO_RUN
-    overrides += shortened(place, load_settings(config, overrides))
-    parts = generate_parts(place, DEMO_PARTS)
+    folder, overrides = optional_path(folder, overrides)
+    folder = folder or DEMO_RUN
+    overrides += shortened(folder, load_settings(config, overrides))
+    parts = generate_parts(folder, DEMO_PARTS)
     say(f"{DEMO_PARTS} generated parts are in {parts}")
-    run(parts.uri, place, overrides, config)
+    run(parts.uri, folder, overrides, config)
 
 
 def run(
@@ -94,7 +94,7 @@ def evaluate(
     from pipeline.workflows.evaluate import evaluate
 
     with Meter("Scoring") as meter:
-        scores = evaluate([run, *(beside or ())], *optional_place(dataset, overrides), meter.count)
+        scores = evaluate([run, *(beside or ())], *optional_path(dataset, overrides), meter.count)
     if as_json:
         say(json.dumps(scores))
     else:

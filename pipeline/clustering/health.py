@@ -11,12 +11,12 @@ def entropy(labels: np.ndarray) -> float:
 
 
 def size_entropy(labels: np.ndarray, k: int) -> float:
-    """1 when the k clusters are equally large, 0 when one holds everything."""
+    """Returns the entropy of the cluster sizes: 1 if all k are equal, and 0 if one holds every row."""
     return entropy(labels) / float(np.log(k))
 
 
 def agreement(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
-    """Normalised and adjusted mutual information of two labellings."""
+    """Returns the normalised and the adjusted mutual information (NMI and AMI) of two labellings."""
     mean_entropy = (entropy(a) + entropy(b)) / 2
 
     def information(other: np.ndarray) -> float:
@@ -33,7 +33,10 @@ def agreement(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
 
 
 def effective_rank(features: np.ndarray, centred: bool = False) -> float:
-    """How many directions the rows really use: the exponential of their singular values' entropy."""
+    """Returns the exponential of the singular values' entropy (Roy and Vetterli 2007).
+
+    It measures how many directions the rows of `features`, (rows, width), really use.
+    """
     sample = features[:: -(-len(features) // RANK_ROWS)].astype(np.float64)
     sample -= centred * sample.mean(0)
     singular = np.sqrt(np.linalg.eigvalsh(sample.T @ sample).clip(min=0))

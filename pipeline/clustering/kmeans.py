@@ -19,7 +19,7 @@ ROWS_AT_ONCE = 65_536
 
 
 def available_device() -> str:
-    """Asked of faiss itself, because `Kmeans(gpu=True)` falls back to the CPU in silence."""
+    """Asks faiss whether it sees a GPU, because `Kmeans(gpu=True)` silently falls back to the CPU."""
     return "cuda" if faiss.get_num_gpus() > 0 else "cpu"
 
 
@@ -31,7 +31,10 @@ def fit(
     device: str = "cpu",
     tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and unit centroids for unit rows: faiss's best of `tries`, in which clusters can be empty."""
+    """Runs spherical k-means on unit rows, (rows, width), and keeps the best of `tries` starts.
+
+    Returns the labels, (rows,), and unit centroids, (k, width). Some clusters may be empty.
+    """
     if k > len(features):
         raise UserError(f"Cannot make {k} clusters of {len(features)} shapes: ask for fewer.")
     size = min(len(features), max(SAMPLE_PER_CLUSTER * k, SMALLEST_SAMPLE))
@@ -44,7 +47,7 @@ def fit(
     clustering.min_points_per_centroid, clustering.max_points_per_centroid = 1, size
     if start is not None:
         faiss.copy_array_to_vector(start.astype(np.float32).ravel(), clustering.centroids)
-    index = placed(faiss.IndexFlatIP(features.shape[1]), device)
+    index = on_device(faiss.IndexFlatIP(features.shape[1]), device)
     clustering.train(features[sample].astype(np.float32), index)
     blocks = np.split(features, range(ROWS_AT_ONCE, len(features), ROWS_AT_ONCE))
     labels = np.concatenate([index.search(block.astype(np.float32), 1)[1][:, 0] for block in blocks])
@@ -52,7 +55,7 @@ def fit(
 
 
 def repair_empty(features: np.ndarray, labels: np.ndarray, centroids: np.ndarray) -> int:
-    """Give each empty cluster half of the largest one, in place. Returns how many were empty."""
+    """Gives each empty cluster half of the largest one, in place, and returns how many were empty."""
     sizes = np.bincount(labels, minlength=len(centroids))
     empty = np.flatnonzero(sizes == 0)
     for cluster in empty:
@@ -70,11 +73,12 @@ def repair_empty(features: np.ndarray, labels: np.ndarray, centroids: np.ndarray
 
 
 def centroids_of(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns the mean direction of each cluster's rows, (clusters, width)."""
     members = csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
     return unit_rows(members @ features)
 
 
-def placed(index: faiss.Index, device: str) -> faiss.Index:
+def on_device(index: faiss.Index, device: str) -> faiss.Index:
     return faiss.index_cpu_to_gpu(_gpu_resources(), 0, index) if device == "cuda" else index
 
 

@@ -10,7 +10,7 @@ from pipeline.plugins import imported
 def fit(
     reference: str, features: np.ndarray, k: int, seed: int, *unused: object
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels from 0 up and unit centroids, from a function `(features, k, seed) -> labels`."""
+    """Calls the function `(features, k, seed) -> labels`, and returns labels from 0 up and unit centroids."""
     features = features.astype(np.float32)
     found = np.asarray(imported(reference)(features, k, seed))
     if found.shape != (len(features),):

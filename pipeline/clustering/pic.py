@@ -1,4 +1,7 @@
-"""Power iteration clustering: every row climbs its neighbour graph to a peak of density, and needs no k."""
+"""Power iteration clustering (Lin and Cohen 2010), which needs no k.
+
+Every row climbs its neighbour graph to a peak of density.
+"""
 
 import faiss
 import numpy as np
@@ -22,7 +25,10 @@ def fit(
     device: str = "cpu",
     tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and unit centroids for unit rows: a cluster for each peak, joined if there are over `most`."""
+    """Returns labels and unit centroids for unit rows, (rows, width), with one cluster for each peak.
+
+    If there are more than `most` peaks, k-means merges them.
+    """
     features = np.ascontiguousarray(features, np.float32)
     labels = _peaks(*_neighbours(features, seed, device))
     centroids = kmeans.centroids_of(features, labels)
@@ -36,14 +42,14 @@ def fit(
 
 
 def _neighbours(features: np.ndarray, seed: int, device: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest rows, itself among them, and the weights of the edges to them."""
+    """Returns each row's nearest rows, itself included, and the edges' weights, each (rows, neighbours)."""
     rows, width = features.shape
     index: faiss.Index = faiss.IndexFlatIP(width)
     cells = round(2 * rows**0.5)
     if rows > EXACT_ROWS:
         index = faiss.IndexIVFFlat(index, width, cells, faiss.METRIC_INNER_PRODUCT)
         index.nprobe, index.cp.niter = CELLS_SEARCHED, 5
-    index = kmeans.placed(index, device)
+    index = kmeans.on_device(index, device)
     index.train(features[np.random.default_rng(seed).permutation(rows)[: TRAINING_ROWS_PER_CELL * cells]])
     index.add(features)
     similarity, near = index.search(features, min(rows, 1 + round(NEIGHBOURS_PER_DOUBLING * np.log2(rows))))
@@ -55,7 +61,7 @@ def _neighbours(features: np.ndarray, seed: int, device: str) -> tuple[np.ndarra
 
 
 def _peaks(near: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row, the number of the peak that it reaches by the steepest edges."""
+    """Labels each row with the peak of density that it reaches along the steepest edges."""
     rows = np.arange(len(near))
     graph = csr_array((weights.ravel(), (rows.repeat(near.shape[1]), near.ravel())), (len(rows),) * 2)
     density = np.ones(len(rows))

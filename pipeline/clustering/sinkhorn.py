@@ -1,4 +1,4 @@
-"""Clusters of equal size: k-means whose assignment is an optimal transport, by Sinkhorn's scaling."""
+"""Clusters of equal size, by k-means that assigns rows with the Sinkhorn algorithm (Cuturi 2013)."""
 
 import faiss
 import numpy as np
@@ -21,24 +21,27 @@ def fit(
     device: str = "cpu",
     tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Labels and unit centroids for unit rows. The clusters' sizes differ by at most one."""
+    """Returns labels and unit centroids for unit rows, (rows, width). Cluster sizes differ by at most one."""
     features, random = np.ascontiguousarray(features, np.float32), np.random.default_rng(seed)
     centroids = kmeans.fit(features, k, seed, None, device, tries)[1] if start is None else start
     for _ in range(ROUNDS if start is None else WARM_ROUNDS):
-        labels = _dealt(features, centroids, device, random)
+        labels = _balanced_labels(features, centroids, device, random)
         centroids = kmeans.centroids_of(features, labels)
     return labels, centroids
 
 
-def _dealt(
+def _balanced_labels(
     features: np.ndarray, centroids: np.ndarray, device: str, random: np.random.Generator
 ) -> np.ndarray:
-    """Each cluster takes the rows that are surest of it. The rest are dealt again, to those with room."""
+    """Rounds the transport plan to labels.
+
+    Each cluster takes the rows that are surest of it, and the rest try again among the clusters with room.
+    """
     room = np.bincount(np.arange(len(features)) % len(centroids))
     labels = np.full(len(features), -1)
     while len(waiting := np.flatnonzero(labels < 0)):
         vacant = np.flatnonzero(room)
-        index = kmeans.placed(faiss.IndexFlatIP(features.shape[1]), device)
+        index = kmeans.on_device(faiss.IndexFlatIP(features.shape[1]), device)
         index.add(centroids[vacant])
         similarity, choices = index.search(features[waiting], min(CHOICES, len(vacant)))
         shares = _transport(similarity, choices, room[vacant])
@@ -53,13 +56,13 @@ def _dealt(
 
 
 def _transport(similarity: np.ndarray, choices: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """Each row's share in each of its `choices`, such that the clusters get about as much as they hold."""
+    """Returns each row's share in each of its `choices`, such that the clusters about fill their `room`."""
     temperature = SOFTNESS * max(1 - float(similarity[:, 0].mean()), 1e-2)
     kernel = np.exp((similarity - similarity[:, :1]).astype(np.float64) / temperature)
     starts = np.arange(0, kernel.size + 1, kernel.shape[1])
     matrix = csr_array((kernel.ravel(), choices.ravel(), starts), (len(kernel), len(room)))
-    appeal = np.ones(len(room))
+    scaling = np.ones(len(room))
     for _ in range(SCALINGS):
-        appeal = room / ((1 / (matrix @ appeal)) @ matrix + 1e-100)
-    shares = kernel * appeal[choices]
+        scaling = room / ((1 / (matrix @ scaling)) @ matrix + 1e-100)
+    shares = kernel * scaling[choices]
     return shares / shares.sum(1, keepdims=True)

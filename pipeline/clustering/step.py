@@ -11,6 +11,7 @@ CLUSTERERS = {"kmeans": kmeans.fit, "pic": pic.fit, "sinkhorn": sinkhorn.fit}
 
 
 def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
+    """Clusters the features at each requested size, and measures the health of the first clustering."""
     if request.step:
         return imported(request.step)(request)
     features = whiten(request.features) if request.whiten else request.features
@@ -23,7 +24,7 @@ def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
         repaired += kmeans.repair_empty(features, labels, centroids)
         all_labels.append(labels)
         all_centroids.append(centroids)
-    figures = {
+    metrics = {
         "clusters": len(all_centroids[0]),
         "entropy": health.size_entropy(all_labels[0], len(all_centroids[0])),
         "repaired": repaired,
@@ -31,5 +32,5 @@ def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
         "effective_rank": health.effective_rank(request.features, centred=request.whiten),
     }
     if previous:
-        figures["nmi"], figures["ami"] = health.agreement(previous.labels[0], all_labels[0])
-    return PseudoLabels(all_labels, all_centroids, figures, device)
+        metrics["nmi"], metrics["ami"] = health.agreement(previous.labels[0], all_labels[0])
+    return PseudoLabels(all_labels, all_centroids, metrics, device)

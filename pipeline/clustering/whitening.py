@@ -8,7 +8,7 @@ FIT_ROWS = 50_000
 
 
 def whiten(features: np.ndarray, width: int = 256) -> np.ndarray:
-    """Unit rows whose leading principal components have equal variance. Dead directions stay zero."""
+    """Returns unit rows whose leading principal components have equal variance. Dead directions stay zero."""
     sample = features[:: -(-len(features) // FIT_ROWS)].astype(np.float64)
     mean = sample.mean(0)
     sample -= mean

@@ -15,7 +15,7 @@ PATCH_PAIRS, PATCH_PAIRS_WEIGHT = 20, 0.025
 
 @dataclass(frozen=True)
 class Described:
-    """In float32, on a surface of unit area. Any first few sites are spread evenly."""
+    """The sites of a surface of unit area, in float32. Any first few of them are spread evenly."""
 
     positions: np.ndarray  # (sites, 3)
     normals: np.ndarray  # (sites, 3), outwards
@@ -32,22 +32,25 @@ class Described:
 
     @cached_property
     def patches(self) -> np.ndarray:
-        """(patches, sites): how much each site belongs to the patch around each of the first few."""
-        places = np.hstack([self.positions, PATCH_PAIRS_WEIGHT * self.vectors[:, 1:PATCH_PAIRS]])
-        squares = np.square(places).sum(1)
-        distances = squares[:PATCHES, None] + squares - 2 * places[:PATCHES] @ places.T
+        """The weight, (patches, sites), of each site in the patch around each of the first few sites."""
+        embedding = np.hstack([self.positions, PATCH_PAIRS_WEIGHT * self.vectors[:, 1:PATCH_PAIRS]])
+        squares = np.square(embedding).sum(1)
+        distances = squares[:PATCHES, None] + squares - 2 * embedding[:PATCHES] @ embedding.T
         return np.exp(-(distances / (2 * PATCH_RADIUS**2)).clip(0, 20))
 
 
 def nearest(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each row, the nearest of the others. Only a few rows' distances are held at a time."""
+    """Returns the index of each row's nearest neighbour in `others`, a block of rows at a time."""
     halves = np.square(others).sum(1) / 2
     blocks = (rows[at : at + ROWS_AT_ONCE] for at in range(0, len(rows), ROWS_AT_ONCE))
     return np.concatenate([(block @ others.T - halves).argmax(1) for block in blocks])
 
 
 def links(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row of `a` with its nearest in `b`, then each of `b` with its nearest in `a`: as rows of each."""
+    """Links each row of `a` to its nearest in `b`, and then each row of `b` to its nearest in `a`.
+
+    Returns the links' indices into `a` and into `b`, each of length `len(a) + len(b)`.
+    """
     closeness = a @ b.T
     closeness -= np.square(a).sum(1)[:, None] / 2
     closeness -= np.square(b).sum(1) / 2

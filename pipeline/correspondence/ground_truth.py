@@ -18,7 +18,7 @@ DISTANCES_AT_ONCE = 1 << 23
 
 
 def true_vertices(dataset: Dataset, shapes: dict[int, Geometry]) -> dict[int, np.ndarray]:
-    """Vertices that match one for one, for as many of these rows as can be compared."""
+    """Returns vertex indices that match one for one, for as many of these rows as can be compared."""
     files = defaultdict(list)
     for id, content in dataset.operator_cache().items():
         if id.lower().endswith(".vts"):
@@ -50,7 +50,10 @@ def _read_vts(name: str, content: bytes, count: int) -> np.ndarray:
 
 
 def geodesic_errors(mesh: Geometry, true: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Shortest paths along the edges from `true`, (points,), to `found`, (maps, points), at unit area."""
+    """Returns the geodesic distances from `true`, (points,), to `found`, (maps, points).
+
+    They are shortest paths along the edges of the mesh, scaled to unit area.
+    """
     welded, area = welding(mesh.vertices), face_areas(mesh.vertices, mesh.faces).sum()
     edges = link_lengths(adjacency(welded[mesh.faces], len(welded)), mesh.vertices / np.sqrt(area))
     errors, step = np.empty(found.shape), DISTANCES_AT_ONCE // len(welded) + 1

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.geometry.types import Geometry
 from pipeline.storage import Location
 
-Place = str | os.PathLike[str] | Location
+PathLike = str | os.PathLike[str] | Location
 VERTEX = np.dtype([("position", "<f8", 3), ("colour", "u1", 3), ("confidence", "<f4")])
 FACE = np.dtype([("size", "u1"), ("corners", "<i4", 3)])
 PLY_HEADER = """ply
@@ -39,7 +39,7 @@ class Correspondence:
 
     @classmethod
     def of(cls, a: Geometry, b: Geometry, vertices: np.ndarray, confidence: np.ndarray) -> Correspondence:
-        """From arrays that know nothing of the points that a cloud lost for not being numbers."""
+        """Renumbers a map between cleaned shapes by their files' vertices, non-finite points included."""
         kept, rows = _kept(a), np.flatnonzero(_kept(b))
         all_vertices, all_confidence = np.full(len(kept), rows[0]), np.zeros(len(kept))
         all_vertices[kept], all_confidence[kept] = rows[vertices], confidence
@@ -47,11 +47,14 @@ class Correspondence:
 
     @property
     def sure_share(self) -> float:
-        """Of the vertices, those with a confidence of a half or more."""
+        """The share of vertices that have a confidence of a half or more."""
         return float((self.confidence >= 0.5).mean())
 
     def colours(self) -> tuple[np.ndarray, np.ndarray]:
-        """RGB bytes for the vertices of `shapes`: the second's by place, and the first's by the map."""
+        """Returns RGB bytes, (vertices, 3), for both shapes.
+
+        The second is coloured by position, and each vertex of the first takes the colour of its match.
+        """
         a, b = self.shapes
         targets = (np.cumsum(_kept(b)) - 1)[self.vertices[_kept(a)]]
         surface = b.vertices[b.used_vertices()]
@@ -61,16 +64,16 @@ class Correspondence:
         colours = (40 + 205 * shares.clip(0, 1)).astype(np.uint8)
         return colours[targets], colours
 
-    def write_ply(self, first: Place, second: Place) -> None:
-        """Both shapes with `colours`. The first has the confidence as each vertex's `quality`."""
+    def write_ply(self, first: PathLike, second: PathLike) -> None:
+        """Writes both shapes with their `colours`. The first has the confidence as its vertex `quality`."""
         qualities = self.confidence[_kept(self.shapes[0])], 1
-        for place, shape, colours, quality in zip((first, second), self.shapes, self.colours(), qualities):
+        for path, shape, colours, quality in zip((first, second), self.shapes, self.colours(), qualities):
             vertices, faces = np.empty(len(colours), VERTEX), np.empty(len(shape.faces), FACE)
             vertices["position"], vertices["colour"] = shape.vertices, colours
             vertices["confidence"] = quality
             faces["size"], faces["corners"] = 3, shape.faces
             header = PLY_HEADER.format(vertices=len(vertices), faces=len(faces))
-            Location.of(place).write_bytes(header.encode() + vertices.tobytes() + faces.tobytes())
+            Location.of(path).write_bytes(header.encode() + vertices.tobytes() + faces.tobytes())
 
 
 def _kept(shape: Geometry) -> np.ndarray:

@@ -51,15 +51,18 @@ class Sites(Spectra):
         return self._of_points(lambda tensor: take(tensor, chosen))
 
     def scattered(self, count: int) -> Tensor:
-        """(shapes, count): a random site from around each of the first few, so as even as those are."""
-        places = torch.cat([self.positions, 0.02 * self.normals], 2)
-        cells = torch.cdist(places, places[:, :count]).argmin(2)
-        draws = torch.rand_like(places[..., 0]).argsort(1)
+        """Draws one random site from the Voronoi cell of each of the first `count`, (shapes, count).
+
+        The result is spread as evenly as those first sites are.
+        """
+        embedding = torch.cat([self.positions, 0.02 * self.normals], 2)
+        cells = torch.cdist(embedding, embedding[:, :count]).argmin(2)
+        draws = torch.rand_like(embedding[..., 0]).argsort(1)
         winners = torch.zeros_like(draws[:, :count]).scatter_reduce(1, cells, draws, "amax")
         return draws.argsort(1).gather(1, winners)
 
-    def with_twins(self, share: float) -> Self:
-        """A random share of the shapes as their twins, so that descriptors learn to hold on clouds too."""
+    def with_sparse_clouds(self, share: float) -> Self:
+        """Swaps a random `share` of the shapes for their sparse clouds, so descriptors hold on clouds too."""
         chosen, tensors = torch.rand(len(self), device=self.values.device) < share, vars(self)
         return replace(
             self,
@@ -76,11 +79,12 @@ class Sites(Spectra):
 
 
 def _averages(sites: Sites, exponents: Tensor) -> Tensor:
-    """Of the squared eigenvectors, each pair weighted by exp(-exponent)."""
+    """Averages the squared eigenvectors at each site, weighting each eigenpair by exp(-exponent)."""
     return sites.vectors.square() @ (-exponents.clamp(max=25)).softmax(1)
 
 
 def wave_signatures(sites: Sites) -> Tensor:
+    """Returns the wave kernel signature (Aubry et al. 2011), (shapes, points, WAVES)."""
     energies = torch.linspace(math.log(6), math.log(1200), WAVES).to(sites.values)
     return _averages(sites, (((sites.values[..., None] + 1e-3).log() - energies) / 0.35).square() / 2)
 
@@ -99,7 +103,7 @@ class SiteDiffusion(Encoder):
         self.widening = nn.Linear(width, LOCAL_WIDTH)
 
     def local(self, batch: Sites) -> Tensor:
-        """Of unit length."""
+        """Returns local descriptors of unit length, (shapes, points, 128)."""
         features, basis = self.first(self._inputs(batch)), _EvenBasis(batch)
         for block in self.blocks:
             features = block(features, basis)

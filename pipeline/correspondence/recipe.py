@@ -27,7 +27,7 @@ class Correspondence(Recipe):
 
     whiten, most_repeats = False, 1.0
     step = "pipeline.correspondence.targets:point_labels"
-    twins = 0.25
+    sparse_cloud_share = 0.25
     # On a surface of unit area: how far a label is spread, and a trusted point strays on a round trip.
     blur, straying = 0.015, 0.04
 
@@ -39,7 +39,7 @@ class Correspondence(Recipe):
         network.encoder.last.requires_grad_(False)
 
     def batch_of_worker(self, workers: int) -> int:
-        """In shapes that each bring their partner."""
+        """Counts pairs, because each shape in a batch brings its partner."""
         return math.ceil(self.plan.batch / 2 / workers)
 
     @torch.no_grad()
@@ -58,21 +58,23 @@ class Correspondence(Recipe):
         self.targets = [torch.tensor(labels)[mine].to(self.device, torch.long) for labels in pseudo.labels]
 
     def forward(self, positions: Tensor) -> Tensor:
-        """Shapes and their partners take turns in every tensor here."""
+        """Returns the cross-entropy against the maps. Shapes and their partners alternate in every tensor."""
         partners, maps = (target[positions] for target in self.targets)
         sites, maps = (
             self._sites(torch.stack([self.mine[positions], partners], 1).flatten()),
             maps.flatten(0, 1),
         )
         chosen = sites.scattered(self.plan.view_points)
-        features = self.network.encoder.local(sites.view_of(chosen, 0).with_twins(self.twins))
+        features = self.network.encoder.local(
+            sites.view_of(chosen, 0).with_sparse_clouds(self.sparse_cloud_share)
+        )
         with torch.no_grad():
             # Normals and the lowest eigenvectors keep a label off the far side of a limb, and off the next.
-            places = torch.cat([sites.positions, 0.015 * sites.normals, 0.02 * sites.vectors[..., 1:8]], 2)
-            seen, there = take(places, chosen), maps.gather(1, chosen)
-            gaps = torch.cdist(take(_swapped(places), there), _swapped(seen))
-            labels = (-(gaps / self.blur).square() / 2).clamp(min=-60).softmax(2)
-            returned = take(places, _swapped(maps).gather(1, there))
+            embedding = torch.cat([sites.positions, 0.015 * sites.normals, 0.02 * sites.vectors[..., 1:8]], 2)
+            seen, there = take(embedding, chosen), maps.gather(1, chosen)
+            distances = torch.cdist(take(_swapped(embedding), there), _swapped(seen))
+            labels = (-(distances / self.blur).square() / 2).clamp(min=-60).softmax(2)
+            returned = take(embedding, _swapped(maps).gather(1, there))
             trust = (-(returned - seen).square().sum(2) / (2 * self.straying**2)).clamp(min=-20).exp()
         scores = features @ (_swapped(features) / self.plan.temperature).mT
         losses = F.cross_entropy(scores.flatten(0, 1), labels.flatten(0, 1), reduction="none")

@@ -1,4 +1,4 @@
-"""From descriptors to smooth maps both ways: ZoomOut, then bending each shape onto the other."""
+"""Refines descriptor matches into smooth maps, by ZoomOut and then by bending each shape onto the other."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ class Overlay:
     is_first: bool
 
     def extrinsic(self, positions: np.ndarray, sites: np.ndarray | slice) -> np.ndarray:
-        """(points, 12), of points near `sites`: position and normal on the second shape, then the first."""
+        """Returns coordinates, (points, 12), for points that lie near `sites`.
+
+        They are the position and the normal on the second shape, and then on the first.
+        """
         own = positions, NORMALS_WEIGHT * self.shape.normals[sites]
         bent = self.bending.applied(*own, sites)
         return np.hstack(bent + own if self.is_first else own + bent)
@@ -37,7 +40,10 @@ class Overlay:
 def overlays(
     a: Described, b: Described, of_a: np.ndarray, of_b: np.ndarray, features_weight: float
 ) -> tuple[Overlay, Overlay]:
-    """Fitted to links between sites. Bending keeps detail, and the spectrum keeps limbs from twisting."""
+    """Fits an overlay of both shapes to the links between the sites `of_a` and `of_b`.
+
+    The bending keeps detail, and the spectrum keeps limbs from twisting.
+    """
     scale = SPECTRUM_WEIGHT / a.vectors.shape[1] ** 0.5
     spectra = scale * a.vectors @ _functional_map(a.vectors[of_a], b.vectors[of_b]), scale * b.vectors
     intrinsic = [
@@ -53,7 +59,7 @@ def overlays(
 def refined_links(
     a: Described, b: Described, rounds: int, features_weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `links` gives them."""
+    """Returns links between the sites of both shapes, as `links` does, after `rounds` of bending."""
     found = _zoomed_out(a, b)
     for _ in range(rounds):
         found = links(*(overlay.of_sites() for overlay in overlays(a, b, *found, features_weight)))
@@ -61,19 +67,22 @@ def refined_links(
 
 
 def _zoomed_out(a: Described, b: Described) -> tuple[np.ndarray, np.ndarray]:
-    """Melzi et al. 2019: fit a functional map to the links, link by it, and again with more eigenvectors."""
+    """Runs ZoomOut (Melzi et al. 2019).
+
+    Each round fits a functional map to the links and links the sites anew, with more eigenvectors.
+    """
     few_a, few_b = a.first(ZOOM_SITES), b.first(ZOOM_SITES)
     of_a, of_b = links(few_a.features, few_b.features)
     for pairs in ZOOM_PAIRS:
-        turn = _functional_map(a.vectors[of_a, :pairs], b.vectors[of_b, :pairs])
+        functional_map = _functional_map(a.vectors[of_a, :pairs], b.vectors[of_b, :pairs])
         x, y = (a, b) if pairs == ZOOM_PAIRS[-1] else (few_a, few_b)
         of_a, of_b = links(
-            np.hstack([x.vectors[:, :pairs] @ turn, pairs**0.5 * x.features]),
+            np.hstack([x.vectors[:, :pairs] @ functional_map, pairs**0.5 * x.features]),
             np.hstack([y.vectors[:, :pairs], pairs**0.5 * y.features]),
         )
     return of_a, of_b
 
 
 def _functional_map(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The orthogonal matrix that takes the rows of `a` nearest to those of `b`."""
+    """Returns the orthogonal matrix that takes the rows of `a` nearest to those of `b`."""
     return orthogonal_procrustes(a.T @ b)

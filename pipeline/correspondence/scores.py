@@ -1,4 +1,4 @@
-"""How well a model matches randomly turned shapes, beside the untrained encoder and wave signatures."""
+"""Scores how well a model matches randomly rotated shapes, beside the untrained one and wave signatures."""
 
 from __future__ import annotations
 
@@ -36,9 +36,9 @@ Maps = dict[tuple[int, int], np.ndarray]
 
 
 def correspondence_scores(model: Model, dataset: Dataset, table: pa.Table) -> tuple[Scores, list[str]]:
-    """On the held-out shapes, or else on any; with warnings."""
+    """Returns scores and warnings for the held-out shapes, or for any shapes if too few are held out."""
     parts = Parts.of(dataset, table)
-    shapes = _turned(dataset, evenly(parts.test if len(parts.test) > 1 else parts.distinct, MOST_SHAPES))
+    shapes = _rotated(dataset, evenly(parts.test if len(parts.test) > 1 else parts.distinct, MOST_SHAPES))
     try:
         truth, warnings = true_vertices(dataset, shapes), []
     except UserError as fault:
@@ -72,12 +72,12 @@ def correspondence_scores(model: Model, dataset: Dataset, table: pa.Table) -> tu
     return dict(scores), warnings
 
 
-def _turned(dataset: Dataset, rows: np.ndarray) -> dict[int, Geometry]:
+def _rotated(dataset: Dataset, rows: np.ndarray) -> dict[int, Geometry]:
     shapes = dataset.surfaces(rows) if dataset.has_surfaces else map(Geometry, dataset.clouds(rows)[0])
-    turns = Rotation.random(len(rows), rng=0).as_matrix()
+    rotations = Rotation.random(len(rows), rng=0).as_matrix()
     return {
-        row: replace(shape, vertices=shape.vertices @ turn)
-        for row, shape, turn in zip(rows.tolist(), shapes, turns)
+        row: replace(shape, vertices=shape.vertices @ rotation)
+        for row, shape, rotation in zip(rows.tolist(), shapes, rotations)
     }
 
 
@@ -96,7 +96,7 @@ def _described(
 
 
 def _refined_maps(shapes: dict[int, Matchable]) -> Maps:
-    """As `match` finds them. It treats both shapes alike, so one overlay serves both ways."""
+    """Maps every ordered pair as `match` does. It treats both shapes alike, so one overlay serves both."""
     maps = {}
     for (first, a), (second, b) in combinations(shapes.items(), 2):
         on_a, on_b = overlaid(a, b)
@@ -110,13 +110,13 @@ def _nearest_descriptors(shapes: dict[int, Matchable], truth: dict[int, np.ndarr
         vertices = b.solved.targets[cKDTree(b.solved.points[b.solved.targets]).query(b.sites.positions)[1]]
         for first in shapes.keys() - {second}:
             a = shapes[first]
-            sites, places = np.unique(a.solved.sites[truth[first]], return_inverse=True)
-            maps[first, second] = vertices[nearest(a.sites.features[sites], b.sites.features)][places]
+            sites, inverse = np.unique(a.solved.sites[truth[first]], return_inverse=True)
+            maps[first, second] = vertices[nearest(a.sites.features[sites], b.sites.features)][inverse]
     return maps
 
 
 def _round_trips(maps: Maps, shapes: dict[int, Solved]) -> float:
-    """The share of vertices that come back near their start, by way of two other shapes."""
+    """Returns the share of vertices that come back near their start, by way of two other shapes."""
     shares = []
     for a, b, c in permutations(shapes, 3):
         starts, points = shapes[a].targets, shapes[a].points
@@ -128,7 +128,7 @@ def _round_trips(maps: Maps, shapes: dict[int, Solved]) -> float:
 def _errors(
     found: dict[tuple[str, str], Maps], solved: dict[int, Solved], truth: dict[int, np.ndarray]
 ) -> dict[tuple[str, str], np.ndarray]:
-    """All the maps onto one shape share its searches for shortest paths."""
+    """Returns the geodesic errors of each kind of map. Maps onto one shape share its shortest paths."""
     errors = defaultdict(list)
     for row, true in truth.items():
         onto = [

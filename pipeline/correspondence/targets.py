@@ -13,9 +13,10 @@ RETURNS_WITHIN = 0.03
 
 
 def point_labels(request: Request) -> PseudoLabels:
-    """The features are (shapes, sites, the columns of `Described`).
+    """Pairs each shape with a partner, and maps its sites to the partner's and back.
 
-    The labels are each shape's partner, and the maps, (shapes, 2, sites).
+    The features are (shapes, sites, the columns of `Described`).
+    The labels are the partners, (shapes,), and the maps, (shapes, 2, sites).
     """
     count, sites, _ = request.features.shape
 
@@ -24,7 +25,7 @@ def point_labels(request: Request) -> PseudoLabels:
 
     # Untrained descriptors confuse left and right, so each shape first learns to match itself.
     partners, maps = np.arange(count), np.tile(np.arange(sites, dtype=np.int32), (count, 2, 1))
-    figures = {"repaired": 0.0, "effective_rank": health.effective_rank(described(0).features)}
+    metrics = {"repaired": 0.0, "effective_rank": health.effective_rank(described(0).features)}
     if request.previous:
         means = request.features[..., 6 + SITE_PAIRS :].mean(1, dtype=np.float32)
         partners, returned = _partners(means, np.random.default_rng(request.seed)), []
@@ -36,13 +37,13 @@ def point_labels(request: Request) -> PseudoLabels:
             returned.append(
                 np.linalg.norm(shape.positions[back[there]] - shape.positions, axis=1) < RETURNS_WITHIN
             )
-        figures["round_trips"] = float(np.mean(returned))
-    figures["entropy"] = float(np.mean([health.size_entropy(there, sites) for there in maps[:, 0]]))
-    return PseudoLabels([partners, maps], [np.empty(0, np.float32)] * 2, figures, "cpu")
+        metrics["round_trips"] = float(np.mean(returned))
+    metrics["entropy"] = float(np.mean([health.size_entropy(there, sites) for there in maps[:, 0]]))
+    return PseudoLabels([partners, maps], [np.empty(0, np.float32)] * 2, metrics, "cpu")
 
 
 def _partners(means: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Any other shape, but more often a like one, as a mixed collection holds pairs that have no good map."""
+    """Draws another shape for each, more often a similar one, as unlike shapes may have no good map."""
     distances = np.square(means[:, None] - means).sum(2)
     np.fill_diagonal(distances, np.inf)
     ranks = (random.random(len(means)) ** 2 * (len(means) - 1)).astype(int)

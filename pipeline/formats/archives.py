@@ -43,7 +43,7 @@ def is_bomb(member: zipfile.ZipInfo, settings: PrepareSettings) -> bool:
 
 
 def open_zip(stream: Any) -> zipfile.ZipFile:
-    """With each member's name as its author saw it."""
+    """Opens a zip file, and decodes each member's name as its author saw it."""
     try:
         archive = zipfile.ZipFile(stream)
     except zipfile.BadZipFile:
@@ -63,7 +63,7 @@ def open_zip(stream: Any) -> zipfile.ZipFile:
 def zip_members(
     archive: zipfile.ZipFile, allowance: Allowance, settings: PrepareSettings
 ) -> list[zipfile.ZipInfo]:
-    """A member that alone expands too far is refused when it is read, and does not cost the others."""
+    """Lists the members to read. One that expands too far is refused when it is read, and costs no other."""
     members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     allowance.spend(sum(member.file_size for member in members if not is_bomb(member, settings)))
     return members
@@ -85,7 +85,7 @@ def read_zip_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, settings:
 
 
 def _read_deflate64(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """Windows Explorer packs large archives this way, and `zipfile` cannot unpack it."""
+    """Unpacks Deflate64, which Windows Explorer uses for large archives and `zipfile` cannot read."""
     from inflate64 import Inflater
 
     packed = copy.copy(member)
@@ -205,7 +205,7 @@ class MemberNames:
 
 
 def printable(name: str) -> str:
-    """Bytes of a name that are not UTF-8 are written as %XX."""
+    """Writes the bytes of a name that are not UTF-8 as %XX."""
     if name.isascii():
         return name
     return "".join(f"%{ord(c) - 0xDC00:02X}" if "\udc80" <= c <= "\udcff" else c for c in name)

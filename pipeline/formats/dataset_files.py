@@ -17,6 +17,6 @@ OWN_FILE = re.compile(
 
 
 def is_written_here(path: str) -> bool:
-    """Of a path below a data set, whose folder may hold the user's files too."""
+    """Tells whether a path below a data set is one of its own files, and not one of the user's."""
     is_operator = path.startswith(f"{OPERATORS}/") and ".parquet" in path
     return is_operator or path in (MANIFEST, LEDGER, REJECTED, LOCK_NAME) or bool(OWN_FILE.fullmatch(path))

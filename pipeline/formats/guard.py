@@ -26,24 +26,24 @@ class Guard(Child):
         summarise: Summarise,
         settled: Sequence[str] = (),
     ) -> Iterator[tuple[Entry, Outcome]]:
-        """Of every file in the entries, but for the members whose ids are in `settled`."""
-        known, place = set(settled), 0
-        while place < len(entries):
-            messages = self.messages(_walk, source, entries[place:], settings, summarise, known)
+        """Yields the outcome of every file in the entries, except members whose ids are in `settled`."""
+        known, index = set(settled), 0
+        while index < len(entries):
+            messages = self.messages(_walk, source, entries[index:], settings, summarise, known)
             with closing(messages):
                 for outcome in _until_death(messages, settings):
-                    yield entries[place], outcome
+                    yield entries[index], outcome
                     known.add(outcome.id)
-                    place += outcome.id == entries[place].id
+                    index += outcome.id == entries[index].id
 
 
 def read_guarded(
-    place: str | os.PathLike[str] | Location,
+    path: str | os.PathLike[str] | Location,
     settings: PrepareSettings,
     meanwhile: Callable[[], object] | None = None,
 ) -> Geometry:
-    """`read_file`, within `read_seconds` and safe from crashes. `meanwhile` runs while the child reads."""
-    file, child = Location.of(place), shared_child(IDLE_BETWEEN_QUERIES)
+    """Runs `read_file` in a child process, within `read_seconds`. `meanwhile` runs here while it reads."""
+    file, child = Location.of(path), shared_child(IDLE_BETWEEN_QUERIES)
     try:
         return child.call(settings.read_seconds, read_file, file, settings, meanwhile=meanwhile)
     except Died as death:
@@ -57,7 +57,7 @@ def cause_of(death: Died, settings: PrepareSettings) -> str:
 
 
 def _until_death(messages: Iterator[str | Outcome], settings: PrepareSettings) -> Iterator[Outcome]:
-    """The child's outcomes. If it dies, that rejects the file that it was reading."""
+    """Yields the child's outcomes. If the child dies, the file that it was reading is rejected."""
     begun: list[str] = []
     try:
         for message in messages:

@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
     id: str
     path: str  # below the source; empty for the source itself
-    member: tuple[int, int] | None  # the stamp of the zip file at `path`, and its place there
+    member: tuple[int, int] | None  # the stamp of the zip file at `path`, and its index there
     size: int
     stamp: int
 
@@ -46,7 +46,7 @@ def stamp_of(*facts: object) -> int:
 
 
 def scan(source: Location, settings: PrepareSettings, every_file: bool = False) -> Listing:
-    """In the order of their ids. Files that cannot hold shapes are only counted, unless `every_file`."""
+    """Lists the files by id. Those that cannot hold shapes are only counted, unless `every_file` is set."""
     listing = Listing()
     buffers: dict[PurePosixPath, int] = defaultdict(int)
     for path, size, changed in _without_data_sets(list(_files(source))):
@@ -69,11 +69,11 @@ def scan(source: Location, settings: PrepareSettings, every_file: bool = False) 
     parts: dict[str | None, int] = defaultdict(int)
     for entry in listing.entries:
         parts[tu.edges_of_part(entry.id)] ^= entry.stamp
-    for place, entry in enumerate(listing.entries):
+    for index, entry in enumerate(listing.entries):
         if entry.id in parts:  # A set of graphs changes with each of its files.
-            listing.entries[place] = entry._replace(stamp=entry.stamp ^ parts[entry.id])
+            listing.entries[index] = entry._replace(stamp=entry.stamp ^ parts[entry.id])
         if buffers and suffix_of(entry.id) == ".gltf":  # It changes with the buffers beside and below it.
-            listing.entries[place] = entry._replace(
+            listing.entries[index] = entry._replace(
                 stamp=entry.stamp ^ buffers[PurePosixPath(entry.id).parent]
             )
     listing.entries.sort(key=lambda entry: entry.id)
@@ -81,11 +81,11 @@ def scan(source: Location, settings: PrepareSettings, every_file: bool = False) 
 
 
 def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) -> list[Entry]:
-    """Members of a zip file can be read apart, so that many tasks share a large one."""
+    """Lists each member of a zip file as an entry of its own, so that many tasks can share a large one."""
     try:
         with open_file(source / archive.path if archive.path else source) as stream:
             members = open_zip(stream)
-            places = {id(member): place for place, member in enumerate(members.infolist())}
+            indices = {id(member): index for index, member in enumerate(members.infolist())}
             files = zip_members(members, Allowance(archive.size, settings), settings)
     except Exception:  # It stays one entry, and is rejected with its cause when that is read.
         return []
@@ -93,7 +93,7 @@ def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) ->
     for file in files:
         name = prefix + names.path(file.filename)
         stamp = stamp_of(name, file.file_size, file.CRC)
-        entries.append(Entry(name, archive.path, (archive.stamp, places[id(file)]), file.file_size, stamp))
+        entries.append(Entry(name, archive.path, (archive.stamp, indices[id(file)]), file.file_size, stamp))
     return entries
 
 
@@ -130,7 +130,7 @@ def _size_and_time(path: str) -> tuple[int, int]:
 
 
 def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[Found]:
-    """Links are followed, except to what is listed anyway. Arrow's listing stops at the first fault."""
+    """Lists files, following links except to what is listed anyway. Arrow would stop at the first fault."""
     try:
         with os.scandir(folder) as found:
             is_folder = {

@@ -10,7 +10,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_csv(location: Location, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay numbers."""
+    """Writes a CSV file, with an apostrophe before any text that a spreadsheet would run as a formula."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(header)

@@ -58,19 +58,19 @@ class Walker:
     emit: Callable[[Outcome], None]
 
     def walk(self, entries: Sequence[Entry]) -> None:
-        """In order. Each entry's last outcome is its own."""
+        """Reads the entries in order. The last outcome that each entry gives is its own."""
         fetched: dict[int, Future[bytes] | None] = {}
         with ThreadPoolExecutor(FETCHED_AHEAD) as pool:
-            for place, entry in enumerate(entries):
-                for ahead in range(place + len(fetched), min(place + FETCHED_AHEAD, len(entries))):
+            for index, entry in enumerate(entries):
+                for ahead in range(index + len(fetched), min(index + FETCHED_AHEAD, len(entries))):
                     fetched[ahead] = self._fetch(pool, entries[ahead])
-                self._settle(entry.id, partial(self._read_entry, entry, fetched.pop(place)))
+                self._settle(entry.id, partial(self._read_entry, entry, fetched.pop(index)))
 
     def _file(self, entry: Entry) -> Location:
         return self.source / entry.path if entry.path else self.source
 
     def _fetch(self, pool: ThreadPoolExecutor, entry: Entry) -> Future[bytes] | None:
-        """A request to S3 takes far longer than a typical file does to read, so several are kept going."""
+        """Starts to fetch an entry ahead, as a request to S3 takes far longer than reading a typical file."""
         if self.source.is_local or entry.member or entry.size > LARGEST_FETCHED:
             return None
         return pool.submit(self._file(entry).read_bytes)
@@ -93,9 +93,9 @@ class Walker:
         file = self._file(entry)
         allowance = Allowance(entry.size, self.settings)
         if entry.member is not None:
-            version, place = entry.member
+            version, index = entry.member
             archive = _open_zip(file, version)
-            member = archive.infolist()[place]
+            member = archive.infolist()[index]
             read = partial(archives.read_zip_member, archive, member, self.settings)
             sibling = partial(self._zip_sibling, archive, member.filename)
             allowance = Allowance(member.compress_size, self.settings)
@@ -233,7 +233,7 @@ class Walker:
 
 
 def _waits(id: str, read: Callable[[], bytes]) -> bool:
-    """Whether a member of an archive needs others, or is needed by one."""
+    """Tells whether a member of an archive needs others, or is needed by one."""
     try:
         if suffix_of(id) in cad.STEP_SUFFIXES:
             return cad.may_name_files(read())
@@ -249,5 +249,5 @@ def _beside(name: str, relative: str) -> str:
 
 @lru_cache(maxsize=1)
 def _open_zip(file: Location, version: int) -> zipfile.ZipFile:
-    """Kept for the next task, as a large archive's directory takes seconds to read."""
+    """Opens a zip file and keeps it for the next task, as a large directory takes seconds to read."""
     return archives.open_zip(open_file(file))

@@ -37,7 +37,7 @@ def require_file_size(size: int, limit_mb: int) -> None:
 
 
 def explain(error: Exception, suffix: str) -> UnreadableShape:
-    """Parsers raise every kind of exception at a damaged file."""
+    """Converts a parser's exception, which may be of any kind for a damaged file, to an `UnreadableShape`."""
     # Archive libraries report a failed read as a bad archive, so what led to the error counts too.
     for cause in _chain(error):
         if isinstance(cause, MemoryError):

@@ -1,4 +1,4 @@
-"""Frames that turn with a shape: its flat faces along the axes, or else its principal axes."""
+"""Canonical frames, which put a shape's flat faces along the axes, or else its principal axes."""
 
 from itertools import combinations
 
@@ -11,10 +11,11 @@ SWEEPS = 6
 
 
 def frames(points: np.ndarray, normals: np.ndarray, up: int | None = None) -> np.ndarray:
-    """(shapes, 3, 3) rotations; `points @ frame` is a centred shape in its canonical pose.
+    """Returns rotations, (shapes, 3, 3), such that `points @ frame` is a centred shape's canonical pose.
 
-    The longest axis comes first. With `up`, that axis is kept and comes last. The axes' signs are
-    arbitrary, as is the order of equal axes and the turn of a round part about its own axis.
+    `points` and `normals` are (shapes, points, 3).
+    The longest axis comes first. With `up`, that axis is kept and comes last.
+    The axes' signs are arbitrary, as are the order of equal axes and a round part's angle about its axis.
     """
     covariance = (points.mT @ points).astype(np.float64)
     covariance /= np.trace(covariance, axis1=1, axis2=2)[:, None, None] + 1e-30
@@ -24,7 +25,7 @@ def frames(points: np.ndarray, normals: np.ndarray, up: int | None = None) -> np
     form = pairs.mT @ pairs / normals.shape[1] + SPREAD_WEIGHT * flat[:, :, None] * flat[:, None, :]
     if up is None:
         normal_covariance = pairs.mean(1, dtype=np.float64).reshape(-1, 3, 3)
-        # Both starts turn with the shape, so a turned copy climbs to the same maximum.
+        # Both starts rotate with the shape, so a rotated copy climbs to the same maximum.
         starts = np.linalg.eigh(np.stack([covariance, normal_covariance]))[1]
         climbed = _climb(form, starts, list(combinations(range(3), 2)) * SWEEPS)
         value = sum(_apply(form, *[climbed[..., axis]] * 4) for axis in range(3))
@@ -41,7 +42,7 @@ def frames(points: np.ndarray, normals: np.ndarray, up: int | None = None) -> np
 
 
 def _climb(form: np.ndarray, frame: np.ndarray, planes: list[tuple[int, int]]) -> np.ndarray:
-    """Turn in each plane in turn by the best angle, which for a quartic form has a closed form."""
+    """Maximises the quartic form by Jacobi rotations. The best angle in each plane has a closed form."""
     for first, second in planes:
         u, v = frame[..., first].copy(), frame[..., second].copy()
         z = u + 1j * v

@@ -9,13 +9,13 @@ from pipeline.geometry.triangles import first_occurrences, position_keys
 
 
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The ranges start .. start + length, one after another."""
+    """Concatenates the ranges from each start to start + length."""
     ends = np.cumsum(lengths)
     return np.repeat(starts - ends + lengths, lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
 def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`corners` lists each polygon's vertices in turn, and `sizes` how many each has."""
+    """Returns triangles, (faces, 3). `corners` lists the polygons' vertices, and `sizes` counts each one's."""
     if (sizes == 3).all():
         return corners.reshape(-1, 3)
     require_known_vertices(corners, len(vertices))
@@ -34,7 +34,7 @@ def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) ->
 
 
 def _cut(vertices: np.ndarray, polygons: np.ndarray) -> list[np.ndarray]:
-    """A fan is right wherever its triangles all face one way; the rest are cut ear by ear."""
+    """Triangulates by a fan where its triangles all face one way, and otherwise by ear clipping."""
     size = polygons.shape[1]
     spokes = vertices[polygons].astype(np.float64) - vertices[polygons[:, :1]]
     blades = np.cross(spokes[:, 1:-1], spokes[:, 2:])
@@ -52,9 +52,9 @@ def _cut(vertices: np.ndarray, polygons: np.ndarray) -> list[np.ndarray]:
 
 
 def strip_triangles(strip: np.ndarray) -> np.ndarray:
-    """Of a triangle strip, in which a negative number starts anew. Every triangle winds the same way."""
+    """Returns the triangles of a strip, all wound the same way. A negative number starts a new strip."""
     triangles = np.stack([strip[:-2], strip[1:-1], strip[2:]], axis=1)
-    places = np.arange(len(triangles))
-    odd = (places - np.maximum.accumulate(np.where(strip[:-2] < 0, places + 1, 0))) % 2 == 1
+    indices = np.arange(len(triangles))
+    odd = (indices - np.maximum.accumulate(np.where(strip[:-2] < 0, indices + 1, 0))) % 2 == 1
     triangles[odd] = triangles[odd][:, [1, 0, 2]]
     return triangles[(triangles >= 0).all(axis=1)]

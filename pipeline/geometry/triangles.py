@@ -18,7 +18,7 @@ def face_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def corner_and_edges(axes: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From (3, vertices) coordinates: each face's first corner and the two edges from it, each (3, faces)."""
+    """Returns each face's first corner and the two edges from it, each (3, faces), from (3, vertices)."""
     a, u, v = (axes.take(corner, axis=1, mode="wrap") for corner in np.ascontiguousarray(faces.T, np.intp))
     u -= a
     v -= a
@@ -26,12 +26,12 @@ def corner_and_edges(axes: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, n
 
 
 def cross(u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of (3, n) arrays: several times quicker than `np.cross`."""
+    """Returns the cross product of (3, n) arrays, several times quicker than `np.cross` does."""
     return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
 
 def position_keys(vertices: np.ndarray) -> np.ndarray:
-    """A 64-bit hash of each position. Summed over a face, it ignores winding and vertex numbers."""
+    """Returns a 64-bit hash of each position. Summed over a face, it ignores winding and vertex numbers."""
     keys = np.zeros(len(vertices), np.uint64)
     for start in range(0, len(vertices), 4 * BLOCK):
         part = keys[start : start + 4 * BLOCK]
@@ -44,12 +44,12 @@ def position_keys(vertices: np.ndarray) -> np.ndarray:
 
 
 def first_occurrences(keys: np.ndarray) -> np.ndarray | None:
-    """Where each distinct key first stands, ascending; None if no key repeats."""
+    """Returns the ascending indices at which each distinct key first occurs, or None if no key repeats."""
     # Half a key sorts twice as fast.
     ordered = np.sort(keys.astype(np.uint32) if len(keys) < 1 << 15 else keys)
     if (ordered[1:] != ordered[:-1]).all():
         return None
-    # With each place in its key's low bits, a plain sort does the work of a far slower stable argsort.
+    # With each index in its key's low bits, a plain sort does the work of a far slower stable argsort.
     low = np.uint64((1 << len(keys).bit_length()) - 1)
     order = (np.sort(keys & ~low | np.arange(len(keys), dtype=np.uint64)) & low).view(np.int64)
     ordered = keys.take(order)
@@ -59,19 +59,19 @@ def first_occurrences(keys: np.ndarray) -> np.ndarray | None:
 
 
 def welding(vertices: np.ndarray) -> np.ndarray:
-    """For each vertex, the first at the same position."""
-    _, firsts, places = np.unique(position_keys(vertices), return_index=True, return_inverse=True)
-    return firsts[places]
+    """Maps each vertex to the index of the first vertex at the same position."""
+    _, firsts, inverse = np.unique(position_keys(vertices), return_index=True, return_inverse=True)
+    return firsts[inverse]
 
 
 def is_closed(faces: np.ndarray) -> bool:
-    """Whether every edge of a welded mesh has an even number of faces."""
+    """Tells whether every edge of a welded mesh has an even number of faces."""
     keys = np.sort(edge_keys(faces))
     return len(keys) % 2 == 0 and bool((keys[::2] == keys[1::2]).all())
 
 
 def fans_over_holes(faces: np.ndarray) -> np.ndarray:
-    """Triangles that close a welded mesh: a fan over each of its holes, from one vertex of the rim."""
+    """Returns triangles that close a welded mesh, as a fan over each hole from one vertex of its rim."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -84,11 +84,11 @@ def fans_over_holes(faces: np.ndarray) -> np.ndarray:
 
 
 def edge_keys(faces: np.ndarray) -> np.ndarray:
-    """A number for the edge opposite each corner, in the order of `faces.ravel()`. It ignores direction."""
+    """Numbers the edge opposite each corner, in the order of `faces.ravel()` and ignoring direction."""
     ends = faces[:, [1, 2, 0]].ravel().astype(np.int64), faces[:, [2, 0, 1]].ravel()
     return np.minimum(*ends) << 32 | np.maximum(*ends)
 
 
 def proper(faces: np.ndarray) -> np.ndarray:
-    """Those with three different corners."""
+    """Returns the faces that have three different corners."""
     return faces[(faces != np.roll(faces, 1, axis=1)).all(1)]

@@ -1,8 +1,9 @@
-"""What a model remembers of its training shapes: which are neighbours, and where that puts each of them.
+"""The atlas remembers which training shapes are neighbours, and embeds any shape among them.
 
-Two chairs may look little alike, yet be joined by a chain of chairs that do. So the encoder's features of
-some training shapes, the landmarks, are diffused over their neighbour graph until each family has one place.
-Any shape then takes the place of the landmarks that it matches, whatever else is described with it.
+Two chairs may look little alike, yet be joined by a chain of chairs that do.
+So the features of some training shapes, the landmarks, are diffused over their neighbour graph.
+That gathers each family of shapes at one embedding.
+Any shape then takes the embedding of the landmarks that it matches, whatever else is described with it.
 """
 
 import math
@@ -14,8 +15,8 @@ from torch import Tensor, nn
 from pipeline.models.grids import best_similarity, folded
 from pipeline.models.settings import Resolved
 
-# A descriptor's parts: the encoder's leading directions, the grid as a vector, and the place.
-ENCODED, OUTLINE, PLACE = 128, 64, 64
+# A descriptor's parts: the encoder's leading directions, the grid as a vector, and the diffusion embedding.
+ENCODED, OUTLINE, EMBEDDING = 128, 64, 64
 STAYING = 0.03  # The weight of a landmark's link to itself.
 # Directions at least this strong, against the strongest, count alike. Small families lie along weak ones.
 WHITENED = 0.25
@@ -24,12 +25,12 @@ SHAPES_AT_ONCE = 256
 
 
 class Atlas(nn.Module):
-    """From the readout's descriptors and the shapes' grids to the final descriptors."""
+    """Maps the readout's descriptors and the shapes' grids to the final descriptors, (shapes, 256)."""
 
     grids: Tensor
     encoded: Tensor
-    usual: Tensor  # A landmark's mean similarity to its neighbours.
-    places: Tensor
+    usual: Tensor  # Each landmark's mean similarity to its neighbours, for the hubness correction.
+    places: Tensor  # The landmarks' diffusion embeddings. Saved models hold them under this name.
     outline_mean: Tensor
     outline_basis: Tensor
 
@@ -41,51 +42,59 @@ class Atlas(nn.Module):
         self.register_buffer("grids", torch.zeros(8, 3 * settings.grid_cells**3 // 8, landmarks))
         self.register_buffer("encoded", torch.zeros(landmarks, ENCODED))
         self.register_buffer("usual", torch.zeros(landmarks))
-        self.register_buffer("places", torch.zeros(landmarks, PLACE))
+        self.register_buffer("places", torch.zeros(landmarks, EMBEDDING))
         self.register_buffer("outline_mean", torch.zeros(outlined))
         self.register_buffer("outline_basis", torch.zeros(outlined, OUTLINE))
 
     def fit(self, descriptors: Tensor, grids: Tensor) -> None:
-        """To the landmarks."""
+        """Stores the landmarks and diffuses their features over their neighbour graph.
+
+        `descriptors` is (landmarks, 256), and `grids` is (landmarks, 3 x cells^3).
+        """
         self.grids.copy_(folded(grids))
         self.encoded.copy_(_leading(descriptors))
         similarity = best_similarity(grids, self.grids, self.pose)
         self.outline_mean.copy_(similarity[self.outlined, self.outlined].mean(0))
         self.outline_basis.copy_(_kernel_basis(similarity[self.outlined, self.outlined] - self.outline_mean))
-        self._with_encoder(similarity, self.encoded).fill_diagonal_(-1)
+        self._blend_in_encoder(similarity, self.encoded).fill_diagonal_(-1)
         self.usual.copy_(similarity.topk(self.settings.atlas_neighbours).values.mean(1))
         nearest, weights = self._neighbours(similarity.sub_(self.settings.atlas_hubness * self.usual))
         self.places.copy_(
-            _places(self.encoded.cpu(), nearest.cpu(), weights.cpu(), self.settings.atlas_diffusion)
+            _diffusion_embeddings(
+                self.encoded.cpu(), nearest.cpu(), weights.cpu(), self.settings.atlas_diffusion
+            )
         )
 
     def forward(self, descriptors: Tensor, grids: Tensor) -> Tensor:
         parts = zip(_leading(descriptors).split(SHAPES_AT_ONCE), grids.split(SHAPES_AT_ONCE))
-        return torch.cat([self._described(*part) for part in parts])
+        return torch.cat([self._describe(*part) for part in parts])
 
-    def _described(self, encoded: Tensor, grids: Tensor) -> Tensor:
+    def _describe(self, encoded: Tensor, grids: Tensor) -> Tensor:
         similarity = best_similarity(grids, self.grids, self.pose)
         outline = F.normalize((similarity[:, self.outlined] - self.outline_mean) @ self.outline_basis, dim=1)
         nearest, weights = self._neighbours(
-            self._with_encoder(similarity, encoded) - self.settings.atlas_hubness * self.usual
+            self._blend_in_encoder(similarity, encoded) - self.settings.atlas_hubness * self.usual
         )
-        place = F.normalize((weights[:, None] @ self.places[nearest])[:, 0], dim=1)
-        # A shape of a family that has no landmark would be put among strangers, so its place fades.
+        embedding = F.normalize((weights[:, None] @ self.places[nearest])[:, 0], dim=1)
+        # A shape of a family that has no landmark would be put among strangers, so its embedding fades.
         usual = self.usual[nearest]
         shortfall = (usual - similarity.gather(1, nearest)) / (
             self.settings.atlas_fade * (1 - usual) + self.settings.atlas_noise
         )
         belonging = (weights * (1 - shortfall).clamp(0, 1)).sum(1, keepdim=True)
         own = F.normalize(torch.cat([encoded, outline], 1), dim=1)
-        return F.normalize(torch.cat([own, self.settings.atlas_weight * belonging * place], 1), dim=1)
+        return F.normalize(torch.cat([own, self.settings.atlas_weight * belonging * embedding], 1), dim=1)
 
-    def _with_encoder(self, similarity: Tensor, encoded: Tensor) -> Tensor:
-        """In place."""
+    def _blend_in_encoder(self, similarity: Tensor, encoded: Tensor) -> Tensor:
+        """Blends the encoder's cosine similarity into that of the grids, (shapes, landmarks), in place."""
         share = self.settings.atlas_encoder_share
         return similarity.addmm_(encoded, self.encoded.T, beta=1 - share, alpha=share)
 
     def _neighbours(self, closeness: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's nearest, and weights that reach zero at the last, so that no near tie makes a jump."""
+        """Returns the indices and the weights of each row's nearest landmarks, (shapes, neighbours + 1).
+
+        The weights fall to zero at the last neighbour, so that a near tie cannot make a descriptor jump.
+        """
         values, nearest = closeness.topk(self.settings.atlas_neighbours + 1)
         weights = (values - values[:, -1:] + 1e-6).square()
         return nearest, F.normalize(weights, p=1, dim=1, eps=0)
@@ -95,8 +104,13 @@ def _leading(descriptors: Tensor) -> Tensor:
     return F.normalize(descriptors[:, :ENCODED], dim=1)
 
 
-def _places(encoded: Tensor, nearest: Tensor, weights: Tensor, rounds_per_root: float) -> Tensor:
-    """Diffusion crosses a family in about as many rounds as the root of its size."""
+def _diffusion_embeddings(
+    encoded: Tensor, nearest: Tensor, weights: Tensor, rounds_per_root: float
+) -> Tensor:
+    """Returns unit embeddings, (landmarks, 64), by a random walk on the graph of mutual neighbours.
+
+    Diffusion crosses a family in about as many rounds as the square root of its size.
+    """
     from scipy.sparse import csr_array, diags_array, eye_array
 
     count = len(encoded)
@@ -108,8 +122,10 @@ def _places(encoded: Tensor, nearest: Tensor, weights: Tensor, rounds_per_root: 
     for _ in range(round(rounds_per_root * count**0.5)):
         diffused = walk @ diffused
     directions, strengths, _ = torch.linalg.svd(torch.from_numpy(diffused), full_matrices=False)
-    places = (directions * strengths / (strengths + WHITENED * strengths[0] + 1e-12))[:, :PLACE].float()
-    return F.normalize(F.pad(places, (0, PLACE - places.shape[1])), dim=1)
+    embeddings = (directions * strengths / (strengths + WHITENED * strengths[0] + 1e-12))[
+        :, :EMBEDDING
+    ].float()
+    return F.normalize(F.pad(embeddings, (0, EMBEDDING - embeddings.shape[1])), dim=1)
 
 
 def _kernel_basis(similarity: Tensor) -> Tensor:

@@ -17,13 +17,13 @@ SHAPES, POINTS_OF_A_SHAPE = 256, 64
 
 
 def cluster_here(request: Request) -> PseudoLabels:
-    """For commands that have no actor."""
+    """Runs the clustering step without Ray, for commands that have no actor."""
     return apart("pipeline.clustering.step", "pseudo_labels", request)
 
 
 @torch.no_grad()
 def find_words(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep) -> dict[str, Tensor]:
-    """The state of the model's bag, from an even sample of `rows`."""
+    """Fits a codebook to an even sample of `rows`, and returns it as the state dict of a `Bag`."""
     parts = read_shapes(dataset, model.operator, rows[:: -(-len(rows) // SHAPES)])
     batches = (batch for _, shapes in parts for batch in model.batches(shapes))
     return bag_of(
@@ -32,7 +32,10 @@ def find_words(model: Model, dataset: Dataset, rows: np.ndarray, cluster: Cluste
 
 
 def bag_of(parts: Iterable[tuple[Tensor, int]], cluster: ClusterStep) -> Bag:
-    """Each part is some local descriptors, and how many shapes they are from."""
+    """Clusters a sample of local descriptors into a codebook.
+
+    Each part holds local descriptors, (..., width), and the number of shapes that they come from.
+    """
     same = torch.Generator().manual_seed(0)
     drawn = []
     for local, shapes in parts:

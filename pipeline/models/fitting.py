@@ -14,7 +14,7 @@ READOUT_SHAPES = 1024
 
 
 def fitting_rows(model: Model, rows: np.ndarray, at_least: int = 0) -> np.ndarray:
-    """The even sample of the training `rows` that the readout and the atlas are fitted to."""
+    """Returns the even sample of the training `rows` that the readout and the atlas are fitted to."""
     return evenly(rows, max(READOUT_SHAPES, model.settings.atlas, at_least))
 
 
@@ -30,7 +30,7 @@ def fit_descriptor(model: Model, features: Tensor, head_weight: float) -> None:
 def find_centroids(
     descriptors: np.ndarray, count: int, seed: int, cluster: ClusterStep, clusterer: str = "kmeans"
 ) -> np.ndarray:
-    """The centroids of `count` groups, the largest first."""
+    """Clusters the descriptors into `count` groups, and returns their centroids, largest group first."""
     count = min(count, len(descriptors))
     # With few groups, one poor start merges two families and splits a third. With many, it hardly shows.
     tries = int(np.clip(600 // count, 1, 30))

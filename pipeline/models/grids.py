@@ -1,7 +1,7 @@
-"""Coarse pictures of posed shapes, and how alike two are in the pose that fits best.
+"""Coarse voxel grids of posed shapes, and their similarity in the pose that fits best.
 
-A frame leaves the order and the signs of its axes open. On a grid those 48 poses only renumber the cells,
-so all of them can be tried, pair by pair.
+A canonical frame leaves the order and the signs of its axes open.
+On a grid those 48 poses only renumber the cells, so all of them can be tried for every pair.
 """
 
 from itertools import permutations
@@ -22,24 +22,30 @@ PRODUCTS_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 
 def grids_of(points: Tensor, normals: Tensor, settings: AtlasSettings) -> Tensor:
-    """Unit rows, (shapes, 3 x cells^3): in each cell, the root of the area that faces along each axis."""
+    """Returns a grid of unit length, (shapes, 3 x cells^3), for each cloud, (shapes, points, 3).
+
+    Each cell holds the square root of the area in it that faces along each axis.
+    """
     cells, stretch = settings.grid_cells, settings.grid_stretch
     rank, axes = 1 + int(settings.grid_outliers * points.shape[1]), points.mT.contiguous()
     high, low = (axes.topk(rank, largest=largest).values[..., -1:] for largest in (True, False))
     halves = (high - low) / 2 + 1e-3
-    places = (axes - (high + low) / 2) / (halves**stretch * halves.amax(1, keepdim=True) ** (1 - stretch))
+    positions = (axes - (high + low) / 2) / (halves**stretch * halves.amax(1, keepdim=True) ** (1 - stretch))
     centres = torch.linspace(-1, 1, cells, device=points.device)[:, None] * (1 - 0.5 / cells)
-    offsets = (places[:, :, None] - centres) * ((cells - 1) / 2 / settings.grid_blur)
+    offsets = (positions[:, :, None] - centres) * ((cells - 1) / 2 / settings.grid_blur)
     x, y, z = (offsets.square_() / -2).clamp_(min=-20).exp_().unbind(1)  # Denormal numbers are slow.
     areas = _outer(normals.mT.square(), x) @ _outer(y, z).mT
     return F.normalize(areas.flatten(1).sqrt(), dim=1)
 
 
 def best_similarity(grids: Tensor, others: Tensor, pose: Pose) -> Tensor:
-    """(shapes, others): the dot product in the best pose that `pose` allows. `others` are `folded`."""
+    """Returns the dot products, (shapes, others), in the best pose that `pose` allows.
+
+    `others` must come from `folded`.
+    """
     (orders, signs), count = POSES[pose], others.shape[-1]
     cubes = _cubes(grids)
-    turned = torch.stack(
+    permuted = torch.stack(
         [cubes[:, list(order)].permute(0, 1, *(2 + a for a in order)) for order in orders], 1
     )
     # A flip negates the parts that are odd along its axis, so one product serves all flips.
@@ -47,14 +53,14 @@ def best_similarity(grids: Tensor, others: Tensor, pose: Pose) -> Tensor:
     step = max(4, PRODUCTS_AT_ONCE[grids.device.type] // (8 * len(orders) * count))
     # Written in place: small results kept between the large products would fragment the heap by gigabytes.
     best = grids.new_empty(len(grids), count)
-    for parts, room in zip(_by_parity(turned).split(step, 1), best.split(step)):
+    for parts, output in zip(_by_parity(permuted).split(step, 1), best.split(step)):
         products = flips @ (parts.flatten(1, 2) @ others).flatten(1)
-        torch.amax(products.amax(0).view(-1, len(orders), count), 1, out=room)
+        torch.amax(products.amax(0).view(-1, len(orders), count), 1, out=output)
     return best
 
 
 def folded(grids: Tensor) -> Tensor:
-    """(8, 81, shapes)."""
+    """Arranges grids for `best_similarity`, as (8 parities, 3 x cells^3 / 8, shapes)."""
     return _by_parity(_cubes(grids)).mT.contiguous()
 
 
@@ -68,7 +74,10 @@ def _cubes(grids: Tensor) -> Tensor:
 
 
 def _by_parity(cubes: Tensor) -> Tensor:
-    """(8, ..., 81): the parts that are even or odd along each axis. Dot products stay as they were."""
+    """Splits grids into their parts that are even or odd along each axis, (8, ..., 3 x cells^3 / 8).
+
+    The change of basis is orthogonal, so it keeps dot products.
+    """
     half = torch.eye(cubes.shape[-1] // 2).to(cubes) / 2**0.5
     fold = torch.stack([torch.cat([half, sign * half.flip(1)], 1) for sign in (1, -1)])
     return torch.einsum("...cxyz,pix,qjy,rkz->pqr...cijk", cubes, fold, fold, fold).flatten(0, 2).flatten(-4)

@@ -27,7 +27,10 @@ class Network(nn.Module):
         self.pooled_width = WORDS if self.bag else self.encoder.width
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """A bag's words are found after training, so its head learns from the mean."""
+        """Returns the pooled features, (shapes, pooled_width), and the head's, (shapes, head_width).
+
+        A bag's codebook is fitted after training, so the head learns from the mean instead.
+        """
         if self.bag is None or self.training:
             pooled = self.encoder(batch)
             return pooled, self.head(pooled).float()
@@ -36,7 +39,10 @@ class Network(nn.Module):
 
 
 def encoder_class(settings: Resolved) -> type[Encoder]:
-    """The name may come from a model's file, so nothing but an `Encoder` is ever called."""
+    """Imports the encoder's class.
+
+    Its name may come from a model's file, so nothing but a subclass of `Encoder` is accepted.
+    """
     found = imported(settings.spec.network)
     if not (isinstance(found, type) and issubclass(found, Encoder)):
         raise UserError(f"encoder={settings.encoder} must name a subclass of pipeline.Encoder.")

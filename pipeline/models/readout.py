@@ -1,4 +1,4 @@
-"""From the network's features to the descriptor."""
+"""The readout turns the network's features into a descriptor."""
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,7 @@ LEAST_DEVIATION = 0.1
 
 
 class Readout(nn.Module):
-    """The standardised pooled features joined to the head's, in their 256 leading directions."""
+    """Joins the standardised pooled features to the head's, and keeps their 256 leading directions."""
 
     mean: Tensor
     deviation: Tensor
@@ -28,6 +28,7 @@ class Readout(nn.Module):
         return F.normalize(self._joined(pooled, head) @ self.basis, dim=1)
 
     def fit(self, pooled: Tensor, head: Tensor, head_weight: float) -> None:
+        """Fits the standardisation and the basis to features of training shapes, each (shapes, width)."""
         deviation = pooled.std(0, correction=0)
         self.mean.copy_(pooled.mean(0))
         self.deviation.copy_(deviation.clamp(min=LEAST_DEVIATION * float(deviation.mean()) + 1e-12))

@@ -1,4 +1,4 @@
-"""`model.json`, which can be read without torch."""
+"""Reads and writes `model.json`, without importing torch."""
 
 from __future__ import annotations
 

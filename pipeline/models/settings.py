@@ -1,4 +1,4 @@
-"""The method's settings with every gap filled that the data has no say in. A model stores these."""
+"""The method's settings, with every default filled in that does not depend on the data."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ WARM_LEARNING_RATE = LEARNING_RATE / 25
 
 
 class Resolved(MethodSettings):
+    """A model stores these, so that retuning a default changes no stored descriptor."""
+
     domain: Domain
     pooling: Pooling
     batch: int | None = None  # A task may plan fewer shapes than a user may ask for.
@@ -48,6 +50,7 @@ class Resolved(MethodSettings):
 
 
 def landmark_count(most: int, shapes: int) -> int:
+    """Returns how many landmarks an atlas of this many training shapes has, or 0 if it gets no atlas."""
     return min(shapes, most) if shapes >= FEWEST_LANDMARKS else 0
 
 

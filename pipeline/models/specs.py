@@ -1,4 +1,4 @@
-"""What there is to know about each encoder before it is built. Nothing here imports torch."""
+"""An encoder's spec holds what is known about it before it is built. Nothing here imports torch."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,10 @@ OWN_VIEW_POINTS = 160
 
 
 def specs_for(settings: MethodSettings) -> list[EncoderSpec]:
-    """One for each domain in which the settings' encoder serves their recipe. A user's own reads clouds."""
+    """Returns a spec for each domain in which the settings' encoder serves their recipe.
+
+    A user's own encoder always reads clouds.
+    """
     if is_reference(settings.encoder):
         return [
             EncoderSpec(settings.encoder, "cloud", settings.encoder, OWN_VIEW_POINTS, has_fixed_sizes=False)
@@ -59,7 +62,7 @@ def specs_for(settings: MethodSettings) -> list[EncoderSpec]:
 
 
 def spec_for(settings: MethodSettings) -> EncoderSpec:
-    """With no domain given, the encoder's first."""
+    """Returns the spec for the settings' domain, or the encoder's first spec if they name no domain."""
     for spec in specs_for(settings):
         if settings.domain in (None, spec.domain):
             return spec

@@ -11,7 +11,7 @@ from pipeline.models.settings import Resolved
 
 
 class CloudEncoder(nn.Module):
-    """Maps clouds in any place, size and pose to their pooled features, (shapes, `width`).
+    """Maps clouds of any position, size and pose to their pooled features, (shapes, `width`).
 
     Gradients reach the weights, the points and the normals. Each cloud's canonical frame is held fixed.
     """
@@ -26,11 +26,11 @@ class CloudEncoder(nn.Module):
         self.encoder, self.settings, self.width = encoder, settings, encoder.width
 
     def forward(self, clouds: Tensor) -> Tensor:
-        """`clouds` is (shapes, points, 6): each point, and then its normal."""
+        """Returns the pooled features of `clouds`, (shapes, points, 6): each point, and then its normal."""
         return self.encoder(self._batch(clouds))
 
     def local(self, clouds: Tensor) -> Tensor:
-        """The local descriptors, (shapes, points, 128). MoNet gives them for fewer points."""
+        """Returns the local descriptors, (shapes, points, 128). MoNet gives them for fewer points."""
         return self.encoder.local(self._batch(clouds))
 
     def _batch(self, clouds: Tensor) -> Clouds:

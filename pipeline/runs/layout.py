@@ -14,10 +14,10 @@ PROGRESS = "progress.json"
 
 
 def is_trained(run: Location) -> bool:
-    """`metrics.json` is the last file that training writes."""
+    """Tells whether training has finished, which `metrics.json` marks by being written last."""
     return (run / METRICS).exists()
 
 
 def has_begun(run: Location) -> bool:
-    """Whether the folder holds work to go on from."""
+    """Tells whether the folder holds work to resume."""
     return is_trained(run) or (run / CHECKPOINT).exists()

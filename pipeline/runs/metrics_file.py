@@ -1,4 +1,4 @@
-"""`metrics.json` as this release understands it, whichever release wrote it."""
+"""Reads `metrics.json` in this release's terms, whichever release wrote it."""
 
 from typing import Any
 
@@ -34,5 +34,5 @@ def read_metrics(file: Location) -> dict[str, Any]:
 
 
 def has_earlier_scores(metrics: dict[str, Any]) -> bool:
-    """Correspondence is scored as it always was."""
+    """Tells whether the run was scored by an earlier protocol. That of correspondence has not changed."""
     return metrics["format"] < 2 and metrics["settings"]["recipe"] != "correspondence"

@@ -26,6 +26,7 @@ STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 
 
 def from_format_1(stored: dict[str, Any], run: Location) -> dict[str, Any]:
+    """Returns the fields of a `RunRecord`, from a `run.json` of format 1 and the run's other files."""
     given = {
         key: value for key, value in stored["settings"].items() if value not in (None, DEFAULTS.get(key))
     }
@@ -53,7 +54,10 @@ def from_format_1(stored: dict[str, Any], run: Location) -> dict[str, Any]:
 
 
 def _shapes_and_domain(run: Location) -> tuple[int, str]:
-    """The number of training shapes was not recorded, and before 0.3.0 neither was the domain."""
+    """Recovers the number of training shapes and the domain from the metrics or the checkpoint.
+
+    Format 1 did not record the number, and before 0.3.0 it did not record the domain either.
+    """
     if (run / METRICS).exists():
         metrics = (run / METRICS).read_json()
         return metrics["trained_on"], metrics["settings"].get("domain") or "cloud"

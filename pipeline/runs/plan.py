@@ -1,4 +1,4 @@
-"""A run's settings with every gap filled, those that depend on the size of the data too."""
+"""A run's settings with every default filled in, including those that depend on the size of the data."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pipeline.models.settings import Resolved
 
 
 class Plan(Resolved):
-    """It is made once, by the run's task, and stored in `run.json`."""
+    """The run's task makes the plan once, and `run.json` stores it."""
 
     epochs: int
     batch: int
@@ -18,7 +18,7 @@ class Plan(Resolved):
     cluster_counts: tuple[int, ...]  # One for each clustering. The first is also the number of groups.
 
     def learning_rate_at(self, step: int) -> float:
-        """A linear warm-up over the first tenth, into a cosine."""
+        """Returns the rate at `step`: a linear warm-up over the first tenth, and then a cosine decay."""
         done = (step + 1) / (self.epochs * self.steps + 1)
         return self.learning_rate * min(10 * done, 0.5 + 0.5 * math.cos(math.pi * done))
 

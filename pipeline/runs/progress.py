@@ -1,4 +1,4 @@
-"""How far a run is. The leading worker writes it into the run's folder, and the driver reads it there."""
+"""The main process writes a run's progress into its folder, and the driver reads it there."""
 
 import json
 import time
@@ -10,7 +10,7 @@ from pipeline.storage import Location
 
 
 def seconds_between_writes(run: Location) -> float:
-    """S3 charges for each request."""
+    """Returns a longer interval for S3, which charges for each request."""
     return 1.0 if run.is_local else 10.0
 
 
@@ -23,14 +23,14 @@ class Progress:
 
 
 def read_progress(run: Location, last: Progress) -> Progress:
-    """The `last` one if the file is missing, or is replaced in S3 while it is read."""
+    """Reads the progress, or returns `last` if the file is missing or is replaced in S3 meanwhile."""
     with suppress(OSError, ValueError):
         return Progress(**(run / PROGRESS).read_json())
     return last
 
 
 class ProgressFile:
-    """Also times the phases. With no run, it writes nothing."""
+    """Writes the progress and times the phases. With no run, it only times them."""
 
     def __init__(self, run: Location | None) -> None:
         self.seconds: dict[str, float] = {}

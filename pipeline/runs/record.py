@@ -1,4 +1,4 @@
-"""`run.json`: the plan and the data that a run was begun with, so that it never goes on with others."""
+"""`run.json` records the plan and the data that a run began with, so that it never resumes with others."""
 
 from __future__ import annotations
 
@@ -49,7 +49,11 @@ class RunRecord(BaseModel, frozen=True):
 
 
 def paths_to(dataset: Location, run: Location) -> list[str]:
-    """A data set inside the run moves with it. One outside may stay, or move in a folder that holds both."""
+    """Returns the paths by which a run finds its data set again.
+
+    A data set inside the run moves with it.
+    One outside may stay where it is, or move in a folder that holds both.
+    """
     if dataset.uri.startswith(f"{run}/"):
         return [dataset.uri.removeprefix(f"{run}/")]
     if run.is_local and dataset.is_local:

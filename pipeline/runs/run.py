@@ -32,8 +32,8 @@ class Run:
         self.plan = self.record.plan
 
     @classmethod
-    def open(cls, place: str | os.PathLike[str] | Location) -> Run:
-        location = Location.of(place)
+    def open(cls, path: str | os.PathLike[str] | Location) -> Run:
+        location = Location.of(path)
         if not (location / RECORD).exists():
             raise UserError(f"{location} is not a run. `shapecluster run SOURCE RUN` makes one.")
         if not is_trained(location):
@@ -42,11 +42,11 @@ class Run:
 
     @cached_property
     def dataset_location(self) -> Location:
-        """The recorded place that holds this run's data. Either the run or the data set may have moved."""
-        places = self.record.dataset_locations(self.location)
-        found = {place: _fingerprint_at(place) for place in places}
-        own = [place for place in reversed(places) if found[place] == self.record.fingerprint]
-        return (own or [place for place in places if found[place]] or places[-1:])[0]
+        """The recorded location that holds this run's data. The run or the data set may have moved."""
+        locations = self.record.dataset_locations(self.location)
+        found = {location: _fingerprint_at(location) for location in locations}
+        own = [location for location in reversed(locations) if found[location] == self.record.fingerprint]
+        return (own or [location for location in locations if found[location]] or locations[-1:])[0]
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -103,7 +103,7 @@ def _fingerprint_at(location: Location) -> str | None:
 
 
 def write_descriptors(location: Location, table: pa.Table, descriptors: np.ndarray) -> None:
-    """Write `descriptors.parquet` into the run at `location`; `table` has id, cluster, label and split."""
+    """Writes `descriptors.parquet` into the run at `location`. `table` has id, cluster, label and split."""
     column = pa.FixedSizeListArray.from_arrays(pa.array(descriptors.ravel()), descriptors.shape[1])
     with (location / DESCRIPTORS).writing() as stream:
         pq.write_table(

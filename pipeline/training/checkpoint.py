@@ -1,7 +1,7 @@
-"""All that a run needs to go on, in one file that is replaced atomically.
+"""A checkpoint holds all that a run needs to resume, in one file that is replaced atomically.
 
-It is taken between clustering and training. No feature bank is needed then, and random streams are
-seeded afresh from the epoch's number, so a resumed run repeats an unbroken one exactly.
+It is taken between clustering and training, when no feature bank is needed.
+Random streams are seeded from the epoch's number, so a resumed run repeats an unbroken one exactly.
 """
 
 import json
@@ -30,7 +30,7 @@ class State:
     history: list[Metrics] = field(default_factory=list)  # of the finished epochs
     pseudo: PseudoLabels | None = None  # the newest that training has taken up
     pending: Metrics | None = None  # of the epoch whose pseudo-labels are not yet trained on
-    ahead: Future[PseudoLabels] | None = None  # on the leader, the next epoch's, if clustering overlaps
+    ahead: Future[PseudoLabels] | None = None  # the next epoch's, if the main process clusters meanwhile
 
     @property
     def epoch(self) -> int:
@@ -41,7 +41,7 @@ class State:
         tensors = {f"weights/{name}": value for name, value in self.module.state_dict().items()}
         tensors |= {f"optimizer/{name}": value for name, value in self.optimizer.state.items()}
         tensors |= _tensors_of(self.pseudo, "")
-        facts = {
+        metadata = {
             "format": FORMAT,
             "history": self.history,
             "pending": self.pending,
@@ -49,8 +49,8 @@ class State:
         }
         if self.ahead:
             tensors |= _tensors_of(self.ahead.result(), AHEAD)
-            facts["ahead"] = self.ahead.result().health
-        tensors["facts/json"] = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
+            metadata["ahead"] = self.ahead.result().health
+        tensors["facts/json"] = torch.frombuffer(bytearray(json.dumps(metadata).encode()), dtype=torch.uint8)
         try:
             file.write_bytes(safetensors.torch.save(tensors))
         except OSError as error:
@@ -67,8 +67,8 @@ class State:
                 groups[group][name] = value
         except safetensors.SafetensorError as error:
             raise UserError(f"{file} is damaged ({error}). Delete it to train from the start.") from None
-        facts = json.loads(groups["facts"]["json"].numpy().tobytes())
-        require_format(facts["format"], FORMAT, f"The checkpoint {file}")
+        metadata = json.loads(groups["facts"]["json"].numpy().tobytes())
+        require_format(metadata["format"], FORMAT, f"The checkpoint {file}")
         self.module.load_state_dict(groups["weights"])
         for name, value in self.optimizer.state.items():
             value.copy_(groups["optimizer"][name])
@@ -76,13 +76,13 @@ class State:
         def pseudo_labels(prefix: str, health: Metrics) -> PseudoLabels:
             kinds = groups[f"{prefix}labels"], groups[f"{prefix}centroids"]
             labels, centroids = ([kind[size].numpy() for size in sorted(kind)] for kind in kinds)
-            return PseudoLabels(labels, centroids, health, facts["device"])
+            return PseudoLabels(labels, centroids, health, metadata["device"])
 
         self.pseudo = pseudo_labels("", {})
-        self.history, self.pending = facts["history"], facts["pending"]
-        if "ahead" in facts:
+        self.history, self.pending = metadata["history"], metadata["pending"]
+        if "ahead" in metadata:
             self.ahead = Future()
-            self.ahead.set_result(pseudo_labels(AHEAD, facts["ahead"]))
+            self.ahead.set_result(pseudo_labels(AHEAD, metadata["ahead"]))
 
 
 def _tensors_of(pseudo: PseudoLabels, prefix: str) -> dict[str, Tensor]:

@@ -10,7 +10,10 @@ OLDER_BUILD = "cu126"
 
 
 def cuda_fault(index: int = 0) -> str | None:
-    """Runs one kernel, because `is_available` is also true of a card that this build has no code for."""
+    """Returns why torch cannot compute on this GPU, or None if it can.
+
+    It runs a kernel, because `is_available` is also true of a card that this build has no code for.
+    """
     if torch.version.cuda is None:
         return f"torch {torch.__version__} is built without CUDA. Run `make gpu`, or install it from PyPI."
     try:

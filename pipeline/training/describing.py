@@ -1,4 +1,4 @@
-"""After the last epoch: every shape's descriptor and group, shared out over the workers."""
+"""After the last epoch, the workers share out the work of describing and grouping every shape."""
 
 from collections.abc import Callable
 
@@ -19,6 +19,7 @@ from pipeline.training.process_group import ProcessGroup
 def fit_bag(
     model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, process_group: ProcessGroup
 ) -> None:
+    """Fits the codebook of `pooling=bag` on the main process, and gives it to every worker."""
     if bag := model.network.bag:
         bag.load_state_dict(process_group.broadcast_result(lambda: find_words(model, dataset, rows, cluster)))
 
@@ -26,9 +27,9 @@ def fit_bag(
 def fit_readout(
     model: Model, dataset: Dataset, rows: np.ndarray, head_weight: float, process_group: ProcessGroup
 ) -> Known:
-    """Fit it, and the atlas, to an even sample of the training `rows`; every worker ends with the same.
+    """Fits the readout and the atlas to an even sample of the training `rows`, alike on every worker.
 
-    Returns the features that this worker found on the way.
+    Returns the features that this worker computed on the way, by row.
     """
     sample = fitting_rows(model, rows, process_group.size)
     mine = sample[process_group.share(len(sample))]
@@ -53,7 +54,11 @@ def describe_all(
     known: Known,
     wanted: np.ndarray,
 ) -> tuple[np.ndarray, Known]:
-    """On the leader, a descriptor for each row; and the features of the `wanted` rows in its share."""
+    """Describes this worker's share of the data set, and gathers the result on the main process.
+
+    Returns the descriptors, (shapes, 256), of which other workers get no rows,
+    and the features of the `wanted` rows in this worker's share.
+    """
     mine, done = process_group.share(len(dataset)), 0
     kept: dict[int, torch.Tensor] = {}
     descriptors = np.empty((len(mine), WIDTH), np.float32)
@@ -66,7 +71,7 @@ def describe_all(
 
 
 def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
-    """Each shape's group, the largest being 0. The model keeps the centroids, to place new shapes alike."""
+    """Returns each shape's group, with 0 the largest. The model keeps the centroids to assign new shapes."""
     # Families are not of equal size, and a number of groups that was asked for is kept.
     clusterer = "pic" if model.settings.clusterer == "pic" and not model.settings.clusters else "kmeans"
     model.centroids = find_centroids(descriptors, count, model.settings.seed, cluster, clusterer)

@@ -18,12 +18,12 @@ def diverged(settings: Resolved) -> UserError:
     )
 
 
-def collapse(figures: dict[str, float], plan: Plan) -> str | None:
-    """How an epoch's clustering collapsed, if it did."""
+def collapse(metrics: dict[str, float], plan: Plan) -> str | None:
+    """Describes how an epoch's clustering collapsed, or returns None if it did not."""
     return (
-        _mostly_empty(figures["repaired"], sum(plan.cluster_counts))
-        or _lopsided(figures["entropy"])
-        or _all_alike(figures["effective_rank"], plan)
+        _mostly_empty(metrics["repaired"], sum(plan.cluster_counts))
+        or _lopsided(metrics["entropy"])
+        or _all_alike(metrics["effective_rank"], plan)
     )
 
 
@@ -46,7 +46,7 @@ def _all_alike(rank: float, plan: Plan) -> str | None:
 def warnings(
     last_epoch: dict[str, float], descriptors: np.ndarray, groups: np.ndarray, plan: Plan, centroids: int = 0
 ) -> list[str]:
-    """`centroids` is the number of groups that were found, if it is not the plan's."""
+    """Returns a warning if the run collapsed. `centroids` counts the groups found, if not the plan's."""
     found, centroids = [], centroids or plan.cluster_counts[0]
     # The last epoch clustered before it trained, so the result is looked at too. Its groups may be
     # lopsided: a catalogue may well be mostly copies of one washer.

@@ -1,4 +1,4 @@
-"""Deep clustering: describe, gather, cluster, broadcast, train; and again."""
+"""The epoch loop of deep clustering: describe the shapes, cluster them, and train on the pseudo-labels."""
 
 import math
 import time
@@ -22,7 +22,7 @@ from pipeline.training.recipes import Recipe
 from pipeline.training.sampling import uniform_over_labels
 from pipeline.training.step import Step
 
-STEPS_BETWEEN_LOOKS = 25
+STEPS_BETWEEN_CHECKS = 25
 # Early on, features move so fast that the last epoch's centroids no longer fit them.
 UNLAGGED_SHARE = 0.2
 DESCRIBING, TRAINING = range(2)
@@ -39,6 +39,7 @@ class Trainer:
     acceleration: Acceleration = field(default_factory=Acceleration)
 
     def train(self) -> State:
+        """Trains to the plan's last epoch, resuming from the checkpoint if there is one."""
         recipe, process_group, plan = self.recipe, self.process_group, self.recipe.plan
         state = self._start()
         while state.epoch < plan.epochs:
@@ -61,6 +62,7 @@ class Trainer:
         return state
 
     def _cluster(self, features: np.ndarray, state: State) -> PseudoLabels:
+        """Returns this epoch's pseudo-labels. With overlap, they come from the previous epoch's features."""
         if not np.isfinite(features).all():
             raise diverged(self.recipe.plan)
         recipe, earlier = self.recipe, state.ahead.result() if state.ahead else None
@@ -78,7 +80,7 @@ class Trainer:
             state.ahead = None
             return self.cluster(request)
         # The features are copied, because training goes on writing to its bank.
-        state.ahead = self._aside.submit(self.cluster, replace(request, features=features.copy()))
+        state.ahead = self._background.submit(self.cluster, replace(request, features=features.copy()))
         return earlier or state.ahead.result()
 
     def _train_epoch(self, state: State) -> Metrics:
@@ -103,18 +105,18 @@ class Trainer:
             self.acceleration.record(self._step, batches)
         for step, positions in enumerate(batches, state.epoch * plan.steps):
             self._step(positions, plan.learning_rate_at(step))
-            if step % STEPS_BETWEEN_LOOKS == 0:
+            if step % STEPS_BETWEEN_CHECKS == 0:
                 if total.is_cpu:  # A GPU is not waited for before the epoch's end.
                     self._finite(total)
                 self.watch(state, step + 1)
         process_group.average_buffers(recipe)
-        figures = {
+        metrics = {
             "epoch": state.epoch + 1,
             "loss": self._finite(process_group.all_reduce_mean(total)) / plan.steps,
         }
-        figures |= state.pending | {"seconds_train": time.perf_counter() - started}
-        seconds = sum(value for name, value in figures.items() if name.startswith("seconds_"))
-        return figures | {"shapes_per_second": len(drawn) * process_group.size / seconds}
+        metrics |= state.pending | {"seconds_train": time.perf_counter() - started}
+        seconds = sum(value for name, value in metrics.items() if name.startswith("seconds_"))
+        return metrics | {"shapes_per_second": len(drawn) * process_group.size / seconds}
 
     def _start(self) -> State:
         state = State(
@@ -125,7 +127,7 @@ class Trainer:
             state.restore(self.checkpoint)
         self.process_group.broadcast_parameters(self.recipe)
         self.acceleration.prove_kernels(self.recipe)
-        self._step, self._aside = (
+        self._step, self._background = (
             Step(self.recipe, state.optimizer, self.process_group),
             ThreadPoolExecutor(1),
         )

@@ -12,7 +12,7 @@ NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
 
 class Optimizer:
-    """Not torch's own Muon, which computes in bf16 even where the CPU has to emulate it."""
+    """Implements Muon here, because torch's own computes in bf16 even where the CPU has to emulate it."""
 
     def __init__(self, module: nn.Module, encoder: nn.Module, weight_decay: float) -> None:
         hidden = {id(p) for p in encoder.parameters() if p.ndim == 2 and min(p.shape) >= NARROWEST_MATRIX}
@@ -31,14 +31,14 @@ class Optimizer:
             }
 
     def forget(self, prefix: str) -> None:
-        """Start afresh with the parameters whose names begin so."""
+        """Resets the state of the parameters whose names begin with `prefix`."""
         for name, value in self.state.items():
             if name.startswith(prefix):
                 value.zero_()
 
     @torch.no_grad()
     def step(self, learning_rate: float | Tensor) -> None:
-        """Apply the gradients, and clear them."""
+        """Applies the gradients, and then clears them."""
         means, squares, steps = (
             [self.state[f"{name}:{kind}"] for name in self._others] for kind in ("mean", "square", "steps")
         )
@@ -69,7 +69,7 @@ class Optimizer:
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """Each of a stack, with the same singular vectors, and singular values near one."""
+    """Brings the singular values of (matrices, m, n) near one, by Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
     a, b, c = NEWTON_SCHULZ

@@ -1,4 +1,4 @@
-"""The workers of a run, seen from one of them. Everything works with no process group too."""
+"""The workers of a run, as one of them sees them. With one worker, torch.distributed is not needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
-    # Waits for all workers with no time limit; a collective would time out behind a slow leader.
+    # Waits for all workers with no time limit; a collective would time out behind a slow main process.
     barrier: Callable[[], None] = lambda: None
 
     @property
@@ -28,12 +28,12 @@ class ProcessGroup:
         return self.rank == 0
 
     def share(self, count: int, rank: int | None = None) -> np.ndarray:
-        """Which of `count` rows are this worker's."""
+        """Returns the ascending indices, among `count` rows, that belong to this worker or to `rank`."""
         block = int(np.clip(count // (self.size * FEWEST_BLOCKS), 1, LARGEST_BLOCK))
         return np.flatnonzero(np.arange(count) // block % self.size == (self.rank if rank is None else rank))
 
     def gather(self, mine: Tensor, count: int) -> np.ndarray:
-        """On the leader, all `count` rows in order, from each worker's share. Elsewhere, no rows."""
+        """Gathers each worker's share of `count` rows, in order, on the main process. Others get no rows."""
         if self.size == 1:
             return mine.cpu().numpy()
         self.barrier()
@@ -50,7 +50,7 @@ class ProcessGroup:
         return whole
 
     def broadcast_result(self, work: Callable[[], T]) -> T:
-        """Run `work` on the leader alone, however long it takes, and broadcast its result."""
+        """Runs `work` on the main process alone, however long it takes, and broadcasts its result."""
         box: list[Any] = [work() if self.is_main_process else None]
         if self.size > 1:
             self.barrier()
@@ -64,13 +64,13 @@ class ProcessGroup:
         return value
 
     def broadcast_parameters(self, module: nn.Module) -> None:
-        """Start from the leader's weights."""
+        """Gives every worker the weights of the main process."""
         if self.size > 1:
             for parameter in module.parameters():
                 dist.broadcast(parameter.detach(), src=0)
 
     def average_buffers(self, module: nn.Module) -> None:
-        """Each worker's norms track its own shapes; this makes the whole model the same everywhere."""
+        """Makes the buffers equal on all workers, whose batch norms have each tracked their own shapes."""
         for buffer in module.buffers():
             if buffer.is_floating_point():
                 self.all_reduce_mean(buffer)

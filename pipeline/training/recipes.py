@@ -1,4 +1,4 @@
-"""What gets clustered, and the loss that teaches the network the pseudo-labels."""
+"""A recipe decides which features are clustered, and which loss teaches the network the pseudo-labels."""
 
 import math
 
@@ -21,7 +21,7 @@ def usual_views(batch: Batch, plan: Plan) -> Batch:
 
 
 class Recipe(nn.Module):
-    """Called with positions in `shapes`, this worker's share, it returns their loss."""
+    """Maps indices into `shapes`, which is this worker's share, to the loss of that batch."""
 
     whiten: bool  # before k-means
     most_repeats: float  # of a tiny cluster's shapes, against the average shape
@@ -38,18 +38,18 @@ class Recipe(nn.Module):
         return max(math.ceil(self.plan.batch / workers), 4)  # Batch norm needs a few.
 
     def describe(self) -> Tensor:
-        """A row for each of `shapes`."""
+        """Returns the features to cluster, with one row for each of `shapes`."""
         raise NotImplementedError
 
     def adopt(self, pseudo: PseudoLabels, mine: Tensor, optimizer: Optimizer) -> None:
-        """Start an epoch on new pseudo-labels, of which the rows `mine` are this worker's."""
+        """Starts an epoch on new pseudo-labels, of which the rows `mine` are this worker's."""
         self.targets = self._refilled(self.targets, [torch.tensor(labels)[mine] for labels in pseudo.labels])
 
     def _refilled(self, held: list[Tensor], new: list[Tensor]) -> list[Tensor]:
-        """In the same memory if they fit, because that is where a CUDA graph reads them."""
+        """Copies `new` into the tensors `held` if they fit, because a CUDA graph reads that memory."""
         if [tensor.shape for tensor in held] != [tensor.shape for tensor in new]:
             return [tensor.to(self.device) for tensor in new]
-        return [room.copy_(tensor) for room, tensor in zip(held, new)]
+        return [buffer.copy_(tensor) for buffer, tensor in zip(held, new)]
 
     def _fetch(self, positions: Tensor) -> Batch:
         return self.shapes[positions.to(self.shapes.tensors[0].device)].to(self.device)
@@ -63,7 +63,7 @@ class Recipe(nn.Module):
 
 
 class DeepCluster(Recipe):
-    """Caron et al. 2018: cluster whitened features, then train a new classifier to predict the clusters."""
+    """DeepCluster (Caron et al. 2018) trains a new classifier on each clustering of whitened features."""
 
     whiten, most_repeats = True, math.inf
 
@@ -97,7 +97,7 @@ class DeepCluster(Recipe):
 
 
 class Prototypes(Recipe):
-    """Two views of a shape learn its centroids at several sizes, and to pick each other out of the batch."""
+    """Trains two views of a shape towards its centroids (ProtoNCE) and towards each other (InfoNCE)."""
 
     whiten, most_repeats = False, 3.0
 
@@ -111,7 +111,7 @@ class Prototypes(Recipe):
 
     @torch.no_grad()
     def describe(self) -> Tensor:
-        """Training has just described most shapes; only those that it did not draw need a pass."""
+        """Returns the feature bank, after a forward pass for the shapes that the last epoch did not draw."""
         stale = self.stale.nonzero()[:, 0]
         # Shuffled, and topped up to whole batches, so that the norms see what they see in training.
         size = 2 * self.plan.batch
@@ -132,7 +132,7 @@ class Prototypes(Recipe):
         return self.loss(views, self.centroids, [labels[positions] for labels in self.targets])
 
     def _remember(self, positions: Tensor, features: Tensor) -> None:
-        # A shape can be in a batch twice. Giving both places the mean makes the order of writes irrelevant.
+        # A shape can be in a batch twice. Giving both entries the mean makes the order of writes irrelevant.
         same_shape = (positions[:, None] == positions).to(features.dtype)
         self.bank[positions] = F.normalize(same_shape @ features, dim=1)
         self.stale.index_fill_(0, positions, False)

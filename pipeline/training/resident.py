@@ -1,4 +1,4 @@
-"""A worker's share of the shapes, made ready once and kept at hand."""
+"""Loads a worker's share of the shapes once, and keeps it for all epochs."""
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ FEWEST_POINTS = 1024
 
 
 def load_shapes(model: Model, dataset: Dataset, rows: np.ndarray, view_points: int) -> Batch:
-    """Ascending `rows` in half precision: on the GPU if they fit, else mapped from a temporary file."""
+    """Loads the ascending `rows` in half precision, onto the GPU if they fit or else into a mapped file."""
     points, kind = max(FEWEST_POINTS, POINTS_PER_VIEW_POINT * view_points), model.network.encoder.reads
     parts = read_shapes(dataset, model.operator, rows)
     shapes = kind.gathered(

@@ -1,4 +1,4 @@
-"""Which shapes an epoch trains on."""
+"""Chooses the shapes that an epoch trains on."""
 
 import numpy as np
 
@@ -6,10 +6,10 @@ import numpy as np
 def uniform_over_labels(
     labels: np.ndarray, mine: np.ndarray, count: int, most_repeats: float, random: np.random.Generator
 ) -> np.ndarray:
-    """`count` shuffled positions in `mine`, such that every cluster is drawn equally often.
+    """Draws `count` shuffled indices into `mine`, such that every cluster is drawn equally often.
 
-    Otherwise a few large clusters would fill the epoch, and predicting them whatever the input would
-    be a solution. No shape is drawn more than `most_repeats` times as often as the average one.
+    Otherwise a few large clusters would fill the epoch, and a constant prediction would be a solution.
+    No shape is drawn more than `most_repeats` times as often as the average one.
     """
     sizes = np.bincount(labels)
     draws = len(labels) / len(sizes)  # of each cluster, in a pass

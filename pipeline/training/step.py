@@ -17,7 +17,10 @@ CHECKED_STEPS = 3
 
 
 class Step:
-    """Two halves, between which the workers average their gradients. No graph then holds a collective."""
+    """Computes the gradients and then applies them, as two halves that can each be a CUDA graph.
+
+    The workers average their gradients between the halves, so that no graph holds a collective.
+    """
 
     def __init__(self, recipe: Recipe, optimizer: Optimizer, process_group: ProcessGroup) -> None:
         self._recipe, self._optimizer, self._process_group = recipe, optimizer, process_group
@@ -40,7 +43,10 @@ class Step:
         self._halves[1]()
 
     def record(self, recorder: Recorder, batches: Sequence[Tensor]) -> None:
-        """Replay from now on; raises unless that repeats a few plain steps. Leaves the run as it was."""
+        """Records both halves for replay, and leaves the state of the run as it was.
+
+        It raises unless the replay reproduces a few plain steps.
+        """
         recipe, device = self._recipe, self._process_group.device
         state = [self.total_loss, *recipe.state_dict().values(), *self._optimizer.state.values()]
         state += [value for value in vars(recipe).values() if isinstance(value, Tensor)]
@@ -81,6 +87,7 @@ class Step:
 
 
 def cuda_graph(work: Work) -> Work:
+    """Captures `work` in a CUDA graph, and returns the function that replays it."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):

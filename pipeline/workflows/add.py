@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.backends.ray.data import on_ray_data
-from pipeline.backends.ray.sharing import require_lasting, shared_places
+from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.config import PrepareSettings
 from pipeline.datasets.building import Place, Progress, Summary, build_dataset
 from pipeline.datasets.dataset import Dataset
@@ -49,7 +49,7 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
     def start_ray() -> None:
         from pipeline.backends.ray.session import ray_session
 
-        stack.enter_context(shared_places([], [run]))
+        stack.enter_context(shared_paths([], [run]))
         stack.enter_context(ray_session())
 
     require_lasting(Location.of(run))
@@ -60,12 +60,12 @@ def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress
 def _describe_on_ray(run: Run, dataset: Dataset, progress: Progress) -> np.ndarray:
     shares = np.array_split(np.arange(len(dataset)), len(dataset) // SHAPES_PER_TASK + 1)
     parts: dict[int, np.ndarray] = {}
-    for place, part in on_ray_data(
+    for index, part in on_ray_data(
         [partial(_describe, run.location, dataset.subset(rows)) for rows in shares]
     ):
-        parts[place] = part
+        parts[index] = part
         progress("Describing", sum(map(len, parts.values())), len(dataset))
-    return np.concatenate([parts[place] for place in range(len(shares))])
+    return np.concatenate([parts[index] for index in range(len(shares))])
 
 
 def _describe(run: Location, dataset: Dataset) -> np.ndarray:

@@ -16,7 +16,7 @@ MARKER = ".demo"
 
 
 def shortened(run: Place, settings: Settings) -> list[str]:
-    """The override for that, unless the user, the recipe or a run already begun has another length."""
+    """Returns the override that shortens training, unless the user, recipe or begun run sets a length."""
     epochs, run = task_for(settings).demo_epochs, Location.of(run)
     if (
         settings.epochs is not None
@@ -28,7 +28,7 @@ def shortened(run: Place, settings: Settings) -> list[str]:
 
 
 def generate_parts(run: Place, count: int) -> Location:
-    """Writes them to RUN/parts, where they are at hand as queries. Files already there are kept."""
+    """Writes parts to RUN/parts, where they are at hand as queries. Files already there are kept."""
     location = Location.of(run)
     parts = location / "parts"
     if not (location / MARKER).exists():

@@ -28,49 +28,49 @@ def _quietly(phase: str, done: int, total: int) -> None:
 
 
 def evaluate(
-    places: Sequence[str], dataset: str | None, overrides: list[str], progress: Progress = _quietly
+    paths: Sequence[str], dataset: str | None, overrides: list[str], progress: Progress = _quietly
 ) -> Scores:
-    """Each of `places` is a run, or a file of descriptors that were made elsewhere."""
-    if len(places) == 1 and not places[0].endswith(DESCRIPTOR_FILES):
-        return scores_of(Run.open(places[0]), dataset, overrides, progress)
-    return _compared(places, dataset, overrides, progress)
+    """Scores each of `paths`, which is a run or a file of descriptors that were made elsewhere."""
+    if len(paths) == 1 and not paths[0].endswith(DESCRIPTOR_FILES):
+        return scores_of(Run.open(paths[0]), dataset, overrides, progress)
+    return _compared(paths, dataset, overrides, progress)
 
 
 def scores_of(
-    run: Run, dataset_place: str | None, overrides: list[str], progress: Progress = _quietly
+    run: Run, dataset_path: str | None, overrides: list[str], progress: Progress = _quietly
 ) -> Scores:
-    """Those that training stored, unless other data, labels or splits are asked for."""
-    if dataset_place is None and not overrides:
+    """Returns the scores that training stored, unless other data, labels or splits are asked for."""
+    if dataset_path is None and not overrides:
         return own_scores(run, progress)
-    return task_for(run.plan).rescored(run, *_annotated(run, dataset_place, overrides), progress)
+    return task_for(run.plan).rescored(run, *_annotated(run, dataset_path, overrides), progress)
 
 
 def _compared(
-    places: Sequence[str], dataset_place: str | None, overrides: list[str], progress: Progress
+    paths: Sequence[str], dataset_path: str | None, overrides: list[str], progress: Progress
 ) -> Scores:
-    """All are scored on the same shapes, which are the first run's unless a data set is named."""
+    """Scores all on the same shapes, which are the first run's unless a data set is named."""
     from pipeline.evaluation import scores as scoring  # These import torch, which takes seconds.
     from pipeline.evaluation.outside import outside_scores
 
-    runs = {place: Run.open(place) for place in places if not place.endswith(DESCRIPTOR_FILES)}
-    dataset, table = _annotated(next(iter(runs.values()), None), dataset_place, overrides)
+    runs = {path: Run.open(path) for path in paths if not path.endswith(DESCRIPTOR_FILES)}
+    dataset, table = _annotated(next(iter(runs.values()), None), dataset_path, overrides)
     dataset, protocol = readable(list(runs.values()), dataset, table, progress)
     copies = Copies(dataset)
     protocol = protocol.without_repeats(copies, np.empty(0, np.int64))
-    if not len(protocol.queries) and len(runs) < len(set(places)):
+    if not len(protocol.queries) and len(runs) < len(set(paths)):
         raise UserError(
             "Descriptors from a file are scored against labels: give labels=folders or labels=FILE.csv."
         )
     _warn(runs, dataset, protocol)
     scores: Scores = {}
-    for place in places:
-        if place in runs:
-            own = scoring.evaluate({place: (runs[place].model, {})}, dataset, protocol, copies)
-            found = {name: score[place] for name, score in own.items()}
+    for path in paths:
+        if path in runs:
+            own = scoring.evaluate({path: (runs[path].model, {})}, dataset, protocol, copies)
+            found = {name: score[path] for name, score in own.items()}
         else:
-            found = outside_scores(Location.of(place), dataset, protocol)
+            found = outside_scores(Location.of(path), dataset, protocol)
         for name, value in found.items():
-            scores.setdefault(name, {})[place] = value
+            scores.setdefault(name, {})[path] = value
     return scores
 
 
@@ -82,14 +82,17 @@ def _warn(runs: dict[str, Run], dataset: Dataset, protocol: Protocol) -> None:
             warn_of_training_on(run, dataset, protocol)
 
 
-def _annotated(run: Run | None, dataset_place: str | None, overrides: list[str]) -> tuple[Dataset, pa.Table]:
-    """The data set, and its ids, labels and split. A run's own has those that the run stored."""
+def _annotated(run: Run | None, dataset_path: str | None, overrides: list[str]) -> tuple[Dataset, pa.Table]:
+    """Returns the data set and a table of its ids, labels and split.
+
+    A run's own data set has the labels and the split that the run stored, unless they are overridden.
+    """
     changes = parse_overrides(overrides)
     if unknown := sorted(set(changes) - {"labels", "split"}):
         raise UserError(f"evaluate takes only the settings labels and split, not {', '.join(unknown)}.")
     annotate = task_for(run.plan).annotated if run else annotated
-    if dataset_place is not None:
-        dataset = Dataset.open(dataset_place)
+    if dataset_path is not None:
+        dataset = Dataset.open(dataset_path)
         return dataset, annotate(dataset, PrepareSettings.checked(changes))
     if run is None:
         raise UserError("A file of descriptors is scored on a data set: name one after it.")

@@ -44,7 +44,7 @@ def _device(settings: RuntimeSettings) -> str:
 
 
 def _fit(spec: RunSpec) -> None:
-    """Leaves the caller's threads and random streams as they were."""
+    """Runs the job, and leaves the caller's thread count and random streams as they were."""
     device, threads = torch.device(spec.settings.device), torch.get_num_threads()
     if device.type == "cuda":
         device = torch.device("cuda", torch.cuda.current_device())

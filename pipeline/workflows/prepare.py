@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
 from pipeline.backends.ray.data import on_ray_data
-from pipeline.backends.ray.sharing import shared_places
+from pipeline.backends.ray.sharing import shared_paths
 from pipeline.config import PrepareSettings
 from pipeline.datasets.building import Place, Progress, Summary, build_dataset
 from pipeline.datasets.publishing import Task
@@ -17,8 +17,8 @@ def prepare(
     progress: Progress = lambda phase, done, total: None,
     skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
-    """An embedded Ray is started only if there is something to do."""
-    with shared_places([source], [dataset]), ExitStack() as stack:
+    """Builds the data set, and starts an embedded Ray only if there is something to do."""
+    with shared_paths([source], [dataset]), ExitStack() as stack:
 
         def execute(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
             from pipeline.backends.ray.session import ray_session

@@ -34,8 +34,8 @@ def start_services(
     from pipeline.backends.ray.autoscaling import checked_for_cluster
     from pipeline.backends.ray.session import ray_session
 
-    with ThreadPoolExecutor() as aside:
-        experiment = aside.submit(open_experiment, store, runs[0])
+    with ThreadPoolExecutor() as background:
+        experiment = background.submit(open_experiment, store, runs[0])
         ray_up.enter_context(ray_session())
         runs = checked_for_cluster(runs)
     return experiment.result(), runs

@@ -18,7 +18,7 @@ from pipeline.tasks.run_spec import RunSpec
 if TYPE_CHECKING:
     from pipeline.backends.mlflow.tracking import Experiment, Tracker
 
-SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_LOGS = 0.5, 3.0
+SECONDS_BETWEEN_POLLS, SECONDS_BETWEEN_LOGS = 0.5, 3.0
 Watch = Callable[[Progress, RunSpec], None]
 
 
@@ -81,7 +81,7 @@ def _following(spec: RunSpec, tracker: Tracker | None, watch: Watch | None) -> I
 
     with ExitStack() as stack:
         if watch:
-            stack.callback(start(lambda now: watch(now, spec), SECONDS_BETWEEN_LOOKS).join)
+            stack.callback(start(lambda now: watch(now, spec), SECONDS_BETWEEN_POLLS).join)
         if tracker:
             start(lambda now: tracker.catch_up(now.epochs), SECONDS_BETWEEN_LOGS)
         stack.callback(ended.set)
@@ -99,7 +99,7 @@ def _index_and_report(run: Location) -> None:
 
 
 def _clear_partial_files(run: Location) -> None:
-    """Removes those of a worker that was killed while it wrote."""
+    """Removes the partial files of a worker that was killed while it wrote."""
     ours = tuple(f".{name}." for name in (layout.CHECKPOINT, layout.PROGRESS, layout.DESCRIPTORS))
     for name in run.names():
         if name.startswith(ours) and name.endswith(PARTIAL_SUFFIX):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.backends.mlflow.store import Store
 from pipeline.backends.ray.data import on_ray_data
-from pipeline.backends.ray.sharing import require_lasting, shared_places
+from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.config import PrepareSettings, Settings
 from pipeline.datasets.building import Place, Progress, require_unchanged
 from pipeline.datasets.dataset import Dataset
@@ -82,11 +82,11 @@ def train(
 
 @contextmanager
 def _holding(run: Location, source: Location, settings: Settings, track: bool = True) -> Iterator[_Driver]:
-    """Checks the places that the job reads and writes, and locks the run's folder."""
+    """Checks the paths that the job reads and writes, and locks the run's folder."""
     require_lasting(run)
     store = Store.reached(settings, run) if track else None
     with (
-        shared_places([source], [run], store.file if store else None),
+        shared_paths([source], [run], store.file if store else None),
         sole_writer(run) as held,
         ExitStack() as ray_up,
     ):
@@ -121,7 +121,7 @@ class _Driver:
         from pipeline.backends.ray.fitting import fit
 
         # A core is idle while the workers start, and the report's map will need this.
-        with ThreadPoolExecutor() as aside:
-            aside.submit(import_module, "sklearn.manifold")
+        with ThreadPoolExecutor() as background:
+            background.submit(import_module, "sklearn.manifold")
             fit(spec)
         self.ray_up.close()

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from pipeline.config import MethodSettings
 from pipeline.evaluation.metrics import retrieval_map
-from pipeline.models.atlas import ENCODED, PLACE, Atlas
+from pipeline.models.atlas import ENCODED, EMBEDDING, Atlas
 from pipeline.models.readout import WIDTH
 from pipeline.models.settings import Resolved
 
@@ -41,7 +41,7 @@ def noisy(rows, noise):
 
 
 def place_share(descriptors):
-    return descriptors[:, -PLACE:].square().sum(1)
+    return descriptors[:, -EMBEDDING:].square().sum(1)
 
 
 def test_new_shapes_at_two_ends_of_a_chain_come_together():
@@ -87,7 +87,7 @@ def test_the_outline_follows_the_grids_alone():
     descriptors, grids = chains(3, 20)[0]()
     descriptors = descriptors[torch.randperm(60)]
     outlines = F.normalize(
-        fitted(descriptors, grids, "aligned")(descriptors, grids)[:, ENCODED:-PLACE], dim=1
+        fitted(descriptors, grids, "aligned")(descriptors, grids)[:, ENCODED:-EMBEDDING], dim=1
     )
     centred = F.normalize(grids - grids.mean(0), dim=1)
 
@@ -98,9 +98,9 @@ def test_a_shape_between_two_families_does_not_join_them():
     centres = F.normalize(torch.randn(2, GRID_WIDTH), dim=1)
     between = noisy(F.normalize(centres.sum(0), dim=0)[None], 0.8)
     grids = torch.cat([noisy(centres.repeat_interleave(40, 0), 0.3), between])
-    places = fitted(noisy(grids[:, :WIDTH], 0.1), grids, "aligned").places
+    embeddings = fitted(noisy(grids[:, :WIDTH], 0.1), grids, "aligned").embeddings
 
-    assert (places[80:] @ places[:80].T).abs().max() < 0.5
+    assert (embeddings[80:] @ embeddings[:80].T).abs().max() < 0.5
 
 
 def test_a_crowd_does_not_draw_in_the_shapes_of_a_loose_family():
@@ -111,9 +111,9 @@ def test_a_crowd_does_not_draw_in_the_shapes_of_a_loose_family():
         grids = torch.cat([noisy(crowd.repeat(40, 1), 0.05), noisy(loose.repeat(40, 1), 0.7)])
         return F.normalize(torch.randn(80, WIDTH), dim=1), grids
 
-    places = F.normalize(fitted(*draw(), "aligned")(*draw())[:, -PLACE:], dim=1)
+    embeddings = F.normalize(fitted(*draw(), "aligned")(*draw())[:, -EMBEDDING:], dim=1)
 
-    assert (places[40:] @ places[:40].T).mean() < 0
+    assert (embeddings[40:] @ embeddings[:40].T).mean() < 0
 
 
 def test_identical_landmarks_give_unit_descriptors():

@@ -19,7 +19,10 @@ class DescriptorModel(PythonModel):
         self.describer = Describer(Model.load(context.artifacts["model"]))
 
     def predict(self, context: Any, model_input, params: Any = None) -> np.ndarray:  # type: ignore[no-untyped-def]
-        """One array or several, each a cloud or a graph's edges. Never paths, as it may be served."""
+        """Describes one array or several, each a cloud or a graph's edges.
+
+        It takes no paths, because the model may be served to others.
+        """
         several = not hasattr(model_input, "columns") and np.ndim(model_input[0]) == 2
         return self.describer.describe(
             [np.asarray(shape, float) for shape in (model_input if several else [model_input])]

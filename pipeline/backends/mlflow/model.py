@@ -28,7 +28,7 @@ NEEDED = (
 
 
 def log_model(tracking_uri: str, mlflow_run_id: str, model_folder: Path | Location) -> str:
-    """Returns its `models:/` URI. `runs:/<run>/model` names it too."""
+    """Logs the model and returns its `models:/` URI. `runs:/<run>/model` names it too."""
     client, model = mlflow.MlflowClient(tracking_uri), Location.of(model_folder)
     with tempfile.TemporaryDirectory() as scratch:
         copy, package = Location.of(scratch) / NAME, Path(scratch, "package")
@@ -50,7 +50,7 @@ def log_model(tracking_uri: str, mlflow_run_id: str, model_folder: Path | Locati
 
 
 def download_model(uri: str, tracking_uri: str | None, folder: str) -> Path:
-    """The model's own folder, somewhere in `folder`."""
+    """Downloads the model into `folder`, and returns the model's own folder within it."""
     try:
         package = mlflow.artifacts.download_artifacts(
             uri, dst_path=folder, tracking_uri=tracking_uri, registry_uri=tracking_uri

@@ -9,7 +9,7 @@ IN_QUERY = re.compile(r"(?:[?&;]|%3B)[\w-]*(?:password|passwd|pwd|token|secret)(
 
 
 def masked(text: str, *uris: str) -> str:
-    """`text` with `***` for each password of these URIs, whether it is escaped or not."""
+    """Replaces each password of these URIs in `text` with `***`, whether it is escaped or not."""
     spellings = set()
     for uri in uris:
         for password in IN_QUERY.findall(uri) + BEFORE_HOST.findall(uri):

@@ -23,7 +23,7 @@ class Store:
 
     @classmethod
     def of(cls, settings: RuntimeSettings, output: Location | None = None) -> Store:
-        """Where a job's own folder would lose the default store, it goes beside the `output`."""
+        """Chooses the store. The default goes beside `output` if it would vanish with a job's folder."""
         uri = settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         if uri and not uri.startswith(SQLITE):
             return cls(uri)
@@ -43,7 +43,7 @@ class Store:
 
     @classmethod
     def reached(cls, settings: RuntimeSettings, output: Location) -> Store:
-        """The same, once it is known to answer."""
+        """Chooses the store as `of` does, and checks that it answers."""
         (store := cls.of(settings, output)).require_up()
         return store
 
@@ -62,7 +62,7 @@ class Store:
         return self.uri.startswith(("http://", "https://"))
 
     def is_down(self) -> bool:
-        """Known within seconds, where MLflow's own client waits for minutes. Any reply will do."""
+        """Tells within seconds whether the server gives no reply. MLflow's own client waits for minutes."""
         if not self.is_server:
             return False
         import requests

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class Experiment:
-    """Opening it proves that the store works."""
+    """An MLflow experiment. Opening it proves that the store works."""
 
     def __init__(self, store: Store, name: str) -> None:
         self.store = store
@@ -65,7 +65,7 @@ class Experiment:
 
 
 def _create_database(file: Location) -> None:
-    """Whole or not at all: MLflow cannot open one whose making was interrupted, or is still under way."""
+    """Creates the database atomically, because MLflow cannot open one that is half made."""
     with tempfile.TemporaryDirectory() as scratch:
         MlflowClient(f"{SQLITE}{scratch}/new.db")
         with closing(sqlite3.connect(f"{scratch}/new.db")) as database:
@@ -96,7 +96,7 @@ class Entry:
         file.write_json(record)
 
     def attempt(self, send: Callable[[], None]) -> str | None:
-        """Why it failed, if it did."""
+        """Calls `send`, and returns why it failed or None if it did not."""
         if self.experiment.store.is_down():
             return "it does not answer"
         with self._turn:
@@ -109,7 +109,7 @@ class Entry:
         return None
 
     def deliver(self, send: Callable[[], None]) -> None:
-        """The last word. The results are safe in their folder, so failing to send them fails nothing."""
+        """Sends the final results. They are safe in their folder, so failing to send them fails nothing."""
         deadline = time.monotonic() + SECONDS_TO_COME_BACK
         while (fault := self.attempt(send)) and time.monotonic() < deadline:
             time.sleep(3)
@@ -179,7 +179,7 @@ class Tracker(Entry):
     _saving_a_model = threading.Lock()  # MLflow does it through global state.
 
     def catch_up(self, epochs: list[dict[str, float]]) -> None:
-        """Log the epochs that MLflow lacks. While it is down they wait in the run's folder."""
+        """Logs the epochs that MLflow lacks. While it is down they wait in the run's folder."""
         if self._logged is None or self._logged < len(epochs):
             self.attempt(lambda: self._log_epochs(epochs))
 
@@ -204,7 +204,7 @@ class Tracker(Entry):
         self.client.set_terminated(self.run_id)
 
     def _log_curves(self, curves: dict[str, list[float]]) -> None:
-        """The share of matches within each geodesic error. The step is that error in thousandths."""
+        """Logs the share of matches within each geodesic error. The step is that error in thousandths."""
         self.log_metrics(
             (_of(scored, CURVE), share, round(1000 * error))
             for scored in curves.keys() - {"error"}
@@ -216,9 +216,9 @@ class Tracker(Entry):
             history = self.client.get_metric_history(self.run_id, "loss")
             self._logged = max((point.step for point in history), default=0)
         self.log_metrics(
-            (name, value, int(figures["epoch"]))
-            for figures in epochs[self._logged :]
-            for name, value in figures.items()
+            (name, value, int(metrics["epoch"]))
+            for metrics in epochs[self._logged :]
+            for name, value in metrics.items()
             if name != "epoch"
         )
         self._logged = max(self._logged, len(epochs))
@@ -229,5 +229,5 @@ def _of(scored: str, name: str) -> str:
 
 
 def metric_name(score: str) -> str:
-    """Each epoch's effective rank, of the clustered features, has the plain name."""
+    """Returns a score's name in MLflow, where plain `effective_rank` is that of each epoch's features."""
     return "descriptor_rank" if score == "effective_rank" else score

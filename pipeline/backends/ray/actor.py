@@ -17,7 +17,7 @@ HALVED_ABOVE_BYTES = 256 << 20
 
 
 class Clusterer:
-    """Stateless, so that Ray may restart it and repeat a call."""
+    """The clustering actor. It keeps no state, so that Ray may restart it and repeat a call."""
 
     def __init__(self, threads: int, card: str | None) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = card or ""
@@ -36,8 +36,9 @@ class Clusterer:
 
 
 def start_clusterer(threads: int, card: str | None = None) -> ClusterStep:
-    """Runs on the caller's node, so that the features reach it through shared memory, and ends with it.
+    """Starts the actor on the caller's node, so that the features reach it through shared memory.
 
+    The actor ends with the caller.
     `card` names the caller's own GPU as CUDA_VISIBLE_DEVICES would. The actor shares it, and reserves none.
     """
     actor_class = ray.remote(

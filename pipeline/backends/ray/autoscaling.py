@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def may_grow() -> bool:
-    """Whether something manages the cluster's nodes, or its head is still without workers."""
+    """Tells whether something manages the cluster's nodes, or its head is still without workers."""
     if is_embedded():
         return False
     managed = any(node["Labels"].get(NODE_GROUP) for node in ray.nodes())
@@ -44,7 +44,10 @@ def checked_for_cluster(runs: list[Settings]) -> list[Settings]:
 
 
 def awaited_placement(settings: RuntimeSettings, shrink: bool = False) -> Placement:
-    """With `shrink`, which follows the loss of a node, one worker is enough and any cluster is waited for."""
+    """Places the workers, and waits for more nodes if the cluster is too small but may grow.
+
+    With `shrink`, which follows the loss of a node, one worker is enough and any cluster is waited for.
+    """
     try:
         return Placement.of(settings, live_nodes(), shrink)
     except UserError:

@@ -9,7 +9,7 @@ from pipeline.errors import UserError
 
 
 def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
-    """Each task's place in the list and its result, as they finish. Ray must be up."""
+    """Runs the tasks, and yields the index and the result of each as it finishes. Ray must be up."""
     import pyarrow as pa
     import ray.data
 
@@ -17,7 +17,7 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
     context = ray.data.DataContext.get_current()
     # A solid archive is one long task; readers have their own deadline.
     context.execution_no_progress_timeout_s = -1
-    blocks = [pa.table({"place": [place], "task": [pickle.dumps(task)]}) for place, task in enumerate(tasks)]
+    blocks = [pa.table({"index": [index], "task": [pickle.dumps(task)]}) for index, task in enumerate(tasks)]
     results = ray.data.from_arrow(blocks).map_batches(_run_tasks, batch_size=None, batch_format="pyarrow")
     try:
         batch: Any
@@ -25,7 +25,7 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
             for row in batch.to_pylist():
                 if row["fault"]:
                     raise UserError(f"A worker failed: {row['fault']}")
-                yield row["place"], pickle.loads(row["result"])
+                yield row["index"], pickle.loads(row["result"])
     except ray.exceptions.RayError as error:
         cause = str(error).strip().splitlines()[-1]
         raise UserError(
@@ -34,7 +34,7 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
 
 
 def _run_tasks(batch: Any) -> dict[str, list[Any]]:
-    results: dict[str, list[Any]] = {"place": batch["place"].to_pylist(), "result": [], "fault": []}
+    results: dict[str, list[Any]] = {"index": batch["index"].to_pylist(), "result": [], "fault": []}
     for task in batch["task"].to_pylist():
         try:
             result, fault = pickle.loads(task)(), ""

@@ -40,7 +40,10 @@ class _OwnProcessGroup(BackendConfig):
 
 
 def fit(spec: RunSpec, job: str = JOB) -> None:
-    """Ray must be up. The `job` is given by name, because it imports torch and the driver does not."""
+    """Runs the job on Ray Train's workers. Ray must be up.
+
+    The `job` is given by name, because it imports torch and the driver does not.
+    """
     try:
         _fit_with_restarts(spec, job)
     except NoCuda as error:
@@ -54,7 +57,7 @@ def fit(spec: RunSpec, job: str = JOB) -> None:
 
 
 def fit_until(spec: RunSpec, stopping: threading.Event) -> None:
-    """`fit` for a thread, which Ctrl-C cannot interrupt. It runs in a Ray task that `stopping` cancels."""
+    """Runs `fit` for a thread, which Ctrl-C cannot reach, in a Ray task that `stopping` cancels."""
     task = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=on_node())(fit).remote(spec)
     while not ray.wait([task], timeout=0.2)[0]:
         if stopping.is_set():
@@ -67,7 +70,7 @@ def fit_until(spec: RunSpec, stopping: threading.Event) -> None:
 
 
 def _fit_with_restarts(spec: RunSpec, job: str) -> None:
-    """Restarts are made here, not by Ray Train, which would also retry a user's mistake."""
+    """Restarts failed workers here, because Ray Train would also retry a user's mistake."""
     settings = spec.settings
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     placement, failures = awaited_placement(settings), 0
@@ -93,7 +96,7 @@ def _given_up(why: str) -> UserError:
 
 
 def _cause_of(error: Exception) -> str:
-    """Raises what no restart would mend."""
+    """Returns the cause of a failure that a restart may mend, and raises any other."""
     causes = internals.worker_failures(error) or [error]
     for cause in causes:
         for kind in (NoCuda, ShortcutFailed, UserError):

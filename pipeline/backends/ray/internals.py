@@ -18,7 +18,7 @@ UNUSED_CALLBACKS = ("DatasetsCallback", "PlacementGroupCleanerCallback")
 
 
 def init_embedded(home: Path, **options: Any) -> None:
-    """`ray.init` of a private Ray that neither prints the raylet's notices nor asks which cloud it is in."""
+    """Starts a private Ray that neither prints the raylet's notices nor asks which cloud it is in."""
     worker._worker_logs_enabled = False
     with _without_cloud_detection(home):
         worker.init(
@@ -27,7 +27,7 @@ def init_embedded(home: Path, **options: Any) -> None:
 
 
 def lean_trainer() -> Any:
-    """Ray Train's data-parallel trainer, less what we do not use. Importing it takes a second."""
+    """Returns Ray Train's data-parallel trainer without the parts we do not use. Importing it is slow."""
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     class LeanTrainer(DataParallelTrainer):

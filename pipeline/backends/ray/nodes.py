@@ -20,23 +20,23 @@ def live_nodes() -> Nodes:
 
 
 def forget_lost_nodes() -> None:
-    """For some seconds after a node is lost, Ray still lists it as alive. This waits until it knows."""
+    """Waits until Ray knows which nodes are lost. For some seconds it still lists them as alive."""
     ask_other_nodes(bool)
 
 
 def on_node(node_id: str | None = None) -> Any:
-    """A scheduling strategy, which Ray's type hints leave out: the caller's node, unless one is named."""
+    """Returns the scheduling strategy for the named node, or else the caller's. Ray's type hints lack it."""
     return NodeAffinitySchedulingStrategy(node_id or ray.get_runtime_context().get_node_id(), soft=False)
 
 
 def other_nodes() -> list[dict[str, Any]]:
-    """Those, beside the caller's, that can be given work."""
+    """Returns the nodes, other than the caller's, that can be given work."""
     here = ray.get_runtime_context().get_node_id()
     return [n for n in ray.nodes() if n["Alive"] and n["NodeID"] != here and n["Resources"].get("CPU")]
 
 
 def ask_other_nodes(question: Callable[[], T]) -> list[tuple[str, T]]:
-    """Each one's address and answer. A node that dies meanwhile gives none."""
+    """Runs `question` on the other nodes, and returns the address and answer of each that survives."""
     task = ray.remote(num_cpus=0, max_retries=0)(lambda: question())
     asked = [
         (node["NodeManagerAddress"], task.options(scheduling_strategy=on_node(node["NodeID"])).remote())

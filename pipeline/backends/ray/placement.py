@@ -25,7 +25,10 @@ class Placement:
 
     @classmethod
     def of(cls, settings: RuntimeSettings, nodes: Nodes, shrink: bool = False, runs: int = 1) -> Placement:
-        """With `shrink`, fewer workers than asked for will do. As many as `runs` share the cluster."""
+        """Places the workers of a run on `nodes`, which as many as `runs` runs share.
+
+        With `shrink`, fewer workers than were asked for will do.
+        """
         gpus = sum(int(node.get("GPU", 0)) for node in nodes)
         if settings.device == "cuda" and not gpus:
             raise UserError("device=cuda, but Ray sees no GPU. Use device=cpu, or add a GPU node.")
@@ -49,11 +52,11 @@ class Placement:
 
     @property
     def resources(self) -> dict[str, float]:
-        """Of each worker. Given fractions of cards, Ray would plan more workers than a node has cards."""
+        """The resources of each worker. Given fractions of GPUs, Ray would plan more workers than GPUs."""
         return {"CPU": self.cpus, "GPU": 1} if self.on_gpu else {"CPU": self.cpus}
 
     def at_once(self, nodes: Nodes) -> int:
-        """How many runs like this fit side by side."""
+        """Returns how many runs like this one fit side by side."""
         room = sum(
             min(_room([node], self.cpus, self.on_gpu), max(node.get("memory", 0) // MEMORY_OF_WORKER, 1))
             for node in nodes

@@ -30,7 +30,7 @@ AGENT = re.compile(r"^ray::\w+Agent|/agent(/main)?\.py")
 
 @contextmanager
 def ray_session() -> Iterator[None]:
-    """Ray is up inside; whatever this started is gone after. Sessions nest."""
+    """Keeps Ray up inside the context, and then stops whatever it started. Sessions may be nested."""
     if ray.is_initialized():
         yield
         return
@@ -40,7 +40,7 @@ def ray_session() -> Iterator[None]:
 
 @contextmanager
 def _terminating_like_ctrl_c() -> Iterator[None]:
-    """Ray's own handler of SIGTERM prints a stack, and may abort."""
+    """Handles SIGTERM as Ctrl-C, because Ray's own handler prints a stack and may abort."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -114,7 +114,7 @@ def _families(parents: set[psutil.Process]) -> list[psutil.Process]:
 
 @contextmanager
 def _ending_with_us(processes: list[psutil.Process]) -> Iterator[None]:
-    """After `kill -9`, the rest of Ray goes at once, but its agents hang on, calling the rest."""
+    """Ends these processes even if this one is killed. Ray's agents would otherwise outlive it."""
     agents = []
     for process in processes:
         with suppress(psutil.Error):

@@ -33,7 +33,7 @@ def work(config: dict[str, Any]) -> None:
     keep_freed_memory()
     gc.set_threshold(*SELDOM)
     settings, placement, context = spec.settings, config["placement"], ray.train.get_context()
-    # Only the leader clusters. Its actor starts first, to load faiss while the workers load torch.
+    # Only the main process clusters. Its actor starts first, to load faiss while workers load torch.
     threads = placement.cpus * context.get_local_world_size()
     card = str(ray.get_gpu_ids()[0]) if placement.on_gpu else None
     cluster = start_clusterer(threads, card) if context.get_world_rank() == 0 else None
@@ -42,7 +42,7 @@ def work(config: dict[str, Any]) -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc returns large blocks to the kernel at once, so each step would fault all its pages in again."""
+    """Stops glibc from returning large blocks to the kernel, which each step would fault in again."""
     if sys.platform == "linux":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 512 << 20)
@@ -68,7 +68,7 @@ def _join(placement: Placement, card: str | None, patience: int) -> ProcessGroup
 
 
 def _start_process_group(rank: int, placement: Placement, patience: timedelta) -> None:
-    """By hand, because torch's own rendezvous listens on every interface, even on a laptop."""
+    """Starts torch.distributed by hand, because torch's own rendezvous listens on every interface."""
     import torch.distributed as dist
 
     address = ray.util.get_node_ip_address()
@@ -88,7 +88,10 @@ def _start_process_group(rank: int, placement: Placement, patience: timedelta) -
 
 
 def _use_interface_of(address: str) -> None:
-    """Left alone, gloo goes by the host's name, which often means loopback, and NCCL never picks loopback."""
+    """Points gloo and NCCL at the network interface that has this address.
+
+    Left alone, gloo goes by the host's name, which often means loopback, and NCCL never picks loopback.
+    """
     for interface, bound in psutil.net_if_addrs().items():
         if any(each.address == address for each in bound):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)

@@ -90,7 +90,7 @@ def suffix_of(name: str) -> str:
 
 
 def open_file(file: Location) -> Any:
-    """Arrow cannot open a local name that is not UTF-8, and would wait for ever at a pipe."""
+    """Opens a file to read. Arrow cannot open a local name that is not UTF-8, and would hang at a pipe."""
     if not file.is_local:
         # Archives are read a few kilobytes at a time, and each read is a request.
         return io.BufferedReader(file.open(), 4 << 20)
@@ -112,13 +112,13 @@ def siblings_of(file: Location, settings: PrepareSettings) -> Sibling:
 
 
 def is_graph_of_set(file: Location) -> bool:
-    """Whether the path continues that of a file, as in MUTAG_A.txt/17."""
+    """Tells whether the path continues that of a file, as in MUTAG_A.txt/17."""
     return bool(tu.MEMBER.fullmatch(file.path)) and file.parent.info().is_file
 
 
-def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSettings) -> Geometry:
-    """Unlike those of `read_bytes`, its errors name the file."""
-    file = Location.of(place)
+def read_file(path: str | os.PathLike[str] | Location, settings: PrepareSettings) -> Geometry:
+    """Reads the shape in a file. Unlike those of `read_bytes`, its errors name the file."""
+    file = Location.of(path)
     try:
         refuse_unsupported(suffix_of(file.name))
         whole = file.parent if is_graph_of_set(file) else file
@@ -132,7 +132,7 @@ def read_file(place: str | os.PathLike[str] | Location, settings: PrepareSetting
 
 
 def read_bytes(name: str, data: bytes, settings: PrepareSettings, sibling: Sibling | None = None) -> Geometry:
-    """The name's suffix chooses the reader."""
+    """Reads a shape from a file's content, with the reader for the suffix of its name."""
     suffix = suffix_of(name)
     inner = name[: -len(suffix)] if suffix in DECOMPRESSORS else name
     refuse_unsupported(suffix_of(inner))

@@ -38,7 +38,7 @@ def read_npz(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def members_of_npz(data: bytes, settings: PrepareSettings) -> list[Member]:
-    """One mesh, one cloud or many clouds. Arrays of other names count if only one could be points."""
+    """Lists one mesh, one cloud or many clouds. An array of another name counts if only it can be points."""
     archive, allowance = open_zip(io.BytesIO(data)), Allowance(len(data), settings)
     arrays = {}
     for member in zip_members(archive, allowance, settings):
@@ -79,7 +79,7 @@ def read_hdf5(stream: Any, allowance: Allowance, settings: PrepareSettings) -> I
 
 
 def _clouds(points: Any, array: Callable[..., Any], settings: PrepareSettings) -> Iterator[Member]:
-    """`array` gives the file's first array that has one of some names."""
+    """Yields each cloud in `points`. `array` looks up the file's first array that has one of some names."""
     if points.ndim not in (2, 3) or len(points) == 0:
         raise UnreadableShape(f"its array has the shape {points.shape}, not clouds x points x 3")
     count = len(points) if points.ndim == 3 else 1
@@ -89,14 +89,14 @@ def _clouds(points: Any, array: Callable[..., Any], settings: PrepareSettings) -
         normals = None
     classes = [None] * count if labels is None or labels.size != count else np.ravel(labels[()]).tolist()
 
-    def load(place: Any) -> Geometry:
-        cloud = cloud_of(points[place])
+    def load(index: Any) -> Geometry:
+        cloud = cloud_of(points[index])
         return (
-            cloud if normals is None else Geometry(cloud.vertices, normals=cloud_of(normals[place]).vertices)
+            cloud if normals is None else Geometry(cloud.vertices, normals=cloud_of(normals[index]).vertices)
         )
 
-    for place, label in enumerate(classes):
-        yield str(place), _class_name(label), partial(load, place if points.ndim == 3 else ())
+    for index, label in enumerate(classes):
+        yield str(index), _class_name(label), partial(load, index if points.ndim == 3 else ())
 
 
 def _class_name(label: object) -> str | None:
@@ -106,7 +106,7 @@ def _class_name(label: object) -> str | None:
 
 
 def cloud_of(table: np.ndarray) -> Geometry:
-    """Three coordinates a row. Normals are the first three further columns that have unit length."""
+    """Makes a cloud of rows that begin with x, y and z. Three further columns of unit length are normals."""
     if table.ndim == 2 and len(table) in (3, 6) and table.shape[1] > MOST_COLUMNS:
         table = table.T
     if table.ndim != 2 or not 3 <= table.shape[1] <= MOST_COLUMNS or table.dtype.kind not in "fiu":

@@ -46,7 +46,7 @@ def sniff(lines: list[str]) -> Dialect:
     named = next(filter(None, map(_named_columns, headers.values())), [])
     # Words between spaces may as well be a title, and so may a comment.
     has_header = any((separator != " " or "\t" in line) and not line.startswith("#") for line in headers)
-    numeric = [place for place, field in enumerate(fields) if _NUMBER.fullmatch(field)]
+    numeric = [index for index, field in enumerate(fields) if _NUMBER.fullmatch(field)]
     return Dialect(
         separator, "," if has_commas else ".", first, len(fields), numeric, named, has_header and not named
     )
@@ -62,7 +62,7 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def _separator(line: str) -> str | None:
-    """The one that splits the line into three numbers or more. A comma may also be the decimal mark."""
+    """Finds the separator that splits the line into three numbers or more. A comma may be a decimal mark."""
     for separator in ";|\t ," if _has_three_numerals(line) else "":
         fields = [field for field in _fields(line, separator) if field]
         numbers = sum(bool(_NUMBER.fullmatch(field)) and field[-1] != "," for field in fields)
@@ -72,7 +72,7 @@ def _separator(line: str) -> str | None:
 
 
 def _counts_columns(fields: list[str]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2, and its index with nothing."""
+    """Tells whether this is a header from pandas, which calls unnamed columns 0, 1, 2 and its index nothing."""
     titles = fields if fields[0] else fields[1:]
     return titles == [str(number) for number in range(len(titles))]
 
@@ -91,10 +91,10 @@ def _named_columns(header: list[str]) -> list[int]:
     titles = [re.sub(r"[(\[].*|[ _](mm|cm|m|in|ft)$|[\W_]", "", title.lower()) for title in header]
 
     def find(pattern: str, axes: Iterable[str]) -> list[int]:
-        places = [
+        matches = [
             [n for n, title in enumerate(titles) if re.fullmatch(pattern.format(a), title)] for a in axes
         ]
-        return [found[0] for found in places] if all(places) else []
+        return [found[0] for found in matches] if all(matches) else []
 
     coordinates = find(*_COORDINATES) or find(*_SURVEY) or find(*_PARAVIEW)
     return coordinates and coordinates + find(*_NORMALS)

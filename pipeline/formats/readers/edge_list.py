@@ -56,7 +56,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_if_edges(data: bytes, settings: PrepareSettings) -> Geometry:
-    """A graph only if its header says so, or if it holds nothing but pairs of whole numbers."""
+    """Reads a graph only if the header says it is one, or if the file holds only pairs of whole numbers."""
     head = plain(data)[: points.HEAD_BYTES]
     rows = _rows(head)
     if not _header(rows):
@@ -92,17 +92,17 @@ def _rows(text: bytes) -> Rows:
 
 
 def _header(rows: Rows) -> tuple[int, list[int]] | None:
-    """The first row below it, and the columns of the two ends and of any weight."""
-    for place, row in enumerate(rows[:HEAD_ROWS]):
+    """Finds the header, and returns the first row below it and the columns of the two ends and any weight."""
+    for index, row in enumerate(rows[:HEAD_ROWS]):
         titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
         found = [[n for n, title in enumerate(titles) if re.fullmatch(p, title)][:1] for p in _TITLES]
         if found[0] and found[1]:
-            return place + 1, [column for columns in found for column in columns]
+            return index + 1, [column for columns in found for column in columns]
     return None
 
 
 def _first_numbered(rows: Rows) -> int | None:
-    """Where the edges begin below any title, if the nodes are numbers."""
+    """Returns the row at which the edges begin below any title, if the nodes are numbers."""
     numbered = [len(row) > 1 and all(map(_WHOLE.fullmatch, row[:2])) for row in rows[: 2 * HEAD_ROWS]]
     if True not in numbered[:HEAD_ROWS]:
         return None
@@ -113,7 +113,7 @@ def _first_numbered(rows: Rows) -> int | None:
 
 
 def _states_counts(rows: Rows) -> bool:
-    """Whether the first line is no edge, but the numbers of nodes and of edges."""
+    """Tells whether the first line is no edge, but the numbers of nodes and of edges."""
     if rows[0][1:] != [str(len(rows) - 1)]:
         return False
     return rows[0][0] == str(len({name for row in rows[1:] for name in row[:2]})) and len(rows) > 3
@@ -124,14 +124,14 @@ def _ends(row: list[str], columns: list[int]) -> tuple[str, str]:
 
 
 def _keys(names: list[str]) -> np.ndarray:
-    """Numbered nodes keep their order, and 7.0 is 7. Named ones come in the order of first mention."""
+    """Returns a sort key for each node. Numbers keep their order, and names that of their first mention."""
     distinct = dict.fromkeys(names)
     if all(map(_WHOLE.fullmatch, distinct)):
         values = {name: int(Decimal(name)) for name in distinct}
         ranks = {value: rank for rank, value in enumerate(sorted(set(values.values())))}
         return np.array([ranks[values[name]] for name in names])
-    places = {name: place for place, name in enumerate(distinct)}
-    return np.array([places[name] for name in names])
+    indices = {name: index for index, name in enumerate(distinct)}
+    return np.array([indices[name] for name in names])
 
 
 def _is_number(cell: str) -> bool:

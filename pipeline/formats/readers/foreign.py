@@ -78,7 +78,10 @@ def refuse_placeholder(data: bytes) -> None:
 
 
 def misnamed(data: bytes, suffix: str) -> UnreadableShape | None:
-    """For a file that its reader has refused. Until then it proves little: an STL may start anyhow."""
+    """Returns an error that names the real format of a file, if its first bytes give that away.
+
+    Ask only once its reader has refused the file, because an STL file may start with any bytes.
+    """
     for start, (kind, suffixes) in _SIGNATURES.items():
         if re.match(start, data[:64]) and suffix not in suffixes:
             article = "an" if re.match(r"\.([aeinox]|st[lp])", suffix) else "a"

@@ -77,7 +77,7 @@ class _Document:
         return worlds
 
     def _skinned(self, node: dict[str, Any]) -> Iterator[Geometry]:
-        """The joints alone place a skinned mesh: glTF says that its own node's transform is ignored."""
+        """Poses a skinned mesh by its joints alone, as glTF says that its node's transform is ignored."""
         skin = self.root["skins"][node["skin"]]
         joints = np.array([self.worlds[joint] for joint in skin["joints"]])
         if "inverseBindMatrices" in skin:
@@ -159,11 +159,11 @@ class _Document:
         require_face_count(self.decoded // 6, self.settings.max_faces)
         values = self._array(accessor, shape, code) if "bufferView" in accessor else np.zeros(shape, code)
         if sparse := accessor.get("sparse"):
-            places = self._array(
+            indices = self._array(
                 sparse["indices"], (sparse["count"], 1), _TYPES[sparse["indices"]["componentType"]]
             )
             values = values.copy()
-            values[places.ravel()] = self._array(sparse["values"], (sparse["count"], shape[1]), code)
+            values[indices.ravel()] = self._array(sparse["values"], (sparse["count"], shape[1]), code)
         return self._normalised(values, accessor)
 
     @staticmethod
@@ -203,18 +203,18 @@ class _Document:
 
 
 def _transforms(translation: Any, rotation: Any, scale: Any) -> np.ndarray:
-    """(n, 4, 4) of one of each, or of n. Any may be None."""
-    shift, turn, stretch = (
+    """Composes matrices, (n, 4, 4), from translations, rotations and scales, each one, n or None."""
+    shift, quaternion, stretch = (
         np.atleast_2d(np.asarray(default if given is None else given, float))
         for given, default in ((translation, (0, 0, 0)), (rotation, (0, 0, 0, 1)), (scale, (1, 1, 1)))
     )
-    x, y, z, w = (turn / np.linalg.norm(turn, axis=1, keepdims=True)).T
+    x, y, z, w = (quaternion / np.linalg.norm(quaternion, axis=1, keepdims=True)).T
     halves = [
         [-y * y - z * z, x * y - z * w, x * z + y * w],
         [x * y + z * w, -x * x - z * z, y * z - x * w],
         [x * z - y * w, y * z + x * w, -x * x - y * y],
     ]
-    moves = np.tile(np.eye(4), (max(len(shift), len(turn), len(stretch)), 1, 1))
+    moves = np.tile(np.eye(4), (max(len(shift), len(quaternion), len(stretch)), 1, 1))
     moves[:, :3, :3] = (np.eye(3) + 2 * np.array(halves).transpose(2, 0, 1)) * stretch[:, None, :]
     moves[:, :3, 3] = shift
     return moves

@@ -45,7 +45,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _require_whole_ending(ending: list[bytes], corners: np.ndarray, vertex_count: int) -> None:
-    """OBJ has no counts, so a cut shows only in an unfinished last line and in what it leaves unused."""
+    """Refuses a cut file. OBJ has no counts, so only an unfinished line and unused vertices show a cut."""
     if not ending or ending[0].lower() not in (b"f", b"v", b"vn", b"vt"):
         return
     forms = {(word.count(b"/"), word.endswith(b"/")) for word in ending[1:]}

@@ -74,7 +74,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _packed(view: np.ndarray) -> np.ndarray:
-    """Copied a column at a time, which is several times quicker for short unaligned rows."""
+    """Copies a view one column at a time, which is several times quicker for short unaligned rows."""
     return (
         np.stack(list(view.T), axis=1, dtype=np.int64)
         if view.shape[1:] in ((3,), (4,))
@@ -149,7 +149,7 @@ def _binary_body(data: bytes, start: int, elements: list[Element]) -> dict[str, 
 
 
 def _equal_records(data: bytes, start: int, element: Element) -> tuple[Columns, int] | None:
-    """A view of the records, if each list is as long in all of them as in the first."""
+    """Returns a view of the records, if each list is as long in all of them as in the first."""
     fields: list[tuple] = []
     for name, code, size_code in element.properties:
         if size_code is None:
@@ -174,20 +174,20 @@ def _equal_records(data: bytes, start: int, element: Element) -> tuple[Columns, 
 
 
 def _unequal_records(data: bytes, start: int, element: Element) -> tuple[Columns, int]:
-    """Where a record starts depends on all before it, so the sizes must be walked one by one."""
+    """Reads records of varying size one by one, since where each starts depends on all before it."""
     steps = [
         (list[int](), struct.calcsize(code), struct.Struct(size_code) if size_code else None)
         for _, code, size_code in element.properties
     ]
     for _ in range(element.length):
-        for places, width, size in steps:
-            places.append(start)
+        for offsets, width, size in steps:
+            offsets.append(start)
             start += size.size + width * abs(size.unpack_from(data, start)[0]) if size else width
     if start > len(data):
         raise _cut(element)
 
-    def at(places: np.ndarray, code: str) -> np.ndarray:
-        return np.ndarray((len(data) - struct.calcsize(code) + 1,), code, data, strides=(1,))[places]
+    def at(offsets: np.ndarray, code: str) -> np.ndarray:
+        return np.ndarray((len(data) - struct.calcsize(code) + 1,), code, data, strides=(1,))[offsets]
 
     table = {}
     for (name, code, size_code), (starts, width, _) in zip(element.properties, steps):

@@ -26,7 +26,7 @@ _GROUPED = r"(?<![^\s;|\"])[-+]?\d{{1,3}}(?:[{mark}]\d{{3}})+(?:[{decimal}]\d+){
 
 
 def read(data: bytes, settings: PrepareSettings) -> Geometry:
-    """A file whose suffix promises points."""
+    """Reads a file whose suffix says that it holds points."""
     try:
         return _read(plain(data), is_promised=True)
     except NotAShape as fault:
@@ -34,7 +34,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_if_points(data: bytes, settings: PrepareSettings) -> Geometry:
-    """A .txt or .csv file, which may as well be a README or a parts list."""
+    """Reads points from a .txt or .csv file, which may just as well be a README or a parts list."""
     return _read(plain(data), is_promised=False)
 
 
@@ -63,7 +63,10 @@ def _read(text: bytes, is_promised: bool) -> Geometry:
 
 
 def _without_thousands_marks(text: bytes) -> bytes:
-    """Only a cell that has both marks tells them apart. A line of just that cell may be three numbers."""
+    """Removes thousands separators, which only a cell with both marks tells from decimal marks.
+
+    A line of just that one cell may be three numbers instead.
+    """
     head = text[:HEAD_BYTES]
     for mark, decimal in (",.", ".,") if b"," in head and b"." in head else ():
         certain, possible = (
@@ -79,7 +82,7 @@ def _without_thousands_marks(text: bytes) -> bytes:
 
 
 def _table(body: bytes, dialect: Dialect, columns: list[int]) -> tuple[np.ndarray, int]:
-    """These columns, and the sum of the counts that stand on lines of their own between scans."""
+    """Returns these columns, and the sum of the counts that stand on lines of their own between scans."""
     body, promised = without_comments(body), 0
     if dialect.separator == " ":
         body = body.replace(b"\t", b" ")
@@ -99,8 +102,8 @@ def _table(body: bytes, dialect: Dialect, columns: list[int]) -> tuple[np.ndarra
             strays.append(line)
         return "error" if strays else "skip"
 
-    names = [str(place) for place in range(dialect.width)]
-    wanted = [names[place] for place in columns]
+    names = [str(index) for index in range(dialect.width)]
+    wanted = [names[index] for index in columns]
     try:
         table = csv.read_csv(
             pa.BufferReader(body),

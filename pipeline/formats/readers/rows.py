@@ -9,7 +9,7 @@ from pipeline.formats.readers.text import plain
 
 
 def rows_of(content: bytes) -> list[list[str]]:
-    """The rows that hold anything, with the separator that most of the first lines have."""
+    """Splits the rows that hold anything, at the separator that most of the first lines have."""
     if content.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise UserError("it is a workbook of Excel or the like, not a CSV file: save it as 'CSV UTF-8'")
     try:

@@ -35,7 +35,7 @@ def read_pcd(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_las(data: bytes, settings: PrepareSettings) -> Geometry:
-    """LAS or LAZ. The unit is that of a coordinate system, which is not looked up."""
+    """Reads LAS or LAZ. The unit is that of a coordinate system, which is not looked up."""
     with _library("laspy").open(io.BytesIO(data)) as file:
         header = file.header
         require_file_size(header.point_count * POINT_BYTES, settings.max_file_mb)
@@ -47,7 +47,7 @@ def read_las(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_e57(data: bytes, settings: PrepareSettings) -> Geometry:
-    """All its scans as one cloud, in metres."""
+    """Reads all the scans of an E57 file as one cloud, in metres."""
     if not data.startswith(b"ASTM-E57"):
         raise UnreadableShape("it is not an E57 file, which starts with ASTM-E57")
     if len(data) < (stated := int.from_bytes(data[16:24], "little")):
@@ -63,7 +63,7 @@ def read_e57(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _scan_in_place(file: Any, scan: int) -> np.ndarray:
-    """Without its missed returns, which move with the scan from the origin to where the scanner stood."""
+    """Returns a scan's points in the file's frame, without missed returns, which would lie at the scanner."""
     header, fields = file.get_header(scan), file.read_scan(scan, ignore_missing_fields=True)
     points = np.stack([fields[f"cartesian{axis}"] for axis in "XYZ"], axis=1)
     is_moved = header.has_pose() and header.translation.any()

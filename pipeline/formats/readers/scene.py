@@ -27,7 +27,7 @@ def flatten(
     settings: PrepareSettings,
     if_empty: str = "its scene holds no triangles or points",
 ) -> Geometry:
-    """Where there are both, faces make the shape and loose points are left out."""
+    """Joins a scene's nodes into one shape. If it has both faces and loose points, the points are left out."""
     node = cache(load)
 
     @cache
@@ -72,7 +72,7 @@ def _renumbered(body: Body, offset: int) -> Body:
 
 
 def _joined(pieces: list[Geometry]) -> list[Geometry]:
-    """One geometry, or none."""
+    """Joins the pieces, and returns a list of that one geometry, or an empty list if there are none."""
     pieces = [piece for piece in pieces if not piece.is_cloud] or pieces
     for piece in pieces:
         require_known_vertices(piece.faces, len(piece.vertices))

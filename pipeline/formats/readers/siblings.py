@@ -6,12 +6,12 @@ Sibling = Callable[[str], bytes]  # Reads a file by its path from the one being 
 
 
 def is_outside(path: str) -> bool:
-    """Such a path is never opened, because it could name any file of this machine."""
+    """Tells whether a path leaves the source. It is then never opened, as it could name any file at all."""
     return path.startswith("/") or ":" in path or ".." in path.split("/")
 
 
 def read_sibling(sibling: Sibling | None, path: str) -> bytes | None:
-    """None if the file is not there, or if the one that names it came without a folder."""
+    """Reads a file that another names. It returns None if that is missing, or there is no folder to look in."""
     try:
         return sibling(path) if sibling else None
     except (OSError, KeyError):

@@ -29,7 +29,7 @@ _ROLES = {
 
 
 def prusa_volumes(settings: bytes) -> dict[str, list[tuple[slice, Role]]]:
-    """For each object, the runs of its triangles."""
+    """Returns the runs of triangles in each object of a PrusaSlicer project, with their roles."""
 
     def volume(element: ElementTree.Element) -> tuple[slice, Role]:
         facts = {fact.get("key"): fact.get("value", "") for fact in element.iter("metadata")}
@@ -41,7 +41,7 @@ def prusa_volumes(settings: bytes) -> dict[str, list[tuple[slice, Role]]]:
 
 
 def bambu_components(settings: bytes) -> dict[str, list[tuple[str, Role]]]:
-    """For each object, the ids of its components, in their order. OrcaSlicer writes the same."""
+    """Returns the ids and roles of each object's components, as Bambu Studio and OrcaSlicer write them."""
     return {
         id: [
             (part.attrib["id"], _ROLES.get(part.get("subtype", ""), Role.PART))

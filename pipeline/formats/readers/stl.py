@@ -39,7 +39,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _are_lengths(values: np.ndarray) -> bool:
-    """Other bytes, read as numbers, are mostly huge or tiny."""
+    """Tells whether values can be coordinates. Other bytes, read as numbers, are mostly huge or tiny."""
     sizes = np.abs(values)
     return np.count_nonzero((sizes == 0) | ((sizes > 1e-20) & (sizes < 1e10))) >= 0.9 * sizes.size
 

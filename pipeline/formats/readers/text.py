@@ -19,7 +19,7 @@ _FOOTER = re.compile(rb"\n[ \t]*[a-hj-mo-z]", re.I)
 
 
 def plain(data: bytes) -> bytes:
-    """Without a byte-order mark, in one byte a digit, and with a line feed ending each line."""
+    """Returns the text without a byte-order mark, with one byte a digit and a line feed ending each line."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = data.decode("utf-16", "replace").encode()
     data = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\0\x1a")
@@ -35,7 +35,7 @@ def without_comments(text: bytes) -> bytes:
 
 
 def blocks(text: bytes, start: int = 0) -> Iterator[bytes]:
-    """Whole lines without their comments, and with points for decimal commas."""
+    """Yields blocks of whole lines, without their comments and with points for decimal commas."""
     while start < len(text):
         end = text.find(b"\n", start + BLOCK_BYTES) + 1 or len(text)
         yield without_comments(text[start:end]).replace(b",", b".")
@@ -65,7 +65,7 @@ class Words:
         self.counts = bounds[1:] - bounds[:-1]
 
     def lines_starting(self, keyword: bytes) -> np.ndarray:
-        """The lines whose first word is this lower-case one, in either case."""
+        """Finds the lines whose first word is this lower-case keyword, in either case."""
         return self._among(self.starts.take(self.firsts), self.ends.take(self.firsts), keyword)
 
     def places_of(self, keyword: bytes) -> np.ndarray:
@@ -73,12 +73,12 @@ class Words:
 
     def _among(self, starts: np.ndarray, ends: np.ndarray, keyword: bytes) -> np.ndarray:
         found = np.flatnonzero(ends - starts == len(keyword))
-        for place, letter in enumerate(keyword):
-            found = found[self.bytes.take(starts.take(found) + place) | 32 == letter]
+        for offset, letter in enumerate(keyword):
+            found = found[self.bytes.take(starts.take(found) + offset) | 32 == letter]
         return found
 
     def numbers(self, words: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The values of these words, which must be in ascending order."""
+        """Parses the words at these indices, which must be in ascending order."""
         starts = self.starts[words]
         if len(starts) == 0:
             return np.empty(0)
@@ -95,7 +95,7 @@ class Words:
         return np.frombuffer(values.buffers()[1], np.float64, len(strings))[::2]
 
     def triples(self, lines: np.ndarray) -> np.ndarray:
-        """The three numbers after the keyword of each of these lines."""
+        """Parses the three numbers after the keyword of each of these lines."""
         if len(short := lines[self.counts.take(lines) < 4]):
             is_end = short[0] == len(self.counts) - 1 and not self.block.endswith(b"\n\n")
             raise ragged("a vertex has fewer than three coordinates", is_end)
@@ -103,7 +103,7 @@ class Words:
 
 
 def columns(firsts: np.ndarray, count: int) -> np.ndarray:
-    """Each of `firsts` and the positions after it, as (n, count)."""
+    """Returns each of `firsts` and the indices that follow it, as (n, count)."""
     table = np.empty((len(firsts), count), firsts.dtype)
     for column in range(count):  # Broadcasting over so short an axis is slower.
         np.add(firsts, column, out=table[:, column])
@@ -111,7 +111,7 @@ def columns(firsts: np.ndarray, count: int) -> np.ndarray:
 
 
 def number_lines(text: bytes, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """All the numbers of a text that holds nothing else but a short footer, and how many are on each line."""
+    """Parses a text of numbers and at most a short footer. Returns them, and how many are on each line."""
     if footer := _FOOTER.search(text, max(start, len(text) - 1024)):
         text = text[: footer.start()]
     values, counts = [np.empty(0)], [np.empty(0, np.int64)]
@@ -123,7 +123,7 @@ def number_lines(text: bytes, start: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 
 def whole(values: np.ndarray) -> np.ndarray:
-    """Counts and vertex numbers as integers."""
+    """Converts counts and vertex numbers to integers."""
     with np.errstate(invalid="ignore"):
         integers = values.astype(np.int64)
     if (integers != values).any():
@@ -132,17 +132,17 @@ def whole(values: np.ndarray) -> np.ndarray:
 
 
 def last_line(text: bytes) -> bytes:
-    """What follows the last line break. Most writers leave nothing there, and most cuts something."""
+    """Returns what follows the last line break. Most writers leave nothing there, and most cuts something."""
     return text[text.rfind(b"\n") + 1 :].strip()
 
 
 def ragged(detail: str, is_unfinished_last_line: bool) -> UnreadableShape:
-    """A line that lacks something shows a cut only at the very end."""
+    """Makes the error for a line that lacks something. Only at the very end does that show a cut."""
     return cut_short(detail) if is_unfinished_last_line else UnreadableShape(detail)
 
 
 def require_whole_last_number(text: bytes) -> None:
-    """Where no count says how much should follow, a writer's fixed number of decimals shows a cut."""
+    """Refuses a text whose last number has fewer decimals than its writer always gives."""
     if last_line(text):
         endings = [
             re.search(rb"([.,]\d*(e[-+]\d*)?)?$", line.strip()[-40:])

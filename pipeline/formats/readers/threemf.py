@@ -86,7 +86,7 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
 def _roles(
     node: Node, volumes: list[tuple[slice, Role]], components: list[tuple[str, Role]]
 ) -> dict[Role, Node]:
-    """An object's triangles and components, sorted by what the slicer uses them for."""
+    """Sorts an object's triangles and components by what the slicer uses them for."""
     roles: dict[Role, Node] = defaultdict(Node)
     for piece in node.pieces:
         for triangles, role in volumes or [(slice(None), Role.PART)]:
@@ -94,8 +94,8 @@ def _roles(
     children: list[Any] = node.children
     # Components that share a mesh share its id too, so their order counts first.
     is_in_order = [id for id, _ in components] == [id for (_, id), _ in children]
-    for place, child in enumerate(children):
-        role = components[place][1] if is_in_order else dict(components).get(child[0][1], Role.PART)
+    for index, child in enumerate(children):
+        role = components[index][1] if is_in_order else dict(components).get(child[0][1], Role.PART)
         roles[role].children.append(child)
     return roles
 
@@ -115,7 +115,7 @@ def _part_name(name: str) -> str:
 
 
 def _parse(part: str, xml: bytes) -> Model:
-    """Lists of vertices and triangles are split as text, many times quicker than by the XML parser."""
+    """Parses a model. Its vertices and triangles are split as text, many times quicker than by XML parsing."""
     model, node = Model(), Node()
     skeleton, lists = _without_lists(plain(xml))
     vertices, id, helper_flag = b"", "", None  # The last is the text of a Cura setting that is open.
@@ -165,16 +165,16 @@ def _parse(part: str, xml: bytes) -> Model:
 
 
 def _without_lists(xml: bytes) -> tuple[bytes, list[bytes]]:
-    """The document with its lists emptied, and their contents, last first."""
+    """Returns the document with its lists emptied, and their contents, last first."""
     first, *commented = xml.split(b"<!--")
     xml = b"".join([first, *(rest.partition(b"-->")[2] for rest in commented)])
-    kept, lists, place = [], [], 0
-    while opening := _LIST.search(xml, place):
+    kept, lists, offset = [], [], 0
+    while opening := _LIST.search(xml, offset):
         end = opening.end() if opening[0].endswith(b"/>") else xml.index(b"</" + opening[1], opening.end())
-        kept.append(xml[place : opening.end()])
+        kept.append(xml[offset : opening.end()])
         lists.append(xml[opening.end() : end])
-        place = end
-    return b"".join([*kept, xml[place:]]), lists[::-1]
+        offset = end
+    return b"".join([*kept, xml[offset:]]), lists[::-1]
 
 
 def _attributes(elements: bytes, *names: bytes) -> np.ndarray:

@@ -27,13 +27,13 @@ Member = tuple[str, str | None, Callable[[], Geometry]]
 
 
 def edges_of_part(path: str) -> str | None:
-    """The file that this one is read with, if it is a part of a set."""
+    """Returns the file of edges that this one is read with, if it is a part of a set."""
     part = PART.fullmatch(path)
     return part and part[1] + EDGES + (part[3] or "")
 
 
 def parts_beside(path: str, sibling: Sibling) -> dict[str, bytes]:
-    """The other files of the set whose edges this file lists. None, if it is just a file with such a name."""
+    """Reads the other files of the set whose edges this file lists. A lone file of that name has none."""
     parts = {}
     for part in PARTS if path.endswith(EDGES) else ():
         try:
@@ -44,7 +44,7 @@ def parts_beside(path: str, sibling: Sibling) -> dict[str, bytes]:
 
 
 def read_set(edges: bytes, parts: dict[str, bytes]) -> Iterator[Member]:
-    """Each graph's number, its class, and a way to read it."""
+    """Yields each graph's number, its class, and a function that reads it."""
     if "graph_indicator" not in parts:
         raise MissingPiece("its _graph_indicator.txt file is missing, which says what graph each node is in")
     owners = whole(_table(parts["graph_indicator"], "graph_indicator", width=1)[:, 0])
@@ -65,18 +65,18 @@ def read_set(edges: bytes, parts: dict[str, bytes]) -> Iterator[Member]:
     nodes_of, edges_of = (_by_owner(each, len(numbers)) for each in (owners, owners[pairs[:, 0]]))
     last_with_edges = owners[pairs].max()
 
-    def load(place: int) -> Geometry:
-        nodes, own = nodes_of[place], edges_of[place]
-        if place > last_with_edges and len(nodes) > 1:
+    def load(index: int) -> Geometry:
+        nodes, own = nodes_of[index], edges_of[index]
+        if index > last_with_edges and len(nodes) > 1:
             raise cut_short("the edges end before this graph's")
         return graph_shape(np.searchsorted(nodes, pairs[own]), node_table[nodes], edge_table[own])
 
-    for place, number in enumerate(numbers):
-        yield str(number), classes[place], partial(load, place)
+    for index, number in enumerate(numbers):
+        yield str(number), classes[index], partial(load, index)
 
 
 def read_one(edges: bytes, parts: dict[str, bytes], number: str | None) -> Geometry:
-    """The graph with this number, or the set's only one."""
+    """Reads the graph with this number, or the set's only one."""
     loaders = {name: load for name, _, load in read_set(edges, parts)}
     first, last = next(iter(loaders)), next(reversed(loaders))
     if number is None and first == last:

@@ -31,7 +31,7 @@ FEW_NEIGHBOURS, THREAD_NEIGHBOURS = 8, 48
 
 
 def estimate_normals(cloud: np.ndarray, count: int) -> np.ndarray:
-    """Unit normals, of either sign, for the first `count` points of a cloud in random order."""
+    """Estimates unit normals, of either sign, for the first `count` points of a cloud in random order."""
     points = cloud - cloud.mean(axis=0)
     points /= np.linalg.norm(points, axis=1).max() or 1
     if len(points) < FEWEST:
@@ -55,7 +55,7 @@ def estimate_normals(cloud: np.ndarray, count: int) -> np.ndarray:
 
 
 def plane_normals(points: np.ndarray, at: np.ndarray, neighbours: int) -> np.ndarray:
-    """The direction in which the `points` nearest each of `at` spread least."""
+    """Returns the direction in which the `points` nearest each of `at` spread least, by local PCA."""
     return plane_fits(points[cKDTree(points).query(at, min(neighbours, len(points)))[1]])[0]
 
 
@@ -90,7 +90,7 @@ def _peel_patches(points: np.ndarray, normals: np.ndarray, views: list[View]) ->
 
 
 def _on_rough_surface(points: np.ndarray, count: int, view: View) -> np.ndarray:
-    """Normals for the first `count` points. In a sweep's view, lines through the profile give them."""
+    """Estimates normals for the first `count` points. In a sweep's view, it fits lines to the profile."""
     if not isinstance(view, Screw | Extrusion):
         return flattest_planes(points, count)
     profile, space = view.coordinates(points)

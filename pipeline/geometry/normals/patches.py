@@ -14,14 +14,14 @@ TINY = 1e-30
 
 
 def plane_fits(neighbourhoods: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (n, neighbours, dimensions): each one's normal, and its variance along that."""
+    """Fits planes to (n, neighbours, dimensions), and returns each normal and the variance along it."""
     offsets = neighbourhoods - neighbourhoods.mean(axis=1, keepdims=True)
     variances, axes = np.linalg.eigh(offsets.mT @ offsets / offsets.shape[1])
     return axes[..., 0], variances[:, 0]
 
 
 def flattest_planes(points: np.ndarray, count: int) -> np.ndarray:
-    """A normal for each of the first points, from the neighbour's plane that is flattest and passes near it.
+    """Gives each of the first points the normal of the flattest neighbour's plane that passes near it.
 
     Like Kuwahara's filter, this keeps an edge sharp where a plane of the point's own would straddle it.
     """
@@ -73,7 +73,7 @@ class Patches:
         self.errors = view.handicap * np.sqrt((misfit + TINY) / (np.abs(variances[:, 1]) + TINY))
 
     def normals(self, limit: float) -> np.ndarray:
-        """In space, for the points that lie on a patch whose error is below `limit`; zeros for the others."""
+        """Returns normals in space for the points on a patch whose error is below `limit`, and else zeros."""
         good = np.flatnonzero(self.errors < limit)
         ranks = range(1, min(CANDIDATES, len(good)) + 1)
         distances, nearest = cKDTree(self._space[good], balanced_tree=False).query(self._space, ranks)

@@ -16,7 +16,7 @@ FINEST, EXACT, LOOSEST = 1e-6, 1e-5, 3e-4
 
 
 def on_planes(points: np.ndarray, step: float) -> np.ndarray:
-    """The normal of each point that lies on a flat face, and zeros for the others. `step` is the rounding."""
+    """Returns the normal of each point on a flat face, and zeros for the others. `step` is the rounding."""
     normals, tolerance = np.zeros_like(points), None
     for proof in PROOFS:
         if len(left := np.flatnonzero(~normals.any(axis=1))) <= COMPANIONS:
@@ -36,9 +36,9 @@ def on_planes(points: np.ndarray, step: float) -> np.ndarray:
 
 
 def rounding_step(points: np.ndarray) -> float:
-    """The spacing of a lattice that the points were rounded to. On a coarse one, planes abound by chance."""
+    """Finds the spacing of a lattice that the points were rounded to. A coarse one makes planes by chance."""
     distances = np.unique(cKDTree(points, balanced_tree=False).query(points[:SEEDS], [2])[0])
-    # A lattice that has been turned still shows in how few distances there are between neighbours.
+    # A lattice that has been rotated still shows in how few distances there are between neighbours.
     if np.count_nonzero(np.diff(distances) > FINEST) < min(len(points), SEEDS) / 3:
         return np.inf
     steps = np.diff(np.sort(points, axis=0), axis=0)
@@ -46,7 +46,7 @@ def rounding_step(points: np.ndarray) -> float:
 
 
 def _local_planes(points: np.ndarray, proof: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each seed: its neighbours, the best plane's normal, and how near `proof` of them lie to that."""
+    """Returns each seed's neighbours, its best plane's normal, and how near `proof` of them lie to that."""
     nearest = cKDTree(points, balanced_tree=False).query(points[:SEEDS], min(NEIGHBOURS, len(points)))[1]
     offsets = points[nearest] - points[:SEEDS, None]
     spans = np.cross(offsets[:, PAIRS[0]], offsets[:, PAIRS[1]])
@@ -76,7 +76,7 @@ def _grow(
 
 
 def _drop_strays(points: np.ndarray, found: np.ndarray) -> None:
-    """A plane also catches points of the surfaces that it cuts. Those have few neighbours on it."""
+    """Drops the points that a plane caught from surfaces that it cuts. They have few neighbours on it."""
     on = np.flatnonzero(found.any(axis=1))
     nearest = cKDTree(points, balanced_tree=False).query(points[on], COMPANIONS)[1]
     alike = np.abs(np.einsum("nkx,nx->nk", found[nearest], found[on])) > 0.99

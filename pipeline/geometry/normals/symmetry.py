@@ -18,7 +18,7 @@ FEWEST_TURNS, LEAST_PEAK = 3, 5  # The peak is in multiples of the noise.
 
 
 def likely_views(points: np.ndarray, normals: np.ndarray) -> list[View]:
-    """For the centred `points` whose `normals` are still zero. A `Screw`, if there is one, comes last."""
+    """Proposes views for the centred `points` whose `normals` are still zero. Any `Screw` comes last."""
     settled = np.count_nonzero(normals, axis=1) > 0
     at, facing = _surest_normals(points, normals, settled)
     by_faces = frames(points[None], facing[None])[0].astype(np.float64)
@@ -35,14 +35,14 @@ def likely_views(points: np.ndarray, normals: np.ndarray) -> list[View]:
     revolution, share = max((_revolution(frame, points, at, facing) for frame in axes), key=itemgetter(1))
     cylinder = _cylinder(revolution, points[~settled])
     screw, peak = max((_thread(axis, points[~settled]) for axis in (revolution, cylinder)), key=itemgetter(1))
-    turned = [revolution] * (share > ROUND) + [screw] * (peak > LEAST_PEAK)
-    return [View(), *extrusions, Extrusion(cylinder.frame), *turned]
+    rotational = [revolution] * (share > ROUND) + [screw] * (peak > LEAST_PEAK)
+    return [View(), *extrusions, Extrusion(cylinder.frame), *rotational]
 
 
 def _surest_normals(
     points: np.ndarray, normals: np.ndarray, settled: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some points of the planes and of the best patches, with their normals."""
+    """Returns some points of the planes and of the best patches, with their normals."""
     patches, flat = Patches(View(), points[~settled], SEEDS), np.flatnonzero(settled)[: 2 * SEEDS]
     sure = np.flatnonzero(patches.errors <= max(0.02, np.quantile(patches.errors, 0.3)))
     return np.vstack([points[flat], points[~settled][sure]]), np.vstack(
@@ -53,7 +53,7 @@ def _surest_normals(
 def _revolution(
     frame: np.ndarray, points: np.ndarray, at: np.ndarray, facing: np.ndarray
 ) -> tuple[Revolution, float]:
-    """The axis that the normals meet, by reweighted least squares, and about what share of them do."""
+    """Fits the axis that the normals meet, by reweighted least squares, and estimates the share that do."""
     section = points @ frame[:, :2]
     middle = (section.max(axis=0) + section.min(axis=0)) / 2
     offsets, tangents = at @ frame[:, :2] - middle, facing @ frame[:, [1, 0]] * [1, -1]
@@ -66,7 +66,7 @@ def _revolution(
 
 
 def _cylinder(start: Revolution, points: np.ndarray) -> Revolution:
-    """The axis from which most points are equally far. On threads and thin walls, normals tell it poorly."""
+    """Fits the axis from which most points are equally far. Normals tell it poorly on threads or thin walls."""
     radius, angle, height = start.cylindrical(points)
     outwards = np.c_[np.cos(angle), np.sin(angle)]
     terms = np.c_[outwards, outwards * height[:, None], np.ones(len(points))]
@@ -80,7 +80,7 @@ def _cylinder(start: Revolution, points: np.ndarray) -> Revolution:
 
 
 def _thread(revolution: Revolution, points: np.ndarray) -> tuple[Screw, float]:
-    """The likeliest thread, and its peak: a thread's radius is periodic in `angle - height / rise`."""
+    """Returns the likeliest thread and its peak. A thread's radius is periodic in `angle - height / rise`."""
     radius, angle, height = revolution.cylindrical(points)
     relief = np.clip(radius, *np.quantile(radius, [0.25, 0.75]))
     waves, length = (relief - relief.mean()) * np.exp(1j * angle), np.ptp(height) + 1e-9

@@ -26,11 +26,11 @@ class View:
     handicap: ClassVar[float] = 2
 
     def coordinates(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those in which the surface is fitted, and those in which neighbours are chosen."""
+        """Returns the coordinates in which the surface is fitted, and those that choose the neighbours."""
         return points, points
 
     def normals(self, points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-        """Normals in space, from unit normals in the coordinates of the fit."""
+        """Converts unit normals from the coordinates of the fit to normals in space."""
         return fitted
 
 
@@ -40,8 +40,8 @@ class Extrusion(View):
     neighbours, handicap = 10, 1
 
     def coordinates(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        turned = points @ self.frame
-        return turned[:, :2], turned * [1, 1, ALONG_AXIS]
+        rotated = points @ self.frame
+        return rotated[:, :2], rotated * [1, 1, ALONG_AXIS]
 
     def normals(self, points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         return fitted @ self.frame[:, :2].T
@@ -54,7 +54,7 @@ class Revolution(View):
     neighbours, handicap = 12, 1
 
     def cylindrical(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Radius, angle and height."""
+        """Returns each point's radius, angle and height."""
         x, y, height = (points @ self.frame - [*self.centre, 0]).T
         return np.hypot(x, y), np.arctan2(y, x), height
 
@@ -68,7 +68,7 @@ class Revolution(View):
         return unit(np.c_[across.real, across.imag, fitted[:, 1]] @ self.frame.T)
 
     def twist(self, radius: np.ndarray) -> np.ndarray:
-        """A normal's component around the axis, over that along it."""
+        """Returns a normal's component around the axis, divided by its component along it."""
         return np.zeros_like(radius)
 
 

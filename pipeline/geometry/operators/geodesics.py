@@ -13,10 +13,10 @@ FAINT = 0.1
 
 
 def polar_coordinates(support: Support, points: np.ndarray) -> dict[str, np.ndarray]:
-    """`distances` and `cosines`, (points, points): of each column's point, as seen from the row's.
+    """Returns the `distances` and `cosines`, (points, points), of each column's point from each row's.
 
-    Angles count from the way outwards, in which the mean distance to all the others grows fastest. So they
-    depend on no choice of tangents, and their cosine on no choice of side.
+    Angles count from the way outwards, in which the mean distance to all the others grows fastest.
+    So they depend on no choice of tangents, and their cosine on no choice of side.
     """
     graph = link_lengths(support.links(), support.vertices) / np.sqrt(support.area())
     probe = support.probe(points)
@@ -33,6 +33,6 @@ def polar_coordinates(support: Support, points: np.ndarray) -> dict[str, np.ndar
 
 
 def stratified(points: np.ndarray, count: int) -> np.ndarray:
-    """One from each of `count` cells of equal area, as so few drawn by chance would be lumpy."""
+    """Returns the index of one point in each of `count` cells of equal area. A random few would be lumpy."""
     by_cell, count = cKDTree(points, leafsize=1).indices, min(count, len(points))
     return np.sort(by_cell[((np.arange(count) + 0.5) * len(points) / count).astype(int)])

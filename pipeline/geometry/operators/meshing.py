@@ -14,7 +14,10 @@ MOST_GROWTH = 6
 
 
 def main_piece(geometry: Geometry) -> Geometry | None:
-    """Welded, and without unused vertices. None for a cloud, or a soup of several large pieces."""
+    """Returns the largest connected piece, welded and without unused vertices.
+
+    It returns None for a cloud, and for a soup of several large pieces.
+    """
     if geometry.is_cloud:
         return None
     vertices = geometry.vertices.astype(np.float64)
@@ -34,7 +37,7 @@ def adjacency(faces: np.ndarray, count: int) -> sparse.csr_array:
 
 
 def link_lengths(links: sparse.csr_array, vertices: np.ndarray) -> sparse.csr_array:
-    """The graph for shortest paths: each link, in both directions, weighs its length."""
+    """Returns the symmetric graph for shortest paths, in which each link weighs its length."""
     starts, ends = links.nonzero()
     lengths = np.linalg.norm(vertices[starts] - vertices[ends], axis=1)
     graph = sparse.csr_array((lengths, (starts, ends)), shape=links.shape)
@@ -42,7 +45,7 @@ def link_lengths(links: sparse.csr_array, vertices: np.ndarray) -> sparse.csr_ar
 
 
 def evened(mesh: Geometry, faces: int) -> Geometry:
-    """Reduced if it has over twice that many faces, then split wherever it is coarser than they would be."""
+    """Remeshes to about `faces` faces, by decimating a mesh of over twice that and splitting long edges."""
     if len(mesh.faces) > 2 * faces:
         import fast_simplification
 
@@ -62,7 +65,7 @@ def _split(mesh: Geometry, longest: float, most_faces: int) -> Geometry:
 
 
 def _merged(mesh: Geometry, cell: float) -> Geometry:
-    """Vertices that edges join within one cell of a grid become one, so what only lies near stays apart."""
+    """Merges the vertices that edges join within one grid cell. Those that only lie near stay apart."""
     links, cells = adjacency(mesh.faces, len(mesh.vertices)).tocoo(), np.floor(mesh.vertices / cell)
     links.data = (cells[links.row] == cells[links.col]).all(1)
     links.eliminate_zeros()
@@ -91,9 +94,9 @@ def _bisected(mesh: Geometry, longest: float) -> Geometry | None:
     spans = (lengths * long)[edges]
     for _ in range(3):  # A face's longest edge goes first; its halves inherit the other two.
         split = spans.max(1) > 0
-        turned = (spans[split].argmax(1)[:, None] + np.arange(3)) % 3
+        corners = (spans[split].argmax(1)[:, None] + np.arange(3)) % 3
         (a, b, c), (m, bc, ca), (_, bc_span, ca_span) = (
-            np.take_along_axis(table[split], turned, 1).T for table in (faces, middles, spans)
+            np.take_along_axis(table[split], corners, 1).T for table in (faces, middles, spans)
         )
         none = np.zeros_like(m)
         faces = np.concatenate([faces[~split], np.c_[a, m, c], np.c_[m, b, c]])

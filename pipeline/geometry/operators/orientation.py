@@ -10,7 +10,7 @@ ROUNDS = 3
 
 
 def outward_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
-    """Wound alike, however the file had them, and so that each patch encloses a positive volume."""
+    """Winds the faces consistently, and so that each patch encloses a positive volume."""
     import igl
 
     faces, patches = igl.bfs_orient(faces.astype(np.int64))
@@ -25,7 +25,7 @@ def outward_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def outward_normals(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """Of points whose unit `normals` have any sign."""
+    """Flips unit `normals` of any sign, (points, 3), so that they all point outwards."""
     count = len(points)
     rows = np.arange(count).repeat(min(NEIGHBOURS, count - 1))
     columns = cKDTree(points).query(points, min(NEIGHBOURS + 1, count))[1][:, 1:].ravel()

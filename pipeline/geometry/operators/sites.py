@@ -20,7 +20,10 @@ SMOOTHING_TIMES = np.array([0, 0.001, 0.003, 0.01])
 
 
 def sites_with_twin(surface: Geometry, cloud: Geometry) -> Arrays:
-    """Exactly `SITES`; and as `twin_...`, what a sparse cloud gives there, in which touching limbs merge."""
+    """Returns the arrays of exactly `SITES` sites.
+
+    Those named `twin_...` are solved on a sparse cloud of the same shape, in which touching limbs merge.
+    """
     arrays = solve_sites(surface, cloud)
     positions = arrays["positions"]
     others = np.random.default_rng(0).permutation(positions[SITES:])[: TWIN_POINTS - SITES]
@@ -33,9 +36,10 @@ def sites_with_twin(surface: Geometry, cloud: Geometry) -> Arrays:
 
 
 def solve_sites(surface: Geometry, cloud: Geometry) -> Arrays:
-    """A few thousand, of which the first `SITES`, and any fewer, are spread evenly.
+    """Solves for a few thousand sites, of which the first `SITES`, and any fewer, are spread evenly.
 
-    Positions are centred on a surface of unit area; `frame` holds the centre and the length divided out.
+    Positions are centred on a surface of unit area.
+    `frame` holds the centre and the length that was divided out.
     `nodes` are the nearest points of the cloud.
     """
     support, normals = _oriented_support(surface)
@@ -77,7 +81,10 @@ def _spread(points: np.ndarray, count: int) -> np.ndarray:
 def _bulges(
     positions: np.ndarray, normals: np.ndarray, values: np.ndarray, vectors: np.ndarray
 ) -> np.ndarray:
-    """How far each site stands out of smoothed copies of the surface. A spectrum alone knows no nose."""
+    """Returns how far each site stands out of smoothed copies of the surface, (sites, smoothing times).
+
+    The spectrum alone is too coarse to show a feature such as a nose.
+    """
     coefficients = np.linalg.lstsq(vectors[:SITES], positions[:SITES], rcond=None)[0]
     smoothed = vectors @ (coefficients * np.exp(-SMOOTHING_TIMES[:, None, None] * values[:, None]))
     return ((positions - smoothed) * normals).sum(2).T / np.sqrt(SMOOTHING_TIMES + 5e-4)

@@ -22,7 +22,7 @@ class Spectrum:
     vectors: np.ndarray  # (vertices, pairs), of mean square 1
 
     def at(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        """The eigenvalues; and at each point the eigenvectors, (points, pairs), and their gradients."""
+        """Returns the eigenvalues, and the eigenvectors, (points, pairs), and their gradients at `points`."""
         probe = self.support.probe(points)
         # In units of each pair's frequency, so that all fit half precision alike.
         gradients = probe.gradients(self.vectors) * np.sqrt(self.area / (1 + self.values))
@@ -34,6 +34,7 @@ class Spectrum:
 
 
 def spectrum_of(support: Support, pairs: int) -> Spectrum:
+    """Solves for the lowest `pairs` eigenpairs, by Lanczos iteration in shift-invert mode."""
     stiffness, mass = support.laplacian
     area, count = float(mass.sum()), len(support.vertices)
     scale = sparse.diags_array(np.sqrt(area / mass.diagonal()))

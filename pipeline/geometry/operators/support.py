@@ -38,7 +38,7 @@ class MeshSupport:
 
     @cached_property
     def laplacian(self) -> tuple[sparse.csc_matrix, sparse.csc_matrix]:
-        """Stiffness and mass."""
+        """The stiffness and mass matrices of the robust Laplacian (Sharp and Crane 2020)."""
         import robust_laplacian
 
         return robust_laplacian.mesh_laplacian(self.vertices, self.faces)
@@ -47,13 +47,13 @@ class MeshSupport:
         return float(face_areas(self.vertices, self.faces).sum())
 
     def links(self) -> sparse.csr_array:
-        """Pairs near enough for a straight line to follow the surface. Edges alone would zigzag."""
+        """Links each vertex to its two-ring, because shortest paths along the edges alone would zigzag."""
         ring = adjacency(self.faces, len(self.vertices))
         ring = ring + ring.T
         return ring + ring @ ring
 
     def probe(self, points: np.ndarray) -> Probe:
-        """In the nearest face, whose winding gives the normal."""
+        """Interpolates linearly in each point's nearest face, whose winding gives the normal."""
         import igl
 
         corners = self.vertices[self.faces]
@@ -95,7 +95,7 @@ class CloudSupport:
         return sparse.csr_array((np.ones(len(rows), bool), (rows, nearest.ravel())), shape=(count, count))
 
     def probe(self, points: np.ndarray) -> Probe:
-        """The nearest vertex's value, and the slopes that fit its neighbours best."""
+        """Reads the nearest vertex's value, and the least-squares slopes of its neighbours."""
         nearest = self._nearest(points)
         normals = self.normals[nearest[:, 0]]
         tangents = _tangents(np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)]), normals)
@@ -115,7 +115,7 @@ Support = MeshSupport | CloudSupport
 
 
 def support_of(surface: Geometry, cloud: Geometry, size: int) -> Support:
-    """About `size` vertices. A soup has no one surface, so there its cloud joins the pieces that touch."""
+    """Returns a mesh of about `size` vertices, or the cloud for a soup, as it joins pieces that touch."""
     if mesh := main_piece(surface):
         mesh = evened(mesh, 2 * size)
         return MeshSupport(mesh.vertices, mesh.faces)

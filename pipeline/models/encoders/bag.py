@@ -27,7 +27,9 @@ class Bag(nn.Module):
         return F.normalize(local - self.centre, dim=-1)
 
     def votes(self, local: Tensor) -> Tensor:
+        """Softly assigns local descriptors, (..., width), to the words of the codebook, (..., WORDS)."""
         return (self.directions(local) @ self.words.T / SOFTNESS).softmax(-1)
 
     def forward(self, local: Tensor, batch: Batch) -> Tensor:
+        """Returns the square root of each shape's histogram of words, (shapes, WORDS)."""
         return batch.mean(self.votes(local)).sqrt()

@@ -24,25 +24,28 @@ class Batch:
         raise NotImplementedError
 
     def first_points(self, count: int | None) -> Self:
-        """Points are stored in random order, so the first few are a fair sample."""
+        """Keeps the first `count` points of each shape, which are a fair sample as their order is random."""
         raise NotImplementedError
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
-        """A random one of each shape: the changes that a descriptor is taught to overlook."""
+        """Returns a random view of each shape, augmented in the ways that a descriptor should ignore."""
         raise NotImplementedError
 
     def mean(self, of_points: Tensor) -> Tensor:
-        """Over each shape. Points are drawn evenly by area, so this is weighted by area."""
+        """Averages values, (shapes, points, ...), over each shape. The sampling weights the mean by area."""
         return of_points.mean(1)
 
     @classmethod
     def gathered(cls, parts: Iterable[Self], count: int) -> Self:
-        """`count` shapes in all. What grows with the points is halved, and mapped from a temporary file."""
+        """Concatenates batches that hold `count` shapes in all.
+
+        Tensors with a row for each point are kept in half precision, and mapped from a temporary file.
+        """
         whole, start = None, 0
         for part in parts:
-            whole = part.map(lambda tensor: _room_for(tensor, count)) if whole is None else whole
-            for room, piece in zip(whole.tensors, part.tensors):
-                room[start : start + len(part)] = piece
+            whole = part.map(lambda tensor: _buffer_for(tensor, count)) if whole is None else whole
+            for buffer, piece in zip(whole.tensors, part.tensors):
+                buffer[start : start + len(part)] = piece
             start += len(part)
         assert whole is not None
         return whole
@@ -60,7 +63,7 @@ class Batch:
 
     @property
     def point_count(self) -> int:
-        """Of each shape."""
+        """The number of points in each shape."""
         return next(tensor.shape[1] for tensor in self.tensors if tensor.ndim > 2)
 
     @property
@@ -74,19 +77,22 @@ class Batch:
 
 
 def stacked(shapes: Shapes, name: str) -> Tensor:
-    """One of the operator's arrays, for all shapes. Half precision is only for storing."""
+    """Stacks one of the operator's arrays over all shapes, and widens half precision to float32."""
     tensor = torch.from_numpy(np.stack([arrays[name] for arrays in shapes.operators]))
     return tensor.float() if tensor.dtype == torch.float16 else tensor
 
 
-def take(table: Tensor, places: Tensor) -> Tensor:
-    """From (shapes, points, ...), each shape's own `places`, (shapes, ...). Quicker than `gather`."""
+def take(table: Tensor, indices: Tensor) -> Tensor:
+    """Selects each shape's own `indices`, (shapes, ...), from `table`, (shapes, points, ...).
+
+    It does what `torch.gather` would, in less time.
+    """
     starts = torch.arange(0, len(table) * table.shape[1], table.shape[1], device=table.device)
-    rows = places.flatten(1) + starts[:, None]
-    return table.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, places.shape)
+    rows = indices.flatten(1) + starts[:, None]
+    return table.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, indices.shape)
 
 
-def _room_for(tensor: Tensor, count: int) -> Tensor:
+def _buffer_for(tensor: Tensor, count: int) -> Tensor:
     if tensor.ndim < 3:
         return tensor.new_empty(count, *tensor.shape[1:])
     with tempfile.TemporaryFile() as file:

@@ -44,12 +44,12 @@ class Clouds(Batch):
 
     @classmethod
     def posed(cls, points: Tensor, normals: Tensor, settings: MethodSettings) -> Self:
-        """From centred clouds of radius 1, (shapes, points, 3), in any pose."""
+        """Rotates centred clouds of radius 1, (shapes, points, 3), into their canonical frames."""
         return cls(*_posed(points, normals, settings.pose, settings.up), settings.pose)
 
     @staticmethod
     def channel_count(pose: Pose) -> int:
-        """The width of `channels()`."""
+        """Returns the width of `channels()`."""
         return 3 if pose == "aligned" else 10
 
     def first_points(self, count: int | None) -> Self:
@@ -59,7 +59,7 @@ class Clouds(Batch):
         return self.view_of(crop_in_space(self.points, points, crop), stretch)
 
     def view_of(self, chosen: Tensor, stretch: float) -> Self:
-        """These points of each shape: stretched, scaled and jittered."""
+        """Takes the `chosen` points, (shapes, count), and stretches, rescales and jitters them."""
         factors = 1 + stretch * (2 * torch.rand_like(self.spread) - 1)
         view = take(self.points, chosen) * factors[:, None]
         if self.pose == "aligned":  # In a frame, channels count from the whole shape's planes of symmetry.
@@ -74,11 +74,13 @@ class Clouds(Batch):
         )
 
     def channels(self) -> Tensor:
-        """(shapes, points, channels), the same whichever signs and order a frame happened to give its axes.
+        """Returns inputs, (shapes, points, channels), that ignore the signs and order of a frame's axes.
 
-        For the longest, middle and shortest axis: a point's distance along it, its place towards the shape's
-        tail, and how far its normal faces that way; then how far its tangent plane is from the centre. Tied
-        axes are blended as sums of squares, so a round part may sit at any angle about its own axis.
+        The longest, middle and shortest axis each give three channels.
+        They are a point's distance along the axis, its position towards the shape's tail,
+        and how far its normal faces along the axis.
+        The last channel is the distance from the centre to the point's tangent plane.
+        Tied axes are blended as sums of squares, so a round part may sit at any angle about its own axis.
         """
         if self.pose == "aligned":
             return self.points
@@ -93,22 +95,23 @@ class Clouds(Batch):
 
 
 def canonical_frames(points: np.ndarray, normals: np.ndarray, pose: Pose, up: Axis) -> np.ndarray:
+    """Returns the rotations, (shapes, 3, 3), that `pose` allows to bring clouds into a canonical pose."""
     if pose == "aligned":
         return np.tile(np.eye(3, dtype=np.float32), (len(points), 1, 1))
     return frames(points, normals, "xyz".index(up) if pose == "upright" else None)
 
 
 def _posed(points: Tensor, normals: Tensor, pose: Pose, up: Axis) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Centred clouds, (shapes, points, 3), turned into their frames; and their spread and skew."""
+    """Returns the points and normals in their canonical frames, and each shape's spread and skew."""
     frame = points.new_tensor(canonical_frames(points.numpy(force=True), normals.numpy(force=True), pose, up))
-    turned, turned_normals = points @ frame, normals @ frame
-    deviation = (turned.square().mean(1) + 1e-4).sqrt()
-    spread, standard = deviation.log(), turned / deviation[:, None]
+    rotated, rotated_normals = points @ frame, normals @ frame
+    deviation = (rotated.square().mean(1) + 1e-4).sqrt()
+    spread, standard = deviation.log(), rotated / deviation[:, None]
     if pose == "upright":
         spread[:, 2] = -PINNED
     # Summed over tied axes, the third moments form a vector, which is zero for a part of three equal arms.
     tied = torch.exp(-((spread[:, :, None] - spread[:, None]) / TIE).square())
-    skew = (standard.mT @ standard.square() * tied).sum(2) / turned.shape[1]
+    skew = (standard.mT @ standard.square() * tied).sum(2) / rotated.shape[1]
     if pose == "upright":
         skew[:, 2] = PINNED
-    return turned, turned_normals, spread, skew
+    return rotated, rotated_normals, spread, skew

@@ -21,12 +21,12 @@ def _tile_points(clouds: Tensor) -> int:
 
 
 def tile_clouds(clouds: Tensor) -> int:
-    """How many of these (clouds, points, channels) make one tile."""
+    """Returns how many of these clouds, (clouds, points, channels), make one tile."""
     return max(1, _tile_points(clouds) // clouds.shape[1])
 
 
 def _products(local: Tensor, weight: Tensor) -> Iterator[Tensor]:
-    """`local @ weight.T` a tile of clouds at a time, each in the same buffer."""
+    """Yields `local @ weight.T` for one tile of clouds at a time, always in the same buffer."""
     step = min(tile_clouds(local), len(local))
     buffer = local.new_empty(step, local.shape[1], len(weight))
     for tile in local.split(step):
@@ -36,7 +36,7 @@ def _products(local: Tensor, weight: Tensor) -> Iterator[Tensor]:
 
 
 def maxima(local: Tensor, weight: Tensor) -> Tensor:
-    """(clouds, features): the maximum over points of `local @ weight.T`."""
+    """Returns the maximum over points of `local @ weight.T`, (clouds, features)."""
     runs = local.split(_tile_points(local) // 2, 1)  # With no argmax to find, smaller tiles are quicker.
     return reduce(
         torch.maximum, (torch.cat([each.amax(1) for each in _products(run, weight)]) for run in runs)
@@ -44,7 +44,7 @@ def maxima(local: Tensor, weight: Tensor) -> Tensor:
 
 
 def maxima_and_argmax(local: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The maxima, and the point that holds each."""
+    """Returns the `maxima` and the indices of the points that attain them, each (clouds, features)."""
     top, argmax = (torch.cat(parts) for parts in zip(*map(_max_over_points, _products(local, weight))))
     return top, argmax
 
@@ -58,16 +58,16 @@ def _max_over_points(products: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _gram(rows: Tensor) -> Tensor:
-    """`rows.T @ rows`, of which one quarter is the mirror image of another."""
+    """Computes `rows.T @ rows`, and saves a quarter of the work because the result is symmetric."""
     half = rows.shape[1] // 2
     upper, corner = rows[:, :half].T @ rows, rows[:, half:].T @ rows[:, half:]
     return torch.cat([upper, torch.cat([upper[:, half:].T, corner], 1)])
 
 
 class MaximaAndMoments(torch.autograd.Function):
-    """From (clouds, points, channels): the maxima, and the channels' mean and covariance.
+    """Computes the maxima of (clouds, points, channels), and the channels' mean and covariance.
 
-    One function, so that the three gradients are summed into one tensor the size of the input.
+    They are one function so that their three gradients are summed into one tensor the size of the input.
     """
 
     @staticmethod

@@ -34,7 +34,10 @@ class Basis:
             self.analysis = torch.linalg.inv_ex(vectors.mT @ vectors + ridge)[0] @ vectors.mT
 
     def diffused(self, features: Tensor, times: Tensor) -> tuple[Tensor, Tensor]:
-        """Each channel after its own time; and the gradients, (shapes, points, 2, channels)."""
+        """Diffuses each channel of `features`, (shapes, points, channels), for its own time.
+
+        Returns the diffused features and their gradients, (shapes, points, 2, channels).
+        """
         values = self.values[..., None]
         coefficients = self.analysis @ features * decay(values * times)
         # In units of the distance that the heat has spread, which makes them as large as the features.
@@ -43,7 +46,10 @@ class Basis:
 
 
 class DiffusionBlock(nn.Module):
-    """`oriented` tells a shape from its mirror image, given tangents that turn about outward normals."""
+    """A residual block of diffusion, gradient features and an MLP.
+
+    An `oriented` block tells a shape from its mirror image, if its tangents go round outward normals.
+    """
 
     def __init__(self, width: int, diffused: int, oriented: bool = False) -> None:
         super().__init__()
@@ -87,7 +93,7 @@ class Diffusion(Encoder):
 
 
 class CloudDiffusion(Diffusion):
-    """Reads where each point lies instead. A soup's signatures would only tell which shape a crop is from."""
+    """Reads each point's position instead. A soup's signatures would only give away a crop's shape."""
 
     reads = CloudSpectra
 

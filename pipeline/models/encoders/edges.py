@@ -25,7 +25,7 @@ class Edges:
 
     @cached_property
     def by_source(self) -> tuple[Tensor, Tensor]:
-        """The order of the edges by their source, and where each source's begin in it."""
+        """The order that sorts the edges by source, and the offset at which each source's edges begin."""
         return self.sources.argsort(stable=True), _starts(self.sources, len(self.shares))
 
     @cached_property
@@ -37,9 +37,9 @@ class Edges:
 
 
 class _Patches(torch.autograd.Function):
-    """(kernels, edges) weights and (nodes, channels) features -> (nodes, kernels, channels).
+    """Maps weights, (kernels, edges), and features, (nodes, channels), to (nodes, kernels, channels).
 
-    Both ways, it is a sparse product for each kernel, and `embedding_bag` is torch's quickest.
+    Both passes are one sparse product for each kernel, for which `embedding_bag` is quickest in torch.
     """
 
     @staticmethod

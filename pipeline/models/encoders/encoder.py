@@ -1,4 +1,4 @@
-"""What all encoders share: from each point's local descriptor, one wide layer and pooling."""
+"""The base of all encoders, which passes local descriptors through one wide layer and pools them."""
 
 from typing import Any, ClassVar
 
@@ -26,18 +26,21 @@ class Encoder(nn.Module):
         self.by_maximum = settings.pooling == "max"
 
     def local(self, batch: Any) -> Tensor:
-        """The local descriptors, (shapes, nodes, local_width)."""
+        """Returns the local descriptors, (shapes, nodes, local_width)."""
         raise NotImplementedError
 
     def nodes(self, batch: Any) -> Tensor | None:
-        """Which points `local` describes, (shapes, nodes); or None if they are the first ones."""
+        """Returns the indices, (shapes, nodes), of the points that `local` describes.
+
+        None means that they are the first points of each cloud.
+        """
         return None
 
     def forward(self, batch: Batch) -> Tensor:
         return self.pool(self.local(batch), batch)
 
     def pool(self, local: Tensor, batch: Batch) -> Tensor:
-        """The wide layer and the pooling. The ReLU that usually follows them is left to the head."""
+        """Applies the wide layer and pools over each shape. The usual ReLU is left to the head."""
         if not self.by_maximum:
             return self.last(batch.mean(local))  # The layer is linear, so the mean may come first.
         if self.training:
@@ -50,7 +53,7 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def critical_points(self, batch: Batch) -> Tensor:
-        """The point at which each feature is largest, (shapes, pooled_width)."""
+        """Returns the index of the point at which each feature is largest, (shapes, pooled_width)."""
         local, nodes = self.local(batch), self.nodes(batch)
         argmax = maxima_and_argmax(local, self.last.folded(local.dtype)[0])[1]
         return argmax if nodes is None else nodes.gather(1, argmax)

@@ -12,7 +12,10 @@ VALUE_NOISE = 0.1
 
 
 def heat_signatures(values: Tensor, vectors: Tensor) -> Tensor:
-    """(shapes, points, times): the logarithm of the heat that stays at a point."""
+    """Returns the logarithm of the heat kernel signature (Sun et al. 2009), (shapes, points, times).
+
+    `values` is (shapes, pairs), and `vectors` is (shapes, points, pairs).
+    """
     exponents = math.log10(SHORTEST_TIME), math.log10(LONGEST_TIME)
     times = torch.logspace(*exponents, SIGNATURES, device=values.device).to(values.dtype)
     with torch.autocast(times.device.type, enabled=False):
@@ -24,5 +27,5 @@ def decay(exponents: Tensor) -> Tensor:
 
 
 def stretched(values: Tensor, stretch: float) -> Tensor:
-    """Stretching a surface moves each of its eigenvalues."""
+    """Perturbs the eigenvalues at random, as stretching the surface would."""
     return values * (VALUE_NOISE * stretch * torch.randn_like(values)).exp()

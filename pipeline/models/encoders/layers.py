@@ -25,7 +25,7 @@ class NormedLinear(nn.Module):
         return self.norm(rows @ self.linear.weight.T.contiguous())
 
     def folded(self, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """The one weight and bias that the two amount to outside training."""
+        """Folds the norm's running statistics into the linear map, and returns the weight and bias."""
         norm = self.norm
         assert norm.running_mean is not None and norm.running_var is not None
         scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
@@ -34,7 +34,7 @@ class NormedLinear(nn.Module):
         )
 
     def pooled(self, clouds: Tensor) -> Tensor:
-        """`forward` on every point in training, then each feature's maximum over each cloud."""
+        """Applies the layer to (clouds, points, inputs) as in training, and max-pools over each cloud."""
         weight, norm = self.linear.weight, self.norm
         # A negative gain turns the largest product into the smallest output.
         sign = torch.where(norm.weight < 0, -1, 1)
@@ -44,7 +44,7 @@ class NormedLinear(nn.Module):
         return top * (sign * scale) + shift
 
     def normalising(self, input_mean: Tensor, covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The scale and shift that the norm applies in training, from the moments of `count` input rows."""
+        """Returns the norm's scale and shift in training, from the moments of `count` input rows."""
         weight, norm = self.linear.weight, self.norm
         mean, variance = weight @ input_mean, ((weight @ covariance) * weight).sum(1).clamp(min=0)
         self._track(mean, variance, count)
@@ -60,7 +60,7 @@ class NormedLinear(nn.Module):
 
 
 class MLP(nn.Module):
-    """Applied to the last axis, with a ReLU after every layer."""
+    """A multilayer perceptron on the last axis, with batch norm and a ReLU in every layer."""
 
     def __init__(self, *widths: int) -> None:
         super().__init__()

@@ -21,11 +21,14 @@ LEAST_EXPONENT = -25.0
 
 class Neighbourhoods(Protocol):
     def patches(self, gaussians: Gaussians, features: Tensor) -> Tensor:
-        """(..., kernels x channels) for each node. `gaussians` takes the `terms` of its pairs."""
+        """Returns each node's patches, (..., kernels x channels). `gaussians` is given the pairs' `terms`."""
 
 
 def terms(coordinates: Tensor) -> Tensor:
-    """(..., dimensions, pairs) -> (..., 2 x dimensions + 1, pairs). The exponents are linear in these."""
+    """Expands pseudo-coordinates, (..., dimensions, pairs), to (..., 2 x dimensions + 1, pairs).
+
+    The exponent of every Gaussian is linear in these terms, so one product evaluates all kernels.
+    """
     return torch.cat([coordinates.square(), coordinates, torch.ones_like(coordinates[..., :1, :])], -2)
 
 
@@ -42,7 +45,7 @@ class MoNetLayer(nn.Module):
         return self.mix(neighbourhoods.patches(self.gaussians, features))
 
     def gaussians(self, terms: Tensor) -> Tensor:
-        """(..., kernels, pairs)."""
+        """Returns the weight that each kernel gives to each pair, (..., kernels, pairs)."""
         with torch.autocast(terms.device.type, enabled=False):
             precision = (-2 * self.log_deviations).exp()
             constant = (precision * self.means.square()).sum(1, keepdim=True)

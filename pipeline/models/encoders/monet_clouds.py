@@ -55,8 +55,8 @@ class CloudMoNet(Encoder):
         patches = self.patch(nn.functional.pad(around, (0, 1), value=1.0), within)[:, 0]
         patches = self.patch_norm(patches).relu_().unflatten(0, nodes.shape)
         features = self.joining(torch.cat([patches, self.place(own)], 2))
-        places = own[..., :3].mT
-        between = AllPairs(places[:, :, None] - places[..., None])
+        positions = own[..., :3].mT
+        between = AllPairs(positions[:, :, None] - positions[..., None])
         for block in self.blocks:
             features = block(features, between)
         return features

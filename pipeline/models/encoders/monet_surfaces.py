@@ -23,7 +23,7 @@ BLOCKS = 2
 
 @dataclass(frozen=True)
 class Geodesics(Batch):
-    """On surfaces of unit area."""
+    """Geodesic polar coordinates between the nodes of surfaces that are scaled to unit area."""
 
     distances: Tensor  # (shapes, nodes, nodes)
     cosines: Tensor  # of the angle of each column's node, seen from the row's, from the way outwards
@@ -40,7 +40,7 @@ class Geodesics(Batch):
         return self._among(first.expand(len(self), -1))
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
-        """A geodesic ball. Pairs grow with the square of the points, so none are added by repeating."""
+        """Crops a geodesic ball. It repeats no points to fill a view, as pairs grow with their square."""
         points = min(points, self.point_count)
         view = self._among(crop_about(random_points(self.distances), points, crop))
         return replace(view, values=stretched(self.values, stretch))
@@ -56,7 +56,7 @@ class Geodesics(Batch):
 
 
 class SurfaceMoNet(Encoder):
-    """Reads heat kernel signatures."""
+    """Convolves heat kernel signatures over geodesic distance and angle."""
 
     reads = Geodesics
 

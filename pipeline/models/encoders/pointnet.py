@@ -18,7 +18,7 @@ KERNEL_TOLERANCE = 0.04
 
 
 class PointNet(Encoder):
-    """Qi et al. 2017, without the learned transforms, since shapes come in their canonical frames."""
+    """PointNet (Qi et al. 2017), without its learned transforms, as shapes come in canonical frames."""
 
     def __init__(self, settings: Resolved) -> None:
         widths = Clouds.channel_count(settings.pose), *[settings.hidden_width] * 3, LOCAL_WIDTH
@@ -29,11 +29,11 @@ class PointNet(Encoder):
 
     @property
     def fits_kernels(self) -> bool:
-        """The kernels pool by the maximum, and their tiles suit these widths."""
+        """Whether the Triton kernels apply. They pool by the maximum, and their tiles need these widths."""
         return self.by_maximum and self._layers[0].linear.out_features == 64 and self.width % 256 == 0
 
     def use_kernels(self, dtype: torch.dtype) -> None:
-        """Run on Triton's kernels when working in `dtype`. Raises unless they match torch on this device."""
+        """Switches to the Triton kernels for `dtype`. It raises unless they match torch on this device."""
         from pipeline.models.encoders.fused_check import worst_error
 
         widths = (*(layer.linear.in_features for layer in self._layers), LOCAL_WIDTH, self.width)
@@ -74,7 +74,7 @@ class PointNet(Encoder):
 
     @torch.no_grad()
     def _embed(self, clouds: Tensor) -> Tensor:
-        """A tile goes through all layers while it is in cache."""
+        """Returns the pooled features, passing each tile through all layers while it is still in cache."""
         weight, bias = self.last.folded(self.last.linear.weight.dtype)
         narrow = weight.to(_working_dtype(clouds))
         return torch.cat([maxima(local, narrow) for local in self._local_tiles(clouds)]) + bias

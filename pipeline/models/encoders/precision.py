@@ -1,10 +1,10 @@
-"""Where bf16 is quicker than float32."""
+"""Uses bf16 on the devices where it is quicker than float32."""
 
 import torch
 
 
 def has_bf16(device: torch.device) -> bool:
-    """In hardware: emulated bf16 is slower than float32."""
+    """Tells whether the device has bf16 in hardware. Emulated bf16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -19,7 +19,7 @@ CROP_PAIRS = 6
 
 @dataclass(frozen=True)
 class Spectra(Batch):
-    """On surfaces of unit area."""
+    """Laplace-Beltrami eigenpairs of surfaces that are scaled to unit area."""
 
     values: Tensor  # (shapes, pairs)
     vectors: Tensor  # (shapes, points, pairs)
@@ -33,10 +33,10 @@ class Spectra(Batch):
         return self.map(lambda tensor: tensor[:, :count] if tensor.ndim > 2 else tensor)
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
-        """A ball by commute time, which bending does not change either."""
+        """Crops a ball in commute-time distance, which bending does not change."""
         lowest = slice(1, 1 + CROP_PAIRS)
-        places = self.vectors[..., lowest] * (1 + self.values[:, None, lowest]).rsqrt()
-        return self.view_of(crop_in_space(places, points, crop), stretch)
+        embedding = self.vectors[..., lowest] * (1 + self.values[:, None, lowest]).rsqrt()
+        return self.view_of(crop_in_space(embedding, points, crop), stretch)
 
     def view_of(self, chosen: Tensor, stretch: float) -> Self:
         vectors, gradients = take(self.vectors, chosen), take(self.gradients, chosen)
@@ -45,7 +45,7 @@ class Spectra(Batch):
 
 @dataclass(frozen=True)
 class CloudSpectra(Clouds, Spectra):
-    """With where each point lies in the shape's frame."""
+    """Eigenpairs together with each point's position in the shape's canonical frame."""
 
     @classmethod
     def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:

@@ -25,17 +25,17 @@ class Trial:
 
     @property
     def row(self) -> RowKey:
-        """What the trials that differ only in their seed have in common."""
+        """The key that trials share if they differ only in their seed."""
         return tuple(item for item in self.values.items() if item[0] != "seed")
 
     @property
     def name(self) -> str:
-        """Of its folder and of its MLflow run; the same in whatever order the keys were given."""
+        """The name of the trial's folder and MLflow run, which does not depend on the order of the keys."""
         return "_".join(f"{key}-{quote(value, safe='')}" for key, value in sorted(self.values.items()))
 
 
 def trials_of(config: Path | None, overrides: Sequence[str]) -> list[Trial]:
-    """Every one is checked before any is run."""
+    """Expands the grid into trials, and checks every one before any is run."""
     axes: dict[str, list[str]] = {}
     for override in overrides:
         key, _, values = override.partition("=")

@@ -16,13 +16,15 @@ def plot(summary: Summary) -> bytes:
     panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
     for panel, name in zip(panels, names):
         scale = 1 if name == "effective_rank" else 100
-        for place, row in enumerate(rows):
+        for position, row in enumerate(rows):
             if (mean := row.mean(name)) is None:
                 continue
             colour = RECOMMENDED if row is summary.recommended else ORDINARY
-            panel.errorbar(scale * mean, place, xerr=scale * (row.spread(name) or 0), fmt="o", color=colour)
+            panel.errorbar(
+                scale * mean, position, xerr=scale * (row.spread(name) or 0), fmt="o", color=colour
+            )
             if (untrained := row.mean(name, "untrained")) is not None:
-                panel.plot(scale * untrained, place, "x", color=UNTRAINED)
+                panel.plot(scale * untrained, position, "x", color=UNTRAINED)
         panel.set_title(f"{SCORE_NAMES[name]}\n{name}", fontsize=9)
         panel.grid(alpha=0.25)
     panels[0].set_yticks(range(len(rows)), [row.title for row in rows], parse_math=False)

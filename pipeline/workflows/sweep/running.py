@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.backends.mlflow.store import Store
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.placement import Placement
-from pipeline.backends.ray.sharing import require_lasting, shared_places
+from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.datasets.building import Place
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import OperatorCache
@@ -49,15 +49,15 @@ class Outcome:
 
 
 def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], None]) -> Outcome:
-    """Finished runs are kept and unfinished ones resumed, so the same command goes on where it stopped."""
+    """Runs the trials. It keeps finished runs and resumes unfinished ones, so it can simply be repeated."""
     opened, location = Dataset.open(dataset), Location.of(out)
-    for place in (location, opened.location):
-        require_lasting(place)
+    for folder in (location, opened.location):
+        require_lasting(folder)
     for trial in trials:
         require_usable(trial.settings)
     store = Store.reached(trials[0].settings, location)
     with (
-        shared_places([opened.location], [location], store.file),
+        shared_paths([opened.location], [location], store.file),
         sole_writer(location) as held,
         ExitStack() as ray_up,
     ):
@@ -98,7 +98,7 @@ def _checked_record(location: Location) -> dict[str, Any]:
 
 
 def _begun_runs(location: Location, dataset: Dataset, trials: list[Trial]) -> dict[RowKey, RunRecord]:
-    """A begun run for each row of the summary. Its other seeds take its plan, as they are averaged."""
+    """Finds a begun run for each row of the summary. Its other seeds take its plan, as they are averaged."""
     begun = {}
     for trial in trials:
         if record := begun_with(location / trial.name, trial.settings):
@@ -139,7 +139,7 @@ class _Runner:
     _stopping: threading.Event = field(default_factory=threading.Event)
 
     def solve_operators(self, trials: list[Trial]) -> None:
-        """This comes before the runs fan out, so that no two solve for the same operator."""
+        """Fills the operator cache before the runs fan out, so that no two solve for the same operator."""
 
         def announce(phase: str, done: int, total: int) -> None:
             if done == 0:

@@ -44,7 +44,7 @@ class Row:
         return statistics.fmean(scores) if (scores := self.scores(name, model)) else None
 
     def spread(self, name: str) -> float | None:
-        """The standard deviation over seeds."""
+        """Returns the score's standard deviation over the seeds."""
         return statistics.stdev(scores) if len(scores := self.scores(name)) > 1 else None
 
     @property
@@ -52,8 +52,8 @@ class Row:
         return statistics.fmean(sum(run["seconds"].values()) for run in self.runs)
 
     def cell(self, name: str) -> str:
-        figures = (self.mean(name), self.spread(name))
-        return " ± ".join(format_score(name, figure) for figure in figures if figure is not None)
+        values = (self.mean(name), self.spread(name))
+        return " ± ".join(format_score(name, value) for value in values if value is not None)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Summary:
 
     @property
     def ranked(self) -> list[Row]:
-        """Those that have the criterion, best first."""
+        """The rows that have the criterion, best first."""
         scored = [row for row in self.rows if row.scores(self.criterion)]
         return sorted(scored, key=lambda row: -(row.mean(self.criterion) or 0))
 
@@ -108,7 +108,7 @@ class Summary:
         return advice
 
     def for_reading(self) -> list[list[str]]:
-        """The header, then the rows."""
+        """Returns the table as text, with the header first."""
         body = [
             [row.title, str(len(row.runs)), *map(row.cell, self.shown), f"{row.seconds:.0f}"]
             for row in self.rows
@@ -125,7 +125,7 @@ class Summary:
         return "\n".join([self.recommendation, "", top, "|" + " --- |" * len(header), *rest])
 
     def for_computing(self) -> list[dict[str, object]]:
-        """Every score, unrounded."""
+        """Returns every score of every row, unrounded."""
         records = []
         for row in self.rows:
             record: dict[str, object] = {**row.values, "runs": len(row.runs)}

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from pipeline.config import Settings
 from pipeline.backends.ray import fitting
 from pipeline.backends.ray.autoscaling import checked_for_cluster
-from pipeline.backends.ray.sharing import shared_places
+from pipeline.backends.ray.sharing import shared_paths
 from pipeline.storage import Location
 
 run = Location.of(sys.argv[1])
@@ -26,7 +26,7 @@ def work(config):
     (run / f"rank{ray.train.get_context().get_world_rank()}").write_json(card)
 
 fitting.work = work
-with shared_places([], [run]):
+with shared_paths([], [run]):
     [settings] = checked_for_cluster([Settings.load(None, sys.argv[2:])])
     print("Prepared", flush=True)
     while (run / "hold").exists():

@@ -35,7 +35,7 @@ _BREP_END = re.compile(rb"\*\s+[-+ie]\d+ \d+[\s0]*$")
 
 
 def read_step(data: bytes, settings: PrepareSettings, sibling: Sibling | None = None) -> Geometry:
-    """In millimetres, with the parts that an assembly keeps in files of their own."""
+    """Reads a STEP file in millimetres, with the parts that an assembly keeps in files of their own."""
 
     def parse(content: bytes, folder: str) -> "Assembly":
         text = _step_text(content, settings)
@@ -61,12 +61,12 @@ def read_step(data: bytes, settings: PrepareSettings, sibling: Sibling | None = 
 
 
 def may_name_files(data: bytes) -> bool:
-    """A quick test of a STEP file, which never misses an assembly with parts in other files."""
+    """Tests quickly whether a STEP file may keep parts in other files. It never misses one that does."""
     return data.startswith((b"PK", b"\x1f\x8b")) or b"DOCUMENT_FILE" in data or b"_DOCUMENTS" in data
 
 
 def read_iges(data: bytes, settings: PrepareSettings) -> Geometry:
-    """In millimetres."""
+    """Reads an IGES file in millimetres."""
     text = re.sub(rb"\n+", b"\n", plain(data))
     if not _IGES_START.search(text[:4096]):
         raise UnreadableShape("it is not an IGES file, whose lines are numbered from column 73")
@@ -83,7 +83,7 @@ def read_iges(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def read_brep(data: bytes, settings: PrepareSettings) -> Geometry:
-    """OpenCASCADE's own format, as text or binary. It states no unit."""
+    """Reads OpenCASCADE's own format, as text or binary. That format states no unit."""
     is_binary = b"Open CASCADE Topology" in data[:128]
     if not is_binary:
         data = data.replace(b"\r\n", b"\n")
@@ -98,7 +98,7 @@ def read_brep(data: bytes, settings: PrepareSettings) -> Geometry:
 
 
 def _step_text(data: bytes, settings: PrepareSettings) -> bytes:
-    """Compressed STEP is a gzip stream in some systems, and a zip file in others."""
+    """Unpacks compressed STEP, which is a gzip stream in some systems and a zip file in others."""
     allowance = Allowance(len(data), settings)
     if data.startswith(b"\x1f\x8b"):
         data = decompress(".gz", io.BytesIO(data), allowance, settings)
@@ -119,7 +119,7 @@ def _step_text(data: bytes, settings: PrepareSettings) -> bytes:
 
 
 def _path_of_reference(folder: str, name: str) -> str:
-    """A path that leads elsewhere is usually one of its author's machine, so only its last part counts."""
+    """Resolves a reference. One that leads elsewhere is usually the author's, so only its name counts."""
     name = name.replace("\\", "/")
     path = posixpath.normpath(posixpath.join(folder, name))
     return posixpath.join(folder, re.split("[/:]", name)[-1]) if is_outside(path) else path

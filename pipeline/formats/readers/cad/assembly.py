@@ -54,7 +54,7 @@ class Assembly:
         self._whole = self.numbers.of(compound_of([] if shape.IsNull() else [shape]))
 
     def root(self) -> Node:
-        """A file that hides everything it has is read whole, as its owner would show it first."""
+        """Returns the top of the scene. A file that hides everything it has is read whole."""
         if self.hidden and not self._shows_anything(self.numbers.shape(self._whole)):
             self.hidden.clear()
         return self._part(self._whole, "")
@@ -93,7 +93,7 @@ class Assembly:
         return Node(children=placed)
 
     def _members(self, group: TopoDS_Shape) -> Iterator[tuple[TopoDS_Shape, bool]]:
-        """What is shown of a group and its plain subgroups, and whether each is a part in its own right."""
+        """Yields what is shown of a group and its plain subgroups, and whether each is a part itself."""
         for member in children(group):
             if self._is_hidden(member):
                 continue
@@ -106,7 +106,7 @@ class Assembly:
                 yield member, False
 
     def _bodies(self, pieces: list[TopoDS_Shape]) -> list[TopoDS_Shape]:
-        """A part's solids. Sheets beside them were aids to construction, so sheets count only alone."""
+        """Returns a part's solids, or its sheets if it has none. Sheets beside solids are mere aids."""
         faceted = [piece for piece in pieces if is_faceted(piece)]
         exact = [piece for piece in pieces if not is_faceted(piece)]
         bodies = [piece for piece in exact if self._is_solid(piece)]
@@ -155,7 +155,7 @@ def _is_group(shape: TopoDS_Shape) -> bool:
 
 
 def _sewn(sheets: list[TopoDS_Shape]) -> list[TopoDS_Shape]:
-    """Most IGES files, and some STEP files, give a solid as loose faces."""
+    """Sews loose faces together, which is how most IGES files and some STEP files give a solid."""
     if len(sheets) < 2:
         return sheets
     sewing = BRepBuilderAPI_Sewing(SEWING_GAP * sum(abs(signed_area(sheet)) for sheet in sheets) ** 0.5)

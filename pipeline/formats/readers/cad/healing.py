@@ -69,7 +69,7 @@ def revolve_cones(body: TopoDS_Shape, faces: list[TopoDS_Face]) -> TopoDS_Shape 
 
 
 def halve_closed_faces(body: TopoDS_Shape, faces: list[TopoDS_Face]) -> TopoDS_Shape | None:
-    """Halves have no seam to go wrong. Halving the sound faces too would break some of them."""
+    """Halves these faces, so that they have no seam. Halving the sound faces too would break some."""
     divider = ShapeUpgrade_ShapeDivideClosed(compound_of(faces))
     return divider.GetContext().Apply(body) if divider.Perform() else None
 
@@ -82,7 +82,7 @@ def _is_torus(face: TopoDS_Face) -> bool:
 
 
 def _surface_of(face: TopoDS_Face) -> tuple[float, ...]:
-    """The radii and position of a cylinder or a torus. Pieces of one face agree in these exactly."""
+    """Returns the radii and position of a cylinder or a torus, in which pieces of one face agree exactly."""
     surface = BRepAdaptor_Surface(face)
     if surface.GetType() == GeomAbs_Torus:
         torus = surface.Torus()
@@ -93,7 +93,7 @@ def _surface_of(face: TopoDS_Face) -> tuple[float, ...]:
 
 
 def _connected(faces: list[TopoDS_Face]) -> list[list[TopoDS_Face]]:
-    """The groups of these faces that lie on one surface and that common edges connect."""
+    """Groups the faces that lie on one surface and that common edges connect."""
     numbers, groups = ShapeNumbers(), list[tuple[set[object], list[TopoDS_Face]]]()
     for face in faces:
         surface, members = _surface_of(face), [face]
@@ -106,7 +106,7 @@ def _connected(faces: list[TopoDS_Face]) -> list[list[TopoDS_Face]]:
 
 
 def _outline(faces: TopoDS_Shape, without: Sequence[TopoDS_Shape] = ()) -> TopoDS_Wire:
-    """The edges that are used once. Seams and edges between the faces are used twice."""
+    """Makes a wire of the edges that are used once. Seams and edges between the faces are used twice."""
     numbers, uses = ShapeNumbers(), defaultdict(list)
     for edge in descendants(faces, TopAbs_EDGE):
         uses[numbers.of(edge)].append(edge)
@@ -119,7 +119,7 @@ def _outline(faces: TopoDS_Shape, without: Sequence[TopoDS_Shape] = ()) -> TopoD
 
 
 def _face_within(outline: TopoDS_Shape, on_surface_of: TopoDS_Face) -> TopoDS_Face:
-    """The first healing may have bent the edges and widened their tolerances, so both start afresh."""
+    """Builds the face inside an outline, with new edges and tolerances, as healing may have bent the old."""
     face, builder, location = TopoDS_Face(), BRep_Builder(), TopLoc_Location()
     builder.MakeFace(face, BRep_Tool.Surface_s(on_surface_of, location).Copy(), location, 1e-7)
     face.Orientation(on_surface_of.Orientation())
@@ -131,7 +131,7 @@ def _face_within(outline: TopoDS_Shape, on_surface_of: TopoDS_Face) -> TopoDS_Fa
 
 
 def _ring_around(hole: TopoDS_Face) -> TopoDS_Face:
-    """The rest of the torus, with its seams on the side that is opposite the hole."""
+    """Builds the rest of the torus, with its seams on the side that is opposite the hole."""
     u, v = _middle(hole)
     surface = BRep_Tool.Surface_s(hole, location := TopLoc_Location())
     ring = BRepBuilderAPI_MakeFace(surface, u - np.pi, u + np.pi, v - np.pi, v + np.pi, 1e-7).Face()
@@ -147,5 +147,5 @@ def _ring_around(hole: TopoDS_Face) -> TopoDS_Face:
 
 
 def _middle(face: TopoDS_Face) -> np.ndarray:
-    """In the parameters of its surface."""
+    """Returns the middle of a face, in the parameters of its surface."""
     return np.reshape(BRepTools.UVBounds_s(face), (2, 2)).mean(axis=1)

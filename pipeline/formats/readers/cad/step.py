@@ -131,7 +131,7 @@ class _File:
             yield item
 
     def _uses_styled(self, styled: Entity) -> list[Entity]:
-        """A style with a context applies to one use of a part in an assembly, and not to the part."""
+        """Finds the uses of a part in an assembly to which a style with a context applies."""
         return [
             owner
             for style in _each(styled.Styles())
@@ -142,7 +142,7 @@ class _File:
 
     @cached_property
     def _uses_overridden(self) -> dict[Entity, list[Entity]]:
-        """The other way to style one use of a part. OpenCASCADE drops its context, so the text is read."""
+        """Finds overriding styles on uses of a part. OpenCASCADE drops their context, so it reads the text."""
         uses = {
             link.RepresentationRelation(): [link.RepresentedProductRelation().Definition().Value()]
             for link in self.all(StepShape_ContextDependentShapeRepresentation)
@@ -158,7 +158,7 @@ class _File:
 
     @cached_property
     def _descriptions(self) -> list[tuple[Entity, Entity]]:
-        """Each representation with a product, a use of one or a file that it describes."""
+        """Pairs each representation with the product, the use of one or the file that it describes."""
         return [
             (link.UsedRepresentation(), definition.Definition().Value())
             for link in self.all(StepRepr_PropertyDefinitionRepresentation)
@@ -169,7 +169,7 @@ class _File:
         return [owner for known, owner in self._descriptions if known is representation]
 
     def references(self) -> Iterator[tuple[str, TopoDS_Shape]]:
-        """The name of each file that holds a part, and the empty shape that stands in for that part."""
+        """Yields the name of each file that holds a part, and the empty shape that stands in for it."""
         references = STEPConstruct_ExternRefs(self.session)
         references.LoadExternRefs()
         for number in range(1, references.NbExternRefs() + 1):
@@ -186,13 +186,13 @@ class _File:
                     yield name, shape
 
     def _products_in(self, document: Entity) -> list[Entity]:
-        """Some systems tie a file to its product only through the representation that they share."""
+        """Finds a file's products, which some systems tie to it only through a shared representation."""
         shared = [representation for representation, owner in self._descriptions if owner is document]
         owners = [owner for representation in shared for owner in self._described_by(representation)]
         return [owner for owner in owners if isinstance(owner, StepBasic_ProductDefinition)]
 
     def require_every_face(self) -> None:
-        """OpenCASCADE passes over whatever it cannot parse or build."""
+        """Refuses a file with missing faces. OpenCASCADE passes over whatever it cannot parse or build."""
         reports = _of_kind(self.model.Reports(), Interface_ReportEntity)
         faulty = [report.Concerned() for report in reports if report.IsError()]
         if self.model.GlobalCheck().HasFailed() and any(map(_gives_shape, faulty)):
@@ -210,12 +210,12 @@ class _File:
 
     @cached_property
     def _tried(self) -> set[Entity]:
-        """What the products lead to. A file may hold other shapes, which no CAD system shows."""
+        """Returns the entities that the products lead to. No CAD system shows a file's other shapes."""
         return {self.transfers.Mapped(number) for number in range(1, self.transfers.NbMapped() + 1)}
 
 
 def _gives_shape(entity: Entity) -> bool:
-    """Faults in colours, dimensions and the like are common, and do no harm."""
+    """Tells whether an entity bears on the shape. Faults in colours or dimensions are common and harmless."""
     return isinstance(entity, _SHAPE_RECORDS) and not isinstance(entity, StepVisual_StyledItem)
 
 
@@ -247,7 +247,7 @@ def _text(string: Any) -> str:
 
 
 def _decoded(get: Callable[[], str]) -> str:
-    """The bindings fail at a name that is not UTF-8, which is no reason to refuse the part."""
+    """Returns a name even where it is not UTF-8. The bindings fail there, but the part is still sound."""
     try:
         return get()
     except UnicodeDecodeError as error:

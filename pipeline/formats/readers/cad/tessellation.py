@@ -69,14 +69,14 @@ class Attempt:
         return np.abs(self.meshed - self.exact)[self.wrong_faces()].sum() / self.area
 
     def faults(self, is_solid: bool) -> tuple[bool, bool, bool]:
-        """From the gravest to the mildest. The first is a reason to refuse the body."""
+        """Flags the mesh's faults, from the gravest to the mildest. The first is a reason to refuse it."""
         is_wrong = not (self.area_error <= BODY_TOLERANCE and self.wrong_share <= NEGLIGIBLE)
         has_holes = is_solid and not is_closed(self.mesh.faces)
         return is_wrong, has_holes, self.wrong_share > NEGLIGIBLE / 10
 
 
 def tessellate(body: TopoDS_Shape) -> Geometry:
-    """A welded mesh whose vertices lie on the body's exact faces."""
+    """Returns a welded mesh whose vertices lie on the body's exact faces."""
     if is_faceted(body):
         return _welded(_patches(faces_of(body)))
     attempts, is_solid = [], body.ShapeType() == TopAbs_SOLID or is_watertight(body)
@@ -98,7 +98,7 @@ def tessellate(body: TopoDS_Shape) -> Geometry:
 
 
 def _attempts(body: TopoDS_Shape) -> Iterator[Attempt]:
-    """From the cheapest to the dearest. Nearly every body needs only the first."""
+    """Yields meshings of the body, from the cheapest to the dearest. Nearly every body needs only one."""
     for algorithm, fineness in ((DELABELLA, 1), (WATSON, 1), (WATSON, 4)):
         yield (attempt := Attempt(body, algorithm, fineness))
         for repair in REPAIRS:
@@ -121,7 +121,7 @@ def _triangulate(
 
 
 def _patches(faces: list[TopoDS_Face]) -> list[Geometry]:
-    """The triangles of each face. They come as a binary dump, which is far quicker than one by one."""
+    """Returns the triangles of each face, from a binary dump, which is far quicker than asking for each."""
     shapes, builder, dump = BinTools_ShapeSet(), BRep_Builder(), io.BytesIO()
     shapes.SetWithTriangles(True)
     placed = {}
@@ -144,7 +144,7 @@ def _patches(faces: list[TopoDS_Face]) -> list[Geometry]:
     for index, location in placed.items():
         nodes, count, has_parameters, *_ = _TRIANGULATION_HEADER.unpack(dump.read(_TRIANGULATION_HEADER.size))
         vertices = array(nodes, 3, "<f8")
-        array(nodes * has_parameters, 2, "<f8")  # Their places on the surface are not needed.
+        array(nodes * has_parameters, 2, "<f8")  # Their parameters on the surface are not needed.
         triangles = array(count, 3, "<i4") - 1
         is_reversed = faces[index].Orientation() == TopAbs_REVERSED
         if not location.IsIdentity():

@@ -18,7 +18,7 @@ Message.DefaultMessenger_s().RemovePrinters(Message_PrinterOStream.get_type_desc
 
 
 class ShapeNumbers:
-    """Gives each shape a number that serves as its key. Its copies in other places have other numbers."""
+    """Gives each shape a number that serves as its key. Its copies at other positions have other numbers."""
 
     def __init__(self) -> None:
         self._shapes = IndexedMap_TopoDS_Shape_TopTools_ShapeMapHasher()
@@ -27,7 +27,7 @@ class ShapeNumbers:
         return self._shapes.Add(shape)
 
     def of_original(self, shape: TopoDS_Shape) -> int:
-        """The number that all the copies share: that of the shape in its own axes."""
+        """Returns the number that all the copies share, which is that of the shape in its own axes."""
         return self.of(shape.Located(TopLoc_Location()))
 
     def shape(self, number: int) -> TopoDS_Shape:
@@ -57,18 +57,18 @@ def has_faces(shape: TopoDS_Shape) -> bool:
 
 
 def is_faceted(shape: TopoDS_Shape) -> bool:
-    """Whether the file gives it as triangles alone, without exact surfaces."""
+    """Tells whether the file gives this shape as triangles alone, without exact surfaces."""
     return not any(BRep_Tool.IsGeometric_s(TopoDS.Face(face)) for face in descendants(shape, TopAbs_FACE))
 
 
 def is_watertight(body: TopoDS_Shape) -> bool:
-    """Whether its exact faces meet along all their edges."""
+    """Tells whether the body's exact faces meet along all their edges."""
     shells = list(descendants(body, TopAbs_SHELL))
     return bool(shells) and all(map(BRep_Tool.IsClosed_s, shells))
 
 
 def signed_area(shape: TopoDS_Shape) -> float:
-    """The exact area, which is negative for a face whose outline runs the wrong way."""
+    """Returns the exact area, which is negative for a face whose outline runs the wrong way."""
     properties = GProp_GProps()
     BRepGProp.SurfaceProperties_s(shape, properties, 1e-3)
     return properties.Mass()
