@@ -15,10 +15,9 @@ from pipeline.plugins import reference_to
 from pipeline.retrieval.collection import Collection
 from pipeline.runs.record import RECORD
 from pipeline.runs.run import Run
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
 MLFLOW_SCHEMES = ("models:/", "runs:/")
-PathLike = str | os.PathLike[str]
 
 
 def load_model(place: str | os.PathLike[str], tracking_uri: str | None = None) -> Describer:
@@ -73,13 +72,9 @@ def train(
 
 def _checked(settings: Mapping[str, Any] | None) -> Settings:
     def as_text(value: Any) -> Any:
-        return (
-            reference_to(value)
-            if callable(value)
-            else os.fspath(value)
-            if isinstance(value, os.PathLike)
-            else value
-        )
+        if callable(value):
+            return reference_to(value)
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     return Settings.checked({key: as_text(value) for key, value in (settings or {}).items()})
 

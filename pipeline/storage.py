@@ -118,6 +118,12 @@ class Location:
         except ValueError as error:
             raise DamagedFile(f"{self} is damaged: {error}") from None
 
+    def read_record(self) -> dict[str, Any]:
+        """Reads a JSON file that must hold an object."""
+        if not isinstance(stored := self.read_json(), dict):
+            raise DamagedFile(f"{self} is damaged: it holds no JSON object.")
+        return stored
+
     @contextmanager
     def writing(self) -> Iterator[pa.NativeFile]:
         """Yields a stream whose content appears under this name only once it is whole."""
@@ -164,3 +170,6 @@ class Location:
     def _check_fence(self) -> None:
         if self.fence:
             self.fence()
+
+
+PathLike = str | os.PathLike[str] | Location

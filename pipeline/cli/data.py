@@ -21,8 +21,8 @@ from pipeline.cli.terminal import counted, say, warn
 
 if TYPE_CHECKING:
     from pipeline.config import PrepareSettings
-    from pipeline.datasets.building import Place, Summary
-    from pipeline.storage import Location
+    from pipeline.datasets.building import Summary
+    from pipeline.storage import Location, PathLike
 
 SHOWN = 5  # Of rejected files, and of kinds of ignored ones.
 
@@ -39,7 +39,7 @@ def prepare(
         prepare_aloud(meter, source, dataset, settings)
 
 
-def prepare_aloud(meter: Meter, source: Place, dataset: Place, settings: PrepareSettings) -> None:
+def prepare_aloud(meter: Meter, source: PathLike, dataset: PathLike, settings: PrepareSettings) -> None:
     from pipeline.workflows.prepare import prepare
 
     meter.show("Listing", 0, 0, [])

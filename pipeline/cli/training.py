@@ -83,7 +83,7 @@ def evaluate(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a model's scores beside its baselines', or beside other runs'.
+    """Score a run beside baselines or other runs.
 
     In place of a run, an .npz or .parquet file of `id` and `descriptor` is scored in the same way.
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pipeline.geometry.types import Geometry
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
-PathLike = str | os.PathLike[str] | Location
 VERTEX = np.dtype([("position", "<f8", 3), ("colour", "u1", 3), ("confidence", "<f4")])
 FACE = np.dtype([("size", "u1"), ("corners", "<i4", 3)])
 PLY_HEADER = """ply

@@ -15,7 +15,7 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def triangulate(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Returns triangles, (faces, 3). `corners` lists the polygons' vertices, and `sizes` counts each one's."""
+    """Returns triangles, (faces, 3). `corners` lists the polygons' vertices, and `sizes` counts them."""
     if (sizes == 3).all():
         return corners.reshape(-1, 3)
     require_known_vertices(corners, len(vertices))

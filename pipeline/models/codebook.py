@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.clustering.apart import apart
+from pipeline.clustering.isolation import call_isolated
 from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import read_shapes
@@ -18,7 +18,7 @@ SHAPES, POINTS_OF_A_SHAPE = 256, 64
 
 def cluster_here(request: Request) -> PseudoLabels:
     """Runs the clustering step without Ray, for commands that have no actor."""
-    return apart("pipeline.clustering.step", "pseudo_labels", request)
+    return call_isolated("pipeline.clustering.step", "pseudo_labels", request)
 
 
 @torch.no_grad()

@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError, require_format
 from pipeline.models.settings import Resolved
-from pipeline.storage import Location
+from pipeline.storage import DamagedFile, Location
 
 FORMAT = 3
 RECORD = "model.json"
@@ -50,12 +50,15 @@ class ModelRecord:
     def read(cls, folder: Location) -> ModelRecord:
         if not (folder / RECORD).exists():
             raise UserError(f"{folder} is not a model's folder: it has no {RECORD}.")
-        stored = (folder / RECORD).read_json()
+        stored = (folder / RECORD).read_record()
         require_format(stored.get("format"), FORMAT, f"The model in {folder}")
-        settings = stored["settings"]
-        if stored["format"] < 3:
-            settings = settings_of_format_2(settings, stored.get("landmarks", 0))
-        return cls(Resolved.checked(settings), PrepareSettings.checked(stored["preprocessing"]))
+        try:
+            settings, preprocessing = dict(stored["settings"]), dict(stored["preprocessing"])
+            if stored["format"] < 3:
+                settings = settings_of_format_2(settings, stored.get("landmarks", 0))
+        except (KeyError, TypeError, ValueError) as error:
+            raise DamagedFile(f"{folder / RECORD} is damaged: {error}") from None
+        return cls(Resolved.checked(settings), PrepareSettings.checked(preprocessing))
 
     def write(self, folder: Location) -> None:
         settings, preprocessing = self.settings.model_dump(), self.preprocessing.model_dump()

@@ -1,4 +1,4 @@
-"""The faiss index of a large collection: inverted lists of 4-bit codes. Call it through `apart`."""
+"""The faiss index of a large collection: inverted lists of 4-bit codes. Call it through `call_isolated`."""
 
 from functools import lru_cache
 from typing import cast

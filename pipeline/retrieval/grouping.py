@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from pipeline.clustering.apart import apart
+from pipeline.clustering.isolation import call_isolated
 from pipeline.clustering.whitening import unit_rows
 from pipeline.errors import UserError
 from pipeline.formats.spreadsheet import write_csv
@@ -109,12 +109,12 @@ def _split(descriptors: np.ndarray, count: int | None, most: int, least_silhouet
     start = np.stack([_direction(sample[members]) for members in members_of(cuts[np.argmax(scores)])])
     # A sample of few distinct shapes gives too few centroids; k-means moves the repeated ones.
     start = np.resize(start, (count or len(start), start.shape[1]))
-    labels = apart(__name__, "settled", descriptors, start)
+    labels = call_isolated(__name__, "settled", descriptors, start)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
 def settled(descriptors: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """k-means from these centroids. It imports faiss, so call it through `apart`."""
+    """k-means from these centroids. It imports faiss, so call it through `call_isolated`."""
     from pipeline.clustering import kmeans
 
     labels, centroids = kmeans.fit(descriptors, len(start), 0, start)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.clustering.apart import apart
+from pipeline.clustering.isolation import call_isolated
 from pipeline.storage import Location
 
 FORMAT = 1
@@ -28,7 +28,7 @@ class Index:
         if len(self.descriptors) < LARGE:
             return exact_nearest(self.descriptors, queries, count)
         stored, covered = self._stored
-        rows = apart(APPROXIMATE, "shortlist", stored, queries, count)
+        rows = call_isolated(APPROXIMATE, "shortlist", stored, queries, count)
         if covered < len(self.descriptors):
             rows = np.hstack([rows, covered + exact_nearest(self.descriptors[covered:], queries, count)[0]])
         if (rows >= 0).sum(axis=1).min() < count:
@@ -49,7 +49,7 @@ class Index:
             covered = int(found[1])
             if (1 - UNINDEXED_SHARE) * total <= covered <= total and found[2] == self._digest(covered):
                 return self.folder / found[0], covered
-        data = apart(APPROXIMATE, "build", self.descriptors)
+        data = call_isolated(APPROXIMATE, "build", self.descriptors)
         file = self.folder / f"descriptors-v{FORMAT}-{total}-{self._digest(total)}.faiss"
         try:
             file.write_bytes(data)

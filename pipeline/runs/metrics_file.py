@@ -21,7 +21,7 @@ EARLIER_SCORES = (
 
 
 def read_metrics(file: Location) -> dict[str, Any]:
-    metrics = file.read_json()
+    metrics = file.read_record()
     require_format(metrics.get("format"), FORMAT, str(file))
     if not has_earlier_scores(metrics):
         return metrics

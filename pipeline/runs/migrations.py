@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from pipeline.models.record import settings_of_format_2
 from pipeline.runs.layout import CHECKPOINT, METRICS
-from pipeline.storage import Location
+from pipeline.storage import DamagedFile, Location
 
 DEFAULTS = {
     "encoder": "pointnet",
@@ -61,7 +61,12 @@ def _shapes_and_domain(run: Location) -> tuple[int, str]:
     if (run / METRICS).exists():
         metrics = (run / METRICS).read_json()
         return metrics["trained_on"], metrics["settings"].get("domain") or "cloud"
-    tensors = safetensors.numpy.load((run / CHECKPOINT).read_bytes())
+    try:
+        tensors = safetensors.numpy.load((run / CHECKPOINT).read_bytes())
+    except safetensors.SafetensorError as error:
+        raise DamagedFile(
+            f"{run / CHECKPOINT} is damaged ({error}). Delete it to train from the start."
+        ) from None
     first = tensors.get("weights/network.encoder.first.layers.0.linear.weight")
     reads_heat_signatures = first is not None and first.shape[1] == 16
     return len(tensors["labels/0"]), "surface" if reads_heat_signatures else "cloud"

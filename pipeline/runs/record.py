@@ -28,7 +28,7 @@ class RunRecord(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, run: Location) -> RunRecord:
-        stored = (run / RECORD).read_json()
+        stored = (run / RECORD).read_record()
         require_format(stored.get("format"), FORMAT, f"The run in {run}")
         try:
             return cls.model_validate(from_format_1(stored, run) if stored["format"] == 1 else stored)

@@ -10,13 +10,13 @@ import numpy as np
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.config import PrepareSettings
-from pipeline.datasets.building import Place, Progress, Summary, build_dataset
+from pipeline.datasets.building import Progress, Summary, build_dataset
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import OperatorCache, on_this_machine
 from pipeline.formats.sources import scan
 from pipeline.retrieval import adding
 from pipeline.runs.run import Run
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 from pipeline.workflows.prepare import prepare
 
 MANY_SHAPES, MANY_BYTES = 5000, 500 << 20
@@ -24,7 +24,7 @@ MANY_SOLVES = 300
 SHAPES_PER_TASK = 1024
 
 
-def add(run: Place, source: Place, overrides: dict[str, Any], progress: Progress) -> adding.Addition:
+def add(run: PathLike, source: PathLike, overrides: dict[str, Any], progress: Progress) -> adding.Addition:
     def build(
         source: Location, folder: Location, settings: PrepareSettings, skip: Callable[[str, str], bool]
     ) -> Summary:

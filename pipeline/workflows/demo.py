@@ -4,18 +4,17 @@ import tempfile
 from pathlib import Path
 
 from pipeline.config import Settings
-from pipeline.datasets.building import Place
 from pipeline.datasets.generated import write_catalogue
 from pipeline.errors import UserError
 from pipeline.runs.layout import has_begun
 from pipeline.runs.record import RunRecord
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 from pipeline.tasks import task_for
 
 MARKER = ".demo"
 
 
-def shortened(run: Place, settings: Settings) -> list[str]:
+def shortened(run: PathLike, settings: Settings) -> list[str]:
     """Returns the override that shortens training, unless the user, recipe or begun run sets a length."""
     epochs, run = task_for(settings).demo_epochs, Location.of(run)
     if (
@@ -27,7 +26,7 @@ def shortened(run: Place, settings: Settings) -> list[str]:
     return [f"epochs={epochs}"]
 
 
-def generate_parts(run: Place, count: int) -> Location:
+def generate_parts(run: PathLike, count: int) -> Location:
     """Writes parts to RUN/parts, where they are at hand as queries. Files already there are kept."""
     location = Location.of(run)
     parts = location / "parts"

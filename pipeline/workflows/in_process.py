@@ -4,7 +4,6 @@ import torch
 
 from pipeline.backends.mlflow.store import Store
 from pipeline.config import RuntimeSettings, Settings
-from pipeline.datasets.building import Place
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import on_this_machine
 from pipeline.errors import ShortcutFailed, UserError
@@ -12,7 +11,7 @@ from pipeline.locking import sole_writer
 from pipeline.models.codebook import cluster_here
 from pipeline.runs import layout
 from pipeline.runs.run import Run
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 from pipeline.tasks.job import run_job
 from pipeline.tasks.run_spec import RunSpec
 from pipeline.training.cuda import cuda_fault
@@ -21,7 +20,7 @@ from pipeline.workflows.services import open_experiment
 from pipeline.workflows.stages import complete
 
 
-def train_in_process(dataset: Place, run: Place, settings: Settings, track: bool = False) -> Run:
+def train_in_process(dataset: PathLike, run: PathLike, settings: Settings, track: bool = False) -> Run:
     if (settings.workers or 1) > 1:
         raise UserError(f"workers={settings.workers} needs Ray: give ray=True.")
     spec = RunSpec.of(Location.of(run), Dataset.open(dataset), settings).with_settings(
@@ -52,9 +51,8 @@ def _fit(spec: RunSpec) -> None:
     try:
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []), torch.enable_grad():
             run_job(spec, ProcessGroup(device), cluster_here)
-    except (
-        ShortcutFailed
-    ) as error:  # On Ray, new workers would take over. This process may have lost its GPU.
+    except ShortcutFailed as error:
+        # On Ray, new workers would take over. This process may have lost its GPU.
         raise UserError(f"{error} Start Python again, and give accelerate=never.") from error
     finally:
         torch.set_num_threads(threads)

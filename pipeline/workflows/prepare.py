@@ -6,13 +6,14 @@ from contextlib import ExitStack
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import shared_paths
 from pipeline.config import PrepareSettings
-from pipeline.datasets.building import Place, Progress, Summary, build_dataset
+from pipeline.datasets.building import Progress, Summary, build_dataset
 from pipeline.datasets.publishing import Task
+from pipeline.storage import PathLike
 
 
 def prepare(
-    source: Place,
-    dataset: Place,
+    source: PathLike,
+    dataset: PathLike,
     settings: PrepareSettings,
     progress: Progress = lambda phase, done, total: None,
     skip: Callable[[str, str], bool] | None = None,

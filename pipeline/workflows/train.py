@@ -13,13 +13,13 @@ from pipeline.backends.mlflow.store import Store
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.config import PrepareSettings, Settings
-from pipeline.datasets.building import Place, Progress, require_unchanged
+from pipeline.datasets.building import Progress, require_unchanged
 from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.runs import layout
 from pipeline.runs.run import Run
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 from pipeline.tasks.given import begun_with, require_usable
 from pipeline.tasks.run_spec import RunSpec
 from pipeline.workflows.services import start_services
@@ -28,7 +28,7 @@ from pipeline.workflows.stages import Watch, complete
 if TYPE_CHECKING:
     from pipeline.backends.mlflow.tracking import Experiment
 
-Prepare = Callable[[Place, Place, PrepareSettings], object]
+Prepare = Callable[[PathLike, PathLike, PrepareSettings], object]
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def _quietly(phase: str, done: int, total: int) -> None:
 
 
 def run_all(
-    source: Place,
-    run: Place,
+    source: PathLike,
+    run: PathLike,
     settings: Settings,
     prepare: Prepare,
     watch: Watch | None,
@@ -66,8 +66,8 @@ def run_all(
 
 
 def train(
-    dataset: Place,
-    run: Place,
+    dataset: PathLike,
+    run: PathLike,
     settings: Settings,
     watch: Watch | None,
     solving: Progress = _quietly,

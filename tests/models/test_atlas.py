@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from pipeline.config import MethodSettings
 from pipeline.evaluation.metrics import retrieval_map
-from pipeline.models.atlas import ENCODED, EMBEDDING, Atlas
+from pipeline.models.atlas import EMBEDDING, ENCODED, Atlas
 from pipeline.models.readout import WIDTH
 from pipeline.models.settings import Resolved
 
@@ -98,7 +98,7 @@ def test_a_shape_between_two_families_does_not_join_them():
     centres = F.normalize(torch.randn(2, GRID_WIDTH), dim=1)
     between = noisy(F.normalize(centres.sum(0), dim=0)[None], 0.8)
     grids = torch.cat([noisy(centres.repeat_interleave(40, 0), 0.3), between])
-    embeddings = fitted(noisy(grids[:, :WIDTH], 0.1), grids, "aligned").embeddings
+    embeddings = fitted(noisy(grids[:, :WIDTH], 0.1), grids, "aligned").places
 
     assert (embeddings[80:] @ embeddings[:80].T).abs().max() < 0.5
 

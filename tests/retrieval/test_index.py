@@ -52,9 +52,10 @@ def test_on_macos_faiss_stays_out_of_the_callers_process(descriptors, tmp_path):
     np.save(tmp_path / "rows.npy", descriptors)
     (tmp_path / "unguarded.py").write_text(
         "import sys, numpy as np\n"
-        "from pipeline.retrieval import apart, grouping, index\n"
+        "from pipeline.clustering import isolation\n"
+        "from pipeline.retrieval import grouping, index\n"
         "from pipeline.storage import Location\n"
-        "apart.NEEDS_OWN_PROCESS, index.LARGE, rows = True, 2000, np.load('rows.npy')\n"
+        "isolation.NEEDS_OWN_PROCESS, index.LARGE, rows = True, 2000, np.load('rows.npy')\n"
         "print(index.Index(rows, Location.of('index')).nearest(rows[7:8], 1)[0].item())\n"
         "print(len(grouping.group(rows[:99], 3, 1)), 'faiss' in sys.modules)\n"
     )

@@ -9,11 +9,11 @@ from functools import partial
 from pipeline.backends.offline import is_embedded
 from pipeline.config import RuntimeSettings
 from pipeline.errors import UserError
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
 # Where `ray job submit` unpacks its working directory.
 JOB_FOLDER = "/runtime_resources/working_dir_files/"
-Paths = Sequence[str | os.PathLike[str] | Location]
+Paths = Sequence[PathLike]
 
 
 def vanishes(location: Location) -> bool:

@@ -72,7 +72,7 @@ def _separator(line: str) -> str | None:
 
 
 def _counts_columns(fields: list[str]) -> bool:
-    """Tells whether this is a header from pandas, which calls unnamed columns 0, 1, 2 and its index nothing."""
+    """Recognises the header of pandas, which calls unnamed columns 0, 1, 2 and its index nothing."""
     titles = fields if fields[0] else fields[1:]
     return titles == [str(number) for number in range(len(titles))]
 

@@ -180,14 +180,14 @@ def _unequal_records(data: bytes, start: int, element: Element) -> tuple[Columns
         for _, code, size_code in element.properties
     ]
     for _ in range(element.length):
-        for offsets, width, size in steps:
-            offsets.append(start)
+        for positions, width, size in steps:
+            positions.append(start)
             start += size.size + width * abs(size.unpack_from(data, start)[0]) if size else width
     if start > len(data):
         raise _cut(element)
 
-    def at(offsets: np.ndarray, code: str) -> np.ndarray:
-        return np.ndarray((len(data) - struct.calcsize(code) + 1,), code, data, strides=(1,))[offsets]
+    def at(positions: np.ndarray, code: str) -> np.ndarray:
+        return np.ndarray((len(data) - struct.calcsize(code) + 1,), code, data, strides=(1,))[positions]
 
     table = {}
     for (name, code, size_code), (starts, width, _) in zip(element.properties, steps):

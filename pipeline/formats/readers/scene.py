@@ -27,7 +27,7 @@ def flatten(
     settings: PrepareSettings,
     if_empty: str = "its scene holds no triangles or points",
 ) -> Geometry:
-    """Joins a scene's nodes into one shape. If it has both faces and loose points, the points are left out."""
+    """Joins a scene's nodes into one shape. Loose points are left out if there are faces too."""
     node = cache(load)
 
     @cache

@@ -11,7 +11,7 @@ def is_outside(path: str) -> bool:
 
 
 def read_sibling(sibling: Sibling | None, path: str) -> bytes | None:
-    """Reads a file that another names. It returns None if that is missing, or there is no folder to look in."""
+    """Reads a file that another names. Returns None if it is missing, or there is no folder to look in."""
     try:
         return sibling(path) if sibling else None
     except (OSError, KeyError):

@@ -115,7 +115,7 @@ def _part_name(name: str) -> str:
 
 
 def _parse(part: str, xml: bytes) -> Model:
-    """Parses a model. Its vertices and triangles are split as text, many times quicker than by XML parsing."""
+    """Parses a model. Vertices and triangles are split as text, many times quicker than as XML."""
     model, node = Model(), Node()
     skeleton, lists = _without_lists(plain(xml))
     vertices, id, helper_flag = b"", "", None  # The last is the text of a Cura setting that is open.

@@ -66,7 +66,7 @@ def _revolution(
 
 
 def _cylinder(start: Revolution, points: np.ndarray) -> Revolution:
-    """Fits the axis from which most points are equally far. Normals tell it poorly on threads or thin walls."""
+    """Fits the axis that most points are equally far from. Normals mislead on threads and thin walls."""
     radius, angle, height = start.cylindrical(points)
     outwards = np.c_[np.cos(angle), np.sin(angle)]
     terms = np.c_[outwards, outwards * height[:, None], np.ones(len(points))]

@@ -14,7 +14,6 @@ from pipeline.backends.mlflow.store import Store
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.placement import Placement
 from pipeline.backends.ray.sharing import require_lasting, shared_paths
-from pipeline.datasets.building import Place
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import OperatorCache
 from pipeline.errors import UserError, require_format
@@ -25,7 +24,7 @@ from pipeline.runs import layout
 from pipeline.runs.record import RECORD as RUN_RECORD
 from pipeline.runs.record import RunRecord
 from pipeline.runs.run import Run
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 from pipeline.tasks.given import begun_with, require_usable
 from pipeline.tasks.run_spec import RunSpec
 from pipeline.workflows.services import start_services
@@ -48,7 +47,7 @@ class Outcome:
     tracking_uri: str
 
 
-def sweep(dataset: Place, out: Place, trials: list[Trial], say: Callable[[str], None]) -> Outcome:
+def sweep(dataset: PathLike, out: PathLike, trials: list[Trial], say: Callable[[str], None]) -> Outcome:
     """Runs the trials. It keeps finished runs and resumes unfinished ones, so it can simply be repeated."""
     opened, location = Dataset.open(dataset), Location.of(out)
     for folder in (location, opened.location):

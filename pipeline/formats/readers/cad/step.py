@@ -142,7 +142,7 @@ class _File:
 
     @cached_property
     def _uses_overridden(self) -> dict[Entity, list[Entity]]:
-        """Finds overriding styles on uses of a part. OpenCASCADE drops their context, so it reads the text."""
+        """Finds overriding styles on uses of a part, in the text, as OpenCASCADE drops their context."""
         uses = {
             link.RepresentationRelation(): [link.RepresentedProductRelation().Definition().Value()]
             for link in self.all(StepShape_ContextDependentShapeRepresentation)

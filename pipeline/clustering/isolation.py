@@ -12,7 +12,7 @@ from pipeline.child import Child
 NEEDS_OWN_PROCESS = sys.platform == "darwin"
 
 
-def apart(module: str, function: str, *arguments: Any) -> Any:
+def call_isolated(module: str, function: str, *arguments: Any) -> Any:
     """Calls a function by name, so that only the process that runs it imports its module."""
     if not NEEDS_OWN_PROCESS:
         return _call(module, function, *arguments)
