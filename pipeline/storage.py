@@ -34,7 +34,7 @@ def _s3(bucket: str) -> fs.FileSystem:
     connect = partial(
         fs.S3FileSystem,
         endpoint_override=endpoint or None,
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(S3_ATTEMPTS),
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(int(os.environ.get("AWS_MAX_ATTEMPTS", S3_ATTEMPTS))),
         allow_delayed_open=True,  # A small file then takes one request, not three.
     )
     configured = connect()

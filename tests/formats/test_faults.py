@@ -50,6 +50,7 @@ def test_a_file_that_s3_failed_to_serve_is_read_by_the_next_prepare(tmp_path, mo
 
     with s3_server() as server:
         server.upload(source, "parts")
+        server.env["AWS_MAX_ATTEMPTS"] = "2"
         with monkeypatch.context() as patch:
             patch.setattr(S3Response, "head_object", unavailable)
             first = server.python(PREPARE.format(str(tmp_path / "dataset")))
