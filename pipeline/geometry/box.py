@@ -115,7 +115,9 @@ def _volumes(frames: np.ndarray, points: np.ndarray) -> np.ndarray:
     axes = frames.reshape(-1, 3)
     highest, lowest = np.full(len(axes), -np.inf), np.full(len(axes), np.inf)
     for start in range(0, points.shape[1], POINTS_AT_ONCE):
-        along = axes @ points[:, start : start + POINTS_AT_ONCE]
+        block = points[:, start : start + POINTS_AT_ONCE]
+        # NumPy reduces quickest when the longer dimension is the contiguous one.
+        along = axes @ block if block.shape[1] > len(axes) else (block.T @ axes.T).T
         highest, lowest = np.maximum(highest, along.max(axis=1)), np.minimum(lowest, along.min(axis=1))
     return (highest - lowest + PADDING).reshape(-1, 3).prod(axis=1)
 
@@ -175,7 +177,7 @@ def _outermost(points: np.ndarray, directions: np.ndarray) -> np.ndarray:
         kept = []
         for block in np.array_split(points, len(points) // POINTS_AT_ONCE + 1):
             along = directions.astype(np.float32) @ block.T.astype(np.float32)
-            kept.append(block[np.unique(np.r_[along.argmax(axis=1), along.argmin(axis=1)])])
+            kept.append(block[np.union1d(along.argmax(axis=1), along.argmin(axis=1))])
         points = np.concatenate(kept)
     return points
 

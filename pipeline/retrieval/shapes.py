@@ -74,7 +74,7 @@ class ShapeMatcher(Matcher[ShapeQuery]):
         matches = self._with_fixed_start(
             lambda wanted: self._ranked(query, judge, wanted, same_size, rerank), count
         )
-        boxes = self.measures.boxes.extents(np.array([match.row for match in matches], int))
+        boxes = self._extents(matches, judge.same_meshes)
         return [
             match if np.isnan(box).any() else replace(match, extents=rounded(box))
             for match, box in zip(matches, boxes)
@@ -93,6 +93,16 @@ class ShapeMatcher(Matcher[ShapeQuery]):
 
     def describe_tolerance(self, tolerance: Tolerance) -> str:
         return f"Tolerance: {tolerance}."
+
+    def _extents(self, matches: list[Match], same_meshes: dict[int, float]) -> np.ndarray:
+        """Returns (matches, 3) extents in mm. The matches that are one mesh share one measurement."""
+        rows = np.array([match.row for match in matches], int)
+        shared = np.isin(rows, list(same_meshes))
+        radii = np.array([same_meshes[row] for row in rows[shared]])
+        rows[shared] = rows[shared][:1]
+        extents = self.measures.boxes.extents(rows)
+        extents[shared] *= (radii / radii[:1])[:, None]
+        return extents
 
     def _ranked(
         self, query: ShapeQuery, judge: Judge, count: int, same_size: bool, rerank: bool

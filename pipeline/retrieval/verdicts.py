@@ -8,12 +8,13 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from pipeline.geometry.registration.congruence import overlay
+from pipeline.geometry.registration.congruence import is_same_mesh, overlay
 from pipeline.geometry.registration.icp import scale_of
 from pipeline.geometry.registration.moments import lengths
 from pipeline.geometry.registration.rms_distance import CLOSE, FINE, Cloud, Likeness
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
+from pipeline.geometry.types import Geometry
 from pipeline.retrieval.measures import Measures, read_surfaces
 from pipeline.retrieval.query import ShapeQuery
 
@@ -23,6 +24,7 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # The strongest comes first.
 # Sampling and facets move the surface of one shape, its invariants and its flatness by less than these.
 SAME_GAP, SAME_INVARIANTS, SAME_FLATNESS = 0.015, 0.08, 0.07
 SAME_RADIUS = 0.025  # Likewise its radius, as a log ratio.
+LIKELY_INVARIANTS = 0.4 * SAME_INVARIANTS  # Sampling alone mostly moves them by less.
 NO_GAP = 0.004  # Two exports with usual facets are nearer than this.
 SPARSE = 1000  # Fewer points than this are too far apart for their normals to be compared.
 
@@ -47,6 +49,7 @@ class Judge:
 
     def __init__(self, measures: Measures, query: ShapeQuery) -> None:
         self._measures, self._query = measures, query
+        self.same_meshes: dict[int, float] = {}  # The exact radius of each row that has the query's mesh.
         self._known: dict[tuple[str, Support], Finding | None] = {}
 
     def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
@@ -66,23 +69,33 @@ class Judge:
                 break
             key = measures.geometry_store.metadata["hash"][row].as_py(), levels[row]
             if key not in self._known:
-                self._known[key] = self._finding(row, Cloud(clouds[row]), *key)
+                self._known[key] = self._finding(row, clouds[row], *key)
             if found := self._known[key]:
                 findings[row] = found
         return findings
 
-    def _finding(self, row: int, cloud: Cloud, content: str, support: Support) -> Finding | None:
+    def _finding(self, row: int, points: Geometry, content: str, support: Support) -> Finding | None:
         if content == self._query.hash:
             return Finding("copy", 0.0, 1.0)
         may_be_same = self._has_same_invariants(row)
+        stored = self._stored(row) if self._has_same_invariants(row, LIKELY_INVARIANTS) else None
+        # A file that was only moved or resized needs no ICP.
+        is_same = stored is not None and is_same_mesh(stored, self._query.surface)
+        if stored and is_same and (congruent := _congruent(stored, self._query.surface, CLOSE)):
+            self.same_meshes[row] = stored.radius
+            return congruent
+        cloud = Cloud(points)
         if not (support is Support.BEST or may_be_same or self._is_as_flat(cloud)):
             return None
         found = self._query.similarity(cloud, CLOSE if support else FINE)
         if may_be_same and self._is_worth_testing(row, found):
-            stored = next(read_surfaces(self._measures.geometry_store, [row]))
-            if congruent := _congruent(stored, self._query.surface, found.gap if found else CLOSE):
+            gap = found.gap if found else CLOSE
+            if congruent := _congruent(stored or self._stored(row), self._query.surface, gap):
                 return congruent
         return self._similar(row, found) if found and self._is_of_one_kind(found, support) else None
+
+    def _stored(self, row: int) -> Surface:
+        return next(read_surfaces(self._measures.geometry_store, [row]))
 
     def _is_worth_testing(self, row: int, found: Likeness | None) -> bool:
         """The pair test is slow, and a size series is full of near misses.
@@ -92,7 +105,7 @@ class Judge:
         """
         if found and found.gap < NO_GAP:
             return True
-        is_likely = self._resizing(row) < SAME_RADIUS or self._has_same_invariants(row, 0.4 * SAME_INVARIANTS)
+        is_likely = self._resizing(row) < SAME_RADIUS or self._has_same_invariants(row, LIKELY_INVARIANTS)
         return bool(is_likely) and (found is None or found.gap < FINE)
 
     def _resizing(self, row: int) -> float:

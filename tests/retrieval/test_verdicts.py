@@ -9,6 +9,7 @@ from benchmarks.planted import geometry_of, longer, mesh_of, mirrored, subdivide
 from pipeline.datasets.generated import randomly_posed
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.query import ShapeQuery
 from tests.stock import part, stocked
 
 
@@ -154,3 +155,13 @@ def test_the_same_size_means_every_extent_within_eight_percent(collection):
 def test_a_scan_of_a_thin_wall_is_similar_to_its_part(collection):
     scan = np.array(mesh_of(ring(10, 9, 30)).sample(1500, seed=0))
     assert listed(search(collection, Geometry(scan)))[0] == ("series/10.stl", "similar")
+
+
+def test_one_mesh_at_many_sizes_needs_no_icp_and_each_size_has_its_own_extents(collection, monkeypatch):
+    aligned, align = [], ShapeQuery.similarity
+    monkeypatch.setattr(ShapeQuery, "similarity", lambda *given: aligned.append(1) or align(*given))
+    matches = collection.search("series/20.stl")[0].matches
+    assert {match.verdict for match in matches} == {"resized"} and len(aligned) < 5
+    for match in matches:
+        size = int(match.id.removeprefix("series/").removesuffix(".stl"))
+        assert match.extents == pytest.approx([3 * size, size, size], rel=2e-3)

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from pipeline.geometry.registration import icp as alignment
-from pipeline.geometry.registration.allowance import Allowance, have_same_facets, moments_agree
+from pipeline.geometry.registration.allowance import SAME_SIZE, Allowance, have_same_facets, moments_agree
 from pipeline.geometry.registration.hausdorff import Direction, Fit, Misfit, fit_at, fit_near
 from pipeline.geometry.registration.icp import moved
 from pipeline.geometry.registration.moments import blocks, lengths
@@ -20,6 +20,7 @@ from pipeline.geometry.registration.tolerance import Tolerance
 RESIZED = 1e-3  # The least change of size that is worth a search of its own, as a log ratio.
 EXACT = 0.1  # Rounding counts as no gap only if it is below this share of a stated tolerance.
 PROCRUSTES_FACES = 4096
+ROUNDINGS = 4  # A change of size that moves the ends by this many allowances is beyond doubt.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,10 @@ def overlay(
     """The plainest way in which the two coincide: the mirror image of a symmetric part is a true copy."""
     stated = None if tolerance.auto else tolerance.in_radii(fixed.length, fixed.radius)
     scaled = scaled and bool(abs(np.log(moving.radius / fixed.radius)) > RESIZED)
-    for scaling, handedness in product((False, True)[: 1 + scaled], (1, -1)[: 1 + mirrored]):
+    scalings = (False, True)[: 1 + scaled]
+    if scaled and stated is None and _is_plainly_resized(moving, fixed):
+        scalings = (True,)
+    for scaling, handedness in product(scalings, (1, -1)[: 1 + mirrored]):
         search = _Search(moving, fixed, None, handedness, scaling)
         fit = exported = search.run()
         if stated is not None and (fit is None or fit.deviation > stated):
@@ -72,6 +76,20 @@ def overlay(
             coincides = fit.deviation <= min(search.allowance.least, EXACT * (stated or np.inf))
             return replace(found, exact=bool(coincides and found.is_plain))
     return None
+
+
+def is_same_mesh(moving: Surface, fixed: Surface) -> bool:
+    """Tells whether a rotation, a shift and a change of size lay one mesh on the other, vertex for vertex."""
+    return _Search(moving, fixed, None, handedness=1, scaling=True).by_vertex_order() is not None
+
+
+def _is_plainly_resized(moving: Surface, fixed: Surface) -> bool:
+    """The same mesh at a nearby size is no copy, and ICP would take long to show that."""
+    change = abs(np.log(moving.radius / fixed.radius))
+    if change >= SAME_SIZE or moving.stored_faces.shape != fixed.stored_faces.shape:
+        return False  # The moments refuse these quickly, or nothing can be said without ICP.
+    is_beyond_rounding = change * fixed.length / 2 > ROUNDINGS * Allowance(moving, fixed, 1.0, None).flat
+    return bool(is_beyond_rounding) and is_same_mesh(moving, fixed)
 
 
 class _Search:

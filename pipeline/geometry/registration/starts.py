@@ -109,18 +109,28 @@ def _anchors(surface: Surface, most: int) -> list[np.ndarray]:
 
 def _correlated_spins(moving: Surface, fixed: Surface, pair: AxisPair) -> np.ndarray:
     first, second = _harmonics(moving, pair[0]), _harmonics(fixed, pair[1])
+    ways = list(product((1, -1), repeat=2))
+    products = {1: second * first.conj(), -1: second * first}
+    spectra = [(products[mirror][0] + flip * products[mirror][1]).sum(axis=0) for flip, mirror in ways]
+    agreements = np.fft.irfft(spectra, ANGLES)
+    are_peaks = (agreements >= np.roll(agreements, 1, axis=1)) & (
+        agreements >= np.roll(agreements, -1, axis=1)
+    )
     turns = []
-    for flip, mirror in product((1, -1), repeat=2):
-        products = second * (first.conj() if mirror == 1 else first)
-        agreement = np.fft.irfft((products[0] + flip * products[1]).sum(axis=0), ANGLES)
-        around = np.r_[agreement[-1], agreement, agreement[0]]
-        peaks = np.flatnonzero((agreement >= around[:-2]) & (agreement >= around[2:]))
+    for (flip, mirror), agreement, is_peak in zip(ways, agreements, are_peaks):
+        peaks = np.flatnonzero(is_peak)
         best = peaks[np.argsort(-agreement[peaks])[:PEAKS]]
         turns.append(_spins(pair, best * (2 * np.pi / ANGLES), flip, mirror))
     return np.concatenate(turns)
 
 
 def _harmonics(surface: Surface, frame: np.ndarray) -> np.ndarray:
+    if (key := frame.tobytes()) not in surface.harmonics:
+        surface.harmonics[key] = _circular_spectrum(surface, frame)
+    return surface.harmonics[key]
+
+
+def _circular_spectrum(surface: Surface, frame: np.ndarray) -> np.ndarray:
     """(2, rings, harmonics) around the frame's last axis: those even along it, then those odd."""
     (x, y, z), (normal_x, normal_y, _) = (frame.T @ part.T for part in surface.sample)
     radii = np.sqrt(x * x + y * y) + 1e-12

@@ -51,6 +51,8 @@ class Surface:
         self.vertices = (vertices - self.moments.centre) / self.moments.radius
         self.centre = self.moments.centre * size + centre
         self.radius = self.moments.radius * size
+        # `starts` keeps its spectra here by frame, as one query is aligned with many shapes.
+        self.harmonics: dict[bytes, np.ndarray] = {}
 
     @property
     def to_mm(self) -> np.ndarray:

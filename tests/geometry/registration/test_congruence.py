@@ -225,3 +225,12 @@ def test_flat_shapes_stray_vertices_and_faces_without_area_do_no_harm(compare, r
 def test_a_tolerance_needs_a_unit_and_a_sensible_amount(text):
     with pytest.raises(UserError, match=r"0\.05mm"):
         Tolerance.parse(text)
+
+
+@pytest.mark.parametrize("factor", [1.003, 1.02])
+def test_the_same_mesh_at_a_nearby_size_is_scaled_without_icp(factor, compare, monkeypatch):
+    monkeypatch.delattr(Proposals, "first")
+    flange = part("flange")
+    found = compare(flange, Geometry(flange.vertices * factor, flange.faces), mirrored=True, scaled=True)
+    assert found.scaled and not found.mirrored
+    assert scale_of(found.transform) == pytest.approx(1 / factor)
