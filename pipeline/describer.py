@@ -43,7 +43,7 @@ class Describer:
         self.model = model
 
     def describe(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
-        """A unit row for each shape, even if there is only one. Dot products rank similarity."""
+        """Returns (shapes, 256) unit rows, even for one shape. Dot products rank similarity."""
         if not (listed := as_list(shapes)):
             raise UserError("There are no shapes to describe.")
         parts = []
@@ -55,11 +55,11 @@ class Describer:
         return np.concatenate(parts)
 
     def assign(self, shapes: Shape | Iterable[Shape]) -> np.ndarray:
-        """Each shape's group, numbered as in the `cluster` column of `descriptors.parquet`."""
+        """Returns each shape's group, numbered as in the `cluster` column of `descriptors.parquet`."""
         return self.model.groups_of(self.describe(shapes))
 
     def describe_points(self, shape: Shape) -> PointDescriptors:
-        """A point that the encoder does not describe has the descriptor of the nearest that it does.
+        """Describes each point. One that the encoder skips takes the descriptor of the nearest it does not.
 
         A cloud's point that is not finite keeps its row, which is all NaN.
         """
@@ -76,26 +76,26 @@ class Describer:
         )
 
     def critical_points(self, shape: Shape) -> CriticalPoints:
-        """The points that hold the network's maxima."""
+        """Returns the points that hold the network's maxima (Qi et al. 2017)."""
         geometry, drawn = self._drawn(shape)
         indices, frame = self.model.critical_points(self.model.shape_of(geometry, drawn))
         return CriticalPoints(self._own_points(geometry, drawn)[indices], frame)
 
     def match(self, a: Shape, b: Shape) -> Correspondence:
-        """For each vertex of `a`, that of `b`. Needs a model trained with `recipe=correspondence`."""
+        """Maps each vertex of `a` to one of `b`. It needs a model trained with `recipe=correspondence`."""
         from pipeline.correspondence.matching import Matchable, match
 
         geometries = [geometry_of(shape, self.model.preprocessing) for shape in (a, b)]
         return match(*(Matchable.of(self.model, geometry) for geometry in geometries))
 
     def encoder(self) -> CloudEncoder:
-        """A copy of the trained encoder as a `torch.nn.Module`. Changing it leaves this model as it is."""
+        """Returns a copy of the trained encoder as a `torch.nn.Module`, which may be changed freely."""
         from pipeline.models.tensors import CloudEncoder
 
         return CloudEncoder(deepcopy(self.model.network.encoder), self.model.settings).eval()
 
     def clouds(self, shapes: Shape | Iterable[Shape]) -> Tensor:
-        """The sampled points and normals that `encoder()` reads, (shapes, samples, 6)."""
+        """Returns the (shapes, samples, 6) points and normals that `encoder()` reads."""
         import torch
 
         samples = [self._drawn(shape)[1] for shape in as_list(shapes)]

@@ -20,7 +20,7 @@ DISTANCES_AT_ONCE = 1 << 23
 def true_vertices(dataset: Dataset, shapes: dict[int, Geometry]) -> dict[int, np.ndarray]:
     """Returns vertex indices that match one for one, for as many of these rows as can be compared."""
     files = defaultdict(list)
-    for id, content in dataset.operator_cache().items():
+    for id, content in dataset.sidecars().items():
         if id.lower().endswith(".vts"):
             files[PurePosixPath(id).stem].append((id, content))
     listed: dict[tuple[PurePosixPath, int], dict[int, np.ndarray]] = defaultdict(dict)

@@ -59,7 +59,7 @@ class Solved:
 
     @cached_property
     def targets(self) -> np.ndarray:
-        """The vertices that a map may name: of those in one place, as in an STL file, the first."""
+        """The vertices that a map may name: of those at one position, as in an STL file, the first."""
         used = np.flatnonzero(self.geometry.used_vertices())
         return used[np.unique(position_keys(self.geometry.vertices[used]), return_index=True)[1]]
 
@@ -92,8 +92,8 @@ def match(a: Matchable, b: Matchable) -> Correspondence:
     on_a, on_b = overlaid(a, b)
     _, distances = _closest(_Points(on_a), _Points(on_b))
     # A vertex far from the surface that was solved on, as on a loose piece, is only carried along.
-    gaps = np.linalg.norm(a.solved.points - a.sites.positions[a.solved.sites], axis=1)
-    doubt = np.hypot(distances[a.solved.sites], gaps) / DOUBTFUL
+    offsets = np.linalg.norm(a.solved.points - a.sites.positions[a.solved.sites], axis=1)
+    doubt = np.hypot(distances[a.solved.sites], offsets) / DOUBTFUL
     confidence = a.solved.geometry.used_vertices() / (1 + doubt.astype(np.float64) ** 4)
     return Correspondence.of(a.solved.geometry, b.solved.geometry, vertex_map(a, b, on_a, on_b), confidence)
 
@@ -130,7 +130,7 @@ class _Points:
 
 
 def _closest(a: _Points, b: _Points) -> tuple[np.ndarray, np.ndarray]:
-    """For each of `a`, which of `b` and how far. A tree names candidates, which spares a table of all."""
+    """Finds the nearest of `b` for each of `a`, and its distance, among the candidates from a k-d tree."""
     tree, ranks = cKDTree(b.extrinsic[:, :6]), range(1, min(CANDIDATES, len(b.sites)) + 1)
     found, distances = np.empty(len(a.sites), np.int64), np.empty(len(a.sites), np.float32)
     for start in range(0, len(found), POINTS_AT_ONCE):

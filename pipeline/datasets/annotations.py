@@ -22,7 +22,7 @@ _VALUE_TITLES = {"labels": ("label", "class", "category"), "split": ("split", "s
 
 
 def taxonomy(content: bytes) -> dict[str, str]:
-    """The first name of each synset in ShapeNet's taxonomy.json."""
+    """Returns the first name of each synset in ShapeNet's taxonomy.json."""
     try:
         return {synset["synsetId"]: synset["name"].split(",")[0] for synset in json.loads(content)}
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -32,12 +32,12 @@ def taxonomy(content: bytes) -> dict[str, str]:
 class Annotations:
     """A value for each shape that the file names: by id, by the id's last parts, or without the suffix."""
 
-    def __init__(self, setting: Literal["labels", "split"], place: str):
-        self._what = f"{setting}={place}"
+    def __init__(self, setting: Literal["labels", "split"], path: str):
+        self._what = f"{setting}={path}"
         self._values: dict[str, str] = {}
         spellings: dict[str, str] = {}  # Bolt and BOLT are one class.
         try:
-            file = Location.of(place)
+            file = Location.of(path)
             if not file.info().is_file:
                 raise UserError("give auto, none, folders, or a CSV file that exists")
             content, is_json = file.read_bytes(), file.name.lower().endswith(".json")
@@ -61,7 +61,7 @@ class Annotations:
         return [self._values[key] if key else None for key in keys]
 
     def note_on_unmatched(self, ids: list[str]) -> str | None:
-        """A key that a closer one overrides has matched too."""
+        """Describes the keys that match no shape. One that a closer key overrides counts as matched."""
         matched = {*self._keys_of(ids), *(name for id in ids for name in _names_of(id))}
         if not (keys := [key for key in self._values if key not in matched]):
             return None
@@ -77,7 +77,7 @@ class Annotations:
         return [next((known[name] for name in _names_of(id) if name in known), None) for id in ids]
 
     def _retyped_keys(self, ids: list[str]) -> dict[str, str]:
-        """The key for each name that has lost leading zeros or changed case, if neither could be another."""
+        """Finds the key of each name that lost leading zeros or changed case, where that is unambiguous."""
         keys, names = defaultdict(list), defaultdict(set)
         for key in self._values:
             keys[_loosely(key)].append(key)
@@ -92,7 +92,7 @@ class Annotations:
 
 
 def _names_of(id: str) -> tuple[str, ...]:
-    """The keys that could mean this shape, from the closest to the widest."""
+    """Returns the keys that could mean this shape, from the closest to the widest."""
     parts = normalize("NFC", id).split("/")
     tails = ["/".join(parts[first:]) for first in range(len(parts))]
     # A folder's name is the key where each shape has its own, as in ShapeNet and ABC.
@@ -100,20 +100,20 @@ def _names_of(id: str) -> tuple[str, ...]:
 
 
 def _loosely(key: str) -> str:
-    """What is left of a key whatever a spreadsheet has done to it."""
+    """Reduces a key to what is left of it whatever a spreadsheet has done to it."""
     return (key.lstrip("0") or "0") if key.isdecimal() else key.casefold()
 
 
 def _pairs(rows: list[list[str]], value_titles: tuple[str, ...]) -> list[tuple[str, str]]:
-    """The columns that a header names, or else the first two."""
+    """Reads keys and values from the columns that a header names, or else from the first two."""
     key, value = 0, 1
-    for place, row in enumerate(rows[:20]):
+    for index, row in enumerate(rows[:20]):
         titles = [cell.lower() for cell in row]
         keys, values = (
             [titles.index(t) for t in known if t in titles] for known in (_KEY_TITLES, value_titles)
         )
         if keys and values:
-            key, value, rows = keys[0], values[0], rows[place + 1 :]
+            key, value, rows = keys[0], values[0], rows[index + 1 :]
             break
     else:
         if not rows or max(len([cell for cell in row if cell]) for row in rows) != 2:

@@ -1,6 +1,5 @@
 """Makes a data set, or brings one up to date: scan, read what is new, label, publish."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -25,10 +24,9 @@ from pipeline.formats import dataset_files
 from pipeline.formats.readers import CLOUD_SETS, READERS, suffix_of
 from pipeline.formats.sources import Entry, scan
 from pipeline.locking import sole_writer
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
-Place = str | os.PathLike[str] | Location
-# Runs tasks anywhere and in any order, and yields each one's place in the list with its result.
+# Runs tasks anywhere and in any order, and yields each one's position in the list with its result.
 Executor = Callable[[Sequence[Task]], Iterable[tuple[int, list[str]]]]
 Progress = Callable[[str, int, int], None]  # The phase, the work done and all of it.
 Runner = Callable[[str, Sequence[Task], list[int]], list[str]]
@@ -64,14 +62,17 @@ def in_process(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
 
 
 def build_dataset(
-    source: Place,
-    dataset: Place,
+    source: PathLike,
+    dataset: PathLike,
     settings: PrepareSettings,
     execute: Executor = in_process,
     progress: Progress = lambda phase, done, total: None,
     skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
-    """`skip` takes a shape's id and hash, and says whether to leave it out. It may leave out all of them."""
+    """Prepares the source's shapes as a data set, or brings one up to date.
+
+    `skip` takes a shape's id and hash, and says whether to leave it out. It may leave out all of them.
+    """
     started = time.monotonic()
     source, dataset, settings = Location.of(source), Location.of(dataset), PrepareSettings.within(settings)
     labeller = Labeller(settings)
@@ -108,8 +109,8 @@ def build_dataset(
     return Summary(dataset, *counts, rejections[:SHOWN], notes, fingerprint, time.monotonic() - started)
 
 
-def require_unchanged(source: Place, dataset: Place, settings: PrepareSettings) -> None:
-    """Refuse if building again would give other rows. Writes nothing, and reads only touched files."""
+def require_unchanged(source: PathLike, dataset: PathLike, settings: PrepareSettings) -> None:
+    """Raises if building again would give other rows. It writes nothing, and reads only touched files."""
     source, stored, settings = Location.of(source), Dataset.open(dataset), PrepareSettings.within(settings)
     if fault := settings_fault(stored.location, stored.settings.model_dump(), settings):
         raise fault
@@ -146,8 +147,8 @@ def require_unchanged(source: Place, dataset: Place, settings: PrepareSettings) 
         )
 
 
-def note_on_mended_readers(dataset: Place) -> str | None:
-    """For a run that keeps a data set which an earlier release prepared."""
+def note_on_mended_readers(dataset: PathLike) -> str | None:
+    """Returns a notice if an earlier release may have misread some of the data set's files."""
     if count := revisions.may_be_misread(ledger.read(Location.of(dataset), [dataset_files.LEDGER])).sum():
         return (
             f"An earlier release read {count:,} of this run's files, and the readers of their formats "
@@ -163,15 +164,15 @@ def _run(
     results, done, total = [], 0, sum(weights)
     if tasks:
         progress(phase, done, total)
-        for place, names in execute(tasks):
+        for index, names in execute(tasks):
             results += names
-            done += weights[place]
+            done += weights[index]
             progress(phase, done, total)
     return results
 
 
 def _read(workspace: Workspace, entries: list[Entry], run: Runner) -> tuple[pa.Table, int]:
-    """A row for every file, and how many of them had to be read. Empties `entries`, to save memory."""
+    """Returns a ledger row for every file, and how many were read. It empties `entries` to save memory."""
     dataset, settings = workspace.dataset, workspace.settings
     known = ledger.still_true(
         workspace.known(), [e.stamp for e in entries], store.own_files(dataset), settings, mend=True
@@ -212,7 +213,7 @@ def _publish(workspace: Workspace, shapes: pa.Table, others: pa.Table, run: Runn
 
 
 def _set_aside(rows: pa.Table, skip: Callable[[str, str], bool] | None) -> tuple[pa.Table, pa.Table]:
-    """The rows that become the data set's, and all the others."""
+    """Splits the rows into those that become the data set's and all the others."""
     shapes = ledger.with_status(rows, "ok")
     ids, hashes = shapes["id"].to_pylist(), shapes["hash"].to_pylist()
     twins = find_twins(ids, hashes)
@@ -237,8 +238,8 @@ def _label(
     shapes: pa.Table, others: pa.Table, labeller: Labeller, source: Location
 ) -> tuple[pa.Table, list[str]]:
     beside = others.filter(others["sidecar"].is_valid())
-    operator_cache = dict(zip(beside["id"].to_pylist(), beside["sidecar"].to_pylist()))
+    sidecars = dict(zip(beside["id"].to_pylist(), beside["sidecar"].to_pylist()))
     labels, splits, notes = labeller(
-        Tree(shapes["id"].to_pylist(), shapes["stated_label"].to_pylist(), operator_cache, source.name, [])
+        Tree(shapes["id"].to_pylist(), shapes["stated_label"].to_pylist(), sidecars, source.name, [])
     )
     return ledger.with_columns(shapes, label=labels, split=splits), notes

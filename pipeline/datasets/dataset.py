@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -18,7 +17,7 @@ from pipeline.errors import UserError, require_format
 from pipeline.formats import dataset_files
 from pipeline.geometry.modality import GRAPHS, SHAPES
 from pipeline.geometry.types import Geometry
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
 Rows = Sequence[int] | np.ndarray
 CATALOGUE_COLUMNS = ["id", "hash", "label", "split", "size", "area", "centre"]
@@ -45,8 +44,8 @@ class Dataset:
         self.left_out: dict[str, str] = {}  # Ids that this view of it hides, and why.
 
     @classmethod
-    def open(cls, place: str | os.PathLike[str] | Location) -> Dataset:
-        location = Location.of(place)
+    def open(cls, path: PathLike) -> Dataset:
+        location = Location.of(path)
         if (manifest := read_manifest(location)) is None:
             if (location / "dataset" / dataset_files.MANIFEST).exists():
                 raise UserError(f"{location} is not a data set, but {location / 'dataset'} is.")
@@ -72,15 +71,15 @@ class Dataset:
         return self._shapes.select(CATALOGUE_COLUMNS)
 
     def subset(self, rows: Rows) -> Dataset:
-        """A view of these rows alone, which is small enough to send to a task."""
+        """Returns a view of these rows alone, which is small enough to send to a task."""
         view = copy.copy(self)
-        for cached in ("catalogue", "_places"):
+        for cached in ("catalogue", "_addresses"):
             vars(view).pop(cached, None)
         view._shapes, view._length = self._shapes.take(np.asarray(rows, np.int64)), len(rows)
         return view
 
     def without(self, reasons: dict[str, str]) -> Dataset:
-        """A view that rejects these ids too."""
+        """Returns a view that also rejects these ids, for the reasons given."""
         if not reasons:
             return self
         hidden = pc.is_in(self.catalogue["id"], pa.array(list(reasons)))
@@ -92,13 +91,13 @@ class Dataset:
         table = self._with_status("rejected", ["id", "reason"])
         return list(zip(table["id"].to_pylist(), table["reason"].to_pylist())) + list(self.left_out.items())
 
-    def operator_cache(self) -> dict[str, bytes]:
-        """The files beside the shapes that say something of them, by id."""
+    def sidecars(self) -> dict[str, bytes]:
+        """Returns the content of the files that annotate the shapes, such as taxonomies, by id."""
         table = self._with_status("ignored", ["id", "sidecar"]).select(["id", "sidecar"]).drop_null()
         return dict(zip(table["id"].to_pylist(), table["sidecar"].to_pylist()))
 
     def batches(self, rows: Rows | None = None) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Ascending rows, with their points and normals as (n, samples, 3), a few at a time."""
+        """Yields the rows in ascending batches, each with its (n, samples, 3) points and normals."""
         wanted = np.arange(len(self)) if rows is None else np.sort(np.asarray(rows, np.int64))
         if self.samples == 0:
             for start in range(0, len(wanted), BATCH_ROWS):
@@ -110,16 +109,16 @@ class Dataset:
             yield part, store.cloud_array(table["points"]), store.cloud_array(table["normals"])
 
     def clouds(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Points and normals of these rows, in the order given."""
+        """Returns the (rows, samples, 3) points and normals of these rows, in the order given."""
         points, normals = (np.empty((len(rows), self.samples, 3), np.float32) for _ in range(2))
         order = np.argsort(rows)
         for _, some_points, some_normals in self.batches(rows):
-            places, order = order[: len(some_points)], order[len(some_points) :]
-            points[places], normals[places] = some_points, some_normals
+            indices, order = order[: len(some_points)], order[len(some_points) :]
+            points[indices], normals[indices] = some_points, some_normals
         return points, normals
 
     def surfaces(self, rows: Rows) -> Iterator[Geometry]:
-        """Vertices in file order and in the frame of the points: mm = vertices * size + centre."""
+        """Yields each row's geometry in the frame of its points: mm = vertices * size + centre."""
         if not self.has_surfaces:
             raise UserError(f"{self.location} was prepared with meshes=false, so it holds no surfaces.")
         for _, table in self._read("surface", np.asarray(rows, np.int64), store.SURFACE_SCHEMA.names, 16):
@@ -127,18 +126,18 @@ class Dataset:
 
     @cached_property
     def _shapes(self) -> pa.Table:
-        places = ["cloud_file", "cloud_row", "surface_file", "surface_row"]
-        return self._with_status("ok", CATALOGUE_COLUMNS + places)
+        columns = ["cloud_file", "cloud_row", "surface_file", "surface_row"]
+        return self._with_status("ok", CATALOGUE_COLUMNS + columns)
 
     @cached_property
-    def _places(self) -> dict[str, tuple[list[str], np.ndarray, np.ndarray]]:
+    def _addresses(self) -> dict[str, tuple[list[str], np.ndarray, np.ndarray]]:
         """For clouds and for surfaces: the files, each row's file, and its row there."""
-        places = {}
+        addresses = {}
         for kind in ("cloud", "surface") if self.has_surfaces else ("cloud",):
             files = self._shapes[f"{kind}_file"].combine_chunks().dictionary_encode()
             rows = np.from_dlpack(self._shapes[f"{kind}_row"].combine_chunks())
-            places[kind] = files.dictionary.to_pylist(), np.from_dlpack(files.indices), rows
-        return places
+            addresses[kind] = files.dictionary.to_pylist(), np.from_dlpack(files.indices), rows
+        return addresses
 
     def _with_status(self, status: str, columns: list[str]) -> pa.Table:
         ledger = store.read_table(self.location / dataset_files.LEDGER, [*columns, "status"])
@@ -153,11 +152,11 @@ class Dataset:
     def _read(
         self, kind: str, rows: np.ndarray, columns: list[str], at_once: int
     ) -> Iterator[tuple[np.ndarray, pa.Table]]:
-        names, files, places = self._places[kind]
+        names, files, indices = self._addresses[kind]
         for run in store.runs(files[rows], at_once):
             file = self.location / names[files[rows[run.start]]]
             try:
-                table = store.read_rows(file, places[rows[run]], columns)
+                table = store.read_rows(file, indices[rows[run]], columns)
             except (FileNotFoundError, pa.ArrowInvalid):
                 raise self._changed() from None
             yield rows[run], table

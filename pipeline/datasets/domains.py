@@ -13,13 +13,13 @@ NORMALS, ANGLE = 256, 0.01
 
 
 def are_machined(dataset: Dataset, rows: np.ndarray) -> bool:
-    """Whether most of these shapes are made of planes and cylinders."""
+    """Says whether most of these shapes are made of planes and cylinders."""
     machined = squareness(dataset.clouds(_sample(rows))[1]) > MACHINED
     return bool(2 * machined.sum() > len(machined))
 
 
 def squareness(normals: np.ndarray) -> np.ndarray:
-    """The largest share of each shape's area that faces exactly along or across one direction.
+    """Returns the largest share of each shape's area that faces along or across one direction.
 
     All of an extruded part does, and most of a turned one, however it is posed or triangulated.
     """
@@ -28,7 +28,7 @@ def squareness(normals: np.ndarray) -> np.ndarray:
 
 
 def mostly(dataset: Dataset, rows: np.ndarray, *kinds: str) -> bool:
-    """Whether these shapes are of those kinds: a `mesh` in one piece, a `soup` of several, or a `cloud`."""
+    """Says whether most shapes are of these kinds: a `mesh` in one piece, a `soup`, or a `cloud`."""
     from pipeline.geometry.operators.meshing import main_piece
 
     if not dataset.has_surfaces:

@@ -38,26 +38,26 @@ LARGEST_SURFACE = 170_000_000  # Vertices or faces: a Parquet value holds 2 GB.
 _guards = threading.local()
 
 
-def facts_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
-    """What the data set keeps of a shape."""
+def record_of(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
+    """Returns what the data set stores of a shape, by column."""
     modality = modality_of(geometry)
     drawn = modality.sample(geometry, settings)
-    facts = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
-    facts["lost_points"] = geometry.kept is not None
+    record = {"hash": drawn.hash, "size": drawn.size, "area": drawn.area, "centre": drawn.centre.tolist()}
+    record["lost_points"] = geometry.kept is not None
     if modality.has_points:
-        facts |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
+        record |= {"points": drawn.points.tobytes(), "normals": drawn.normals.tobytes()}
     if settings.meshes or not modality.has_points:
         if max(len(geometry.vertices), len(geometry.faces)) > LARGEST_SURFACE:
             raise MissingPiece("its surface is too large to store: prepare with meshes=false")
         vertices = in_unit_frame(geometry, drawn, settings).vertices
-        facts |= {"vertices": vertices.tobytes(), "face_steps": store.pack_faces(geometry.faces)}
-        facts["graph"] = geometry.graph and store.pack_graph(geometry.graph)
-        facts["bodies"] = [store.pack_body(body) for body in geometry.bodies]
-    return facts
+        record |= {"vertices": vertices.tobytes(), "face_steps": store.pack_faces(geometry.faces)}
+        record["graph"] = geometry.graph and store.pack_graph(geometry.graph)
+        record["bodies"] = [store.pack_body(body) for body in geometry.bodies]
+    return record
 
 
 def guard() -> Guard:
-    """One for all the tasks that a worker runs, as starting its child takes longer than a small task."""
+    """Returns the worker's one guard, since starting its child takes longer than a small task."""
     if not hasattr(_guards, "guard"):
         _guards.guard = Guard()
     return _guards.guard
@@ -72,12 +72,12 @@ class ReadTask:
     settled: list[str]  # Members that an earlier attempt has read.
 
     def rows(self, seconds: float = math.inf) -> Iterator[dict[str, Any]]:
-        """The ledger's, with each shape's points and surface. Files that take over `seconds` are put off."""
+        """Yields ledger rows with each shape's points and surface. It puts off files that take `seconds`."""
         limits, settings, too_slow = ledger.limits_stamp(self.settings), self.settings, None
         if seconds < settings.read_seconds:
             settings = settings.model_copy(update={"read_seconds": seconds})
             too_slow = cause_of(Died(-signal.SIGALRM), settings)
-        for entry, outcome in guard().outcomes(self.source, self.entries, settings, facts_of, self.settled):
+        for entry, outcome in guard().outcomes(self.source, self.entries, settings, record_of, self.settled):
             row = {"id": outcome.id, "status": outcome.status, "reason": outcome.reason, "stamp": entry.stamp}
             row |= {
                 "closes": outcome.id == entry.id,
@@ -90,7 +90,7 @@ class ReadTask:
             yield row
 
     def __call__(self) -> list[str]:
-        """The names of the ledger's new parts."""
+        """Reads and stages the entries, and returns the names of the ledger's new parts."""
         parts: list[str] = []
         rows: list[dict[str, Any]] = []
         held, started = 0, time.monotonic()
@@ -107,7 +107,7 @@ class ReadTask:
             if clouds := [shape for shape in shapes if "points" in shape]:
                 self._write_clouds(clouds)
             if surfaces := [shape for shape in shapes if "vertices" in shape]:
-                name = _place(surfaces, "surface", dataset_files.MESHES)
+                name = _assign_file(surfaces, "surface", dataset_files.MESHES)
                 store.write_surfaces(
                     self.dataset / name, pa.Table.from_pylist(surfaces, store.SURFACE_SCHEMA)
                 )
@@ -125,14 +125,16 @@ class ReadTask:
             )
             for field in schema
         ]
-        with store.writing(self.dataset / _place(shapes, "cloud", dataset_files.STAGING), schema) as writer:
+        with store.writing(
+            self.dataset / _assign_file(shapes, "cloud", dataset_files.STAGING), schema
+        ) as writer:
             writer.write_table(pa.table(columns, schema), store.GROUP_ROWS)
 
 
 def plan(
     source: Location, dataset: Location, settings: PrepareSettings, entries: list[Entry], known: pa.Table
 ) -> list[ReadTask]:
-    """Tasks for the entries that `known` does not close."""
+    """Returns reading tasks for the entries that `known` does not close."""
     stamps = pa.chunked_array([[entry.stamp for entry in entries]])
     closed = ledger.among(stamps, known["stamp"].filter(known["closes"]))
     begun = known.select(["stamp", "id"]).filter(ledger.among(known["stamp"], stamps.filter(~closed)))
@@ -146,7 +148,7 @@ def plan(
 
 
 def second_round(tasks: list[ReadTask], rows: pa.Table) -> tuple[list[ReadTask], pa.Table]:
-    """A task of its own for each entry with a file that was put off, and the rows that stand meanwhile."""
+    """Returns a task for each entry with a file that was put off, and the rows that stand meanwhile."""
     is_put_off = ledger.among(rows["reason"], [PUT_OFF])
     stamps = set(rows["stamp"].filter(is_put_off).to_pylist())
     if not stamps:
@@ -163,7 +165,7 @@ def second_round(tasks: list[ReadTask], rows: pa.Table) -> tuple[list[ReadTask],
 
 
 def _batches(entries: list[Entry]) -> list[list[Entry]]:
-    """Neighbours stay together, for the sake of zip files; far heavier batches start first."""
+    """Groups neighbouring entries, for the sake of zip files, and puts far heavier batches first."""
     weights = [FILE_WEIGHT + entry.size * SLOWNESS.get(suffix_of(entry.id), 1) for entry in entries]
     target = min(max(sum(weights) // TASKS, LIGHTEST_TASK), HEAVIEST_TASK)
     batches, first, weight = [], 0, 0
@@ -175,7 +177,7 @@ def _batches(entries: list[Entry]) -> list[list[Entry]]:
     return [batch for *_, batch in sorted(batches)]
 
 
-def _place(shapes: list[dict[str, Any]], kind: str, folder: str) -> str:
+def _assign_file(shapes: list[dict[str, Any]], kind: str, folder: str) -> str:
     name = store.file_name(folder, f"{kind}s")
     for row, shape in enumerate(shapes):
         shape |= {f"{kind}_file": name, f"{kind}_row": row}

@@ -22,7 +22,7 @@ class Labeller:
         }
 
     def __call__(self, tree: Tree) -> tuple[Column, Column, list[str]]:
-        """Labels, splits, and a few lines that say where they came from."""
+        """Returns the labels, the splits, and a few lines that say where they came from."""
         layout = layouts.infer(tree) if "auto" in self._choices.values() else layouts.Layout("")
         unknown: Column = [None] * len(tree.ids)
         labels = self.chosen("labels", tree.ids) or layout.labels or unknown
@@ -36,7 +36,7 @@ class Labeller:
         return labels, splits, notes + tree.warnings
 
     def chosen(self, name: str, ids: list[str]) -> Column | None:
-        """What `labels=` or `split=` gives these shapes, unless it is `auto`."""
+        """Returns what `labels=` or `split=` gives these shapes, unless it is `auto`."""
         choice = self._choices[name]
         if name in self._files:
             return self._files[name].of(ids)

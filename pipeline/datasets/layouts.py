@@ -22,19 +22,19 @@ class Tree:
 
     ids: list[str]
     stated_labels: Column
-    operator_cache: dict[str, bytes]
+    sidecars: dict[str, bytes]
     root: str  # The source's own name, which is a synset if one synset is read.
     warnings: list[str]
 
     def parsed(self, pattern: str, parse: Callable[[str, bytes], dict[str, str]]) -> dict[str, str]:
-        """What the operator_cache with such a name say. A damaged one costs its names, not the run."""
+        """Parses the sidecars whose names match. A damaged one loses its names, and the run goes on."""
         found: dict[str, str] = {}
         # Later files win, so that a shape in two lists is never trained on.
-        named = {id: id.rpartition("/")[2].lower() for id in self.operator_cache}
+        named = {id: id.rpartition("/")[2].lower() for id in self.sidecars}
         for id, name in sorted(named.items(), key=lambda item: _RANKS[_split_in(item[1])]):
             if re.fullmatch(pattern, name):
                 try:
-                    found |= parse(name, self.operator_cache[id])
+                    found |= parse(name, self.sidecars[id])
                 except (ValueError, LookupError, TypeError, AttributeError, UserError):
                     self.warnings.append(f"{id} could not be read, so it gives no classes or splits.")
         return found
@@ -59,7 +59,7 @@ def _part_categories(name: str, content: bytes) -> dict[str, str]:
 
 
 def _split_in(name: str) -> str | None:
-    """The split that a name such as ply_data_train0.h5 speaks of."""
+    """Returns the split that a name such as ply_data_train0.h5 mentions."""
     found = {SPLITS[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLITS}
     return found.pop() if len(found) == 1 else None
 
@@ -81,7 +81,7 @@ _SHAPENET = re.compile(
 
 
 def shapenet(tree: Tree) -> Layout | None:
-    """ShapeNetCore v1 and v2, and ShapeNet-Part."""
+    """Recognises ShapeNetCore v1 and v2, and ShapeNet-Part."""
     labels: Column = []
     keys = []
     for id in tree.ids:
@@ -89,7 +89,7 @@ def shapenet(tree: Tree) -> Layout | None:
         labels.append(match["synset"] if match else None)
         keys.append((bool(match["part"]), f"{match['synset']}/{match['model']}") if match else None)
     found = len(labels) - labels.count(None)
-    # Without one of its operator_cache, folders with eight digits may as well be part numbers.
+    # Without one of its sidecars, folders with eight digits may as well be part numbers.
     is_core = any(key and not key[0] for key in keys) and len(set(labels)) < found
     if found * 2 < len(labels) or not (is_core or any(label in tree.synset_names for label in set(labels))):
         return None
@@ -107,7 +107,7 @@ _FAUST_PERSON = re.compile(r"(?:^|/)tr_(?:reg|scan)_0(\d)\d\.\w+$")
 
 
 def faust(tree: Tree) -> Layout | None:
-    """Ten poses of each of ten people, in turn."""
+    """Recognises FAUST, whose files hold ten poses of one person after another."""
     numbers = list(map(_FAUST_PERSON.search, tree.ids))
     if not any(numbers) or not all(number or "test_scan_" in id for number, id in zip(numbers, tree.ids)):
         return None
@@ -123,7 +123,7 @@ def faust_splits(ids: list[str]) -> Column:
 
 
 def cloud_sets(tree: Tree) -> Layout | None:
-    """Files of many clouds, as ModelNet's HDF5 files are: classes inside, the split in the path."""
+    """Recognises files of many clouds, such as ModelNet's, with classes inside and the split in the path."""
     files = [id.rpartition("/")[0] for id in tree.ids]
     if any(suffix_of(file) not in MANY_CLOUDS for file in set(files)):
         return None
@@ -141,7 +141,7 @@ def cloud_sets(tree: Tree) -> Layout | None:
 
 
 def graph_sets(tree: Tree) -> Layout | None:
-    """TU sets. Each numbers its classes from the start, so among several a class takes its set's name."""
+    """Recognises TU sets. Each numbers its own classes, so among several a class takes its set's name."""
     if not any(tree.stated_labels):
         return None
     sets = [member and member[1] for member in map(tu.MEMBER.fullmatch, tree.ids)]
@@ -170,7 +170,7 @@ def _file_of(id: str) -> str:
 
 
 def folders(tree: Tree) -> Layout | None:
-    """<class>/<file>, <class>/<split>/<file> or <split>/<class>/<file>, below folders that all share."""
+    """Recognises <class>/<file>, <class>/<split>/<file> and <split>/<class>/<file> below shared folders."""
     paths = [tuple(_folders(_file_of(id))) for id in tree.ids]
     distinct = set(paths)
     if len({len(path) for path in distinct}) != 1:
@@ -210,7 +210,7 @@ def infer(tree: Tree) -> Layout:
 
 
 def forced_labels(ids: list[str]) -> Column:
-    """`labels=folders`: each shape's first folder that is no split, below those that all share."""
+    """Labels each shape by its first folder that is no split, below those that all share."""
     paths = [[name for name in _folders(id) if name.lower() not in SPLITS] for id in ids]
     level = 0
     while all(len(path) > level + 1 and path[level] == paths[0][level] for path in paths):
@@ -219,7 +219,7 @@ def forced_labels(ids: list[str]) -> Column:
 
 
 def forced_splits(ids: list[str]) -> Column:
-    """`split=folders`: each shape's innermost folder that names a split."""
+    """Takes each shape's split from its innermost folder that names one."""
     return [
         next((SPLITS[n.lower()] for n in reversed(_folders(id)) if n.lower() in SPLITS), None) for id in ids
     ]

@@ -46,7 +46,7 @@ def limits_stamp(settings: PrepareSettings) -> int:
 
 
 def read(dataset: Location, names: Iterable[str]) -> pa.Table:
-    """The columns that format 1 lacks are null."""
+    """Reads these parts of a ledger as one table. The columns that format 1 lacks are null."""
     parts = (store.read_table(dataset / name) for name in names)
     return pa.concat_tables([SCHEMA.empty_table(), *parts], promote_options="default").cast(SCHEMA)
 
@@ -74,7 +74,7 @@ def with_columns(table: pa.Table, **columns: Sequence[object] | np.ndarray) -> p
 
 
 def one_row_an_id(table: pa.Table) -> pa.Table:
-    """In the order of the ids. Of rows with the same id, the first is kept."""
+    """Sorts the rows by id, and keeps the first of those that share one."""
     order = pc.sort_indices(table["id"]).to_numpy()
     ids = table["id"].take(order)
     is_first = np.concatenate([[True], pc.not_equal(ids[1:], ids[:-1]).to_numpy()])
@@ -84,7 +84,7 @@ def one_row_an_id(table: pa.Table) -> pa.Table:
 def still_true(
     known: pa.Table, stamps: Sequence[int], files: set[str], settings: PrepareSettings, mend: bool
 ) -> pa.Table:
-    """The rows that need no reading again. An entry keeps its closing row only if it keeps all the others.
+    """Keeps the rows that need no reading again. An entry's closing row stays only if all its others do.
 
     With `mend`, the rows that an earlier release may have misread need it too.
     """

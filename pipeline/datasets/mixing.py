@@ -8,7 +8,7 @@ STRAY = "it is a list of edges or pairs among 3D shapes"
 
 
 def stray_tables(ids: list[str], hashes: list[str]) -> dict[str, str]:
-    """The graphs in a source of shapes, such as lists of matching vertices, and a shape beside them."""
+    """Maps each graph in a source of 3D shapes, such as a list of matching vertices, to a shape beside it."""
     graphs = [id for id, hash in zip(ids, hashes) if modality_of_hash(hash) is GRAPHS]
     shapes = [id for id, hash in zip(ids, hashes) if modality_of_hash(hash) is SHAPES]
     if not graphs or not shapes:

@@ -34,7 +34,7 @@ Execute = Callable[[Sequence[Callable[[], Any]]], Iterable[tuple[int, Any]]]
 
 
 def on_this_machine(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
-    """Threads are enough, as each hands its solves to a child process."""
+    """Runs the tasks in threads, which is enough since each hands its solves to a child process."""
     from joblib import Parallel, cpu_count, delayed
 
     threads = Parallel(min(cpu_count(), len(tasks)), backend="threading", return_as="generator")
@@ -51,9 +51,9 @@ class OperatorCache:
         self.folder = dataset.location / dataset_files.OPERATORS / name
 
     def lacking(self, rows: Rows | None = None) -> np.ndarray:
-        """A row for each content that has not been tried."""
+        """Returns one row for each content that has not been solved for."""
         wanted = np.arange(len(self.dataset)) if rows is None else np.sort(np.asarray(rows, np.int64))
-        wanted = wanted[self._places[wanted] < 0]
+        wanted = wanted[self._index_rows[wanted] < 0]
         contents = self.dataset.catalogue["hash"].take(wanted).to_numpy()
         return np.sort(wanted[np.unique(contents, return_index=True)[1]])
 
@@ -74,18 +74,18 @@ class OperatorCache:
             limit = seconds or self.dataset.settings.read_seconds
             tasks = [_Task(self.dataset.subset(part), self.operator, self.folder, limit) for part in parts]
             progress(phase := f"Solving for the {self.operator.title}", 0, len(lacking))
-            for place, failed in execute(tasks):
+            for index, failed in execute(tasks):
                 reasons |= failed
-                progress(phase, done := done + len(parts[place]), len(lacking))
+                progress(phase, done := done + len(parts[index]), len(lacking))
         shapes = zip(self.dataset.catalogue["id"].to_pylist(), hashes.to_pylist())
         return self.dataset.without({id: reasons[content] for id, content in shapes if content in reasons})
 
     def read(self, rows: np.ndarray) -> list[Arrays]:
-        """What was never stored, or has been deleted since, is solved for here."""
+        """Returns each row's arrays, and solves for any that were never stored or have been deleted."""
         found: dict[int, Arrays] = {}
-        stored = rows[self._places[rows] >= 0]
-        places = self._index.select(["file", "row"]).take(self._places[stored])
-        files, inside = places["file"].to_numpy(), places["row"].to_numpy()
+        stored = rows[self._index_rows[rows] >= 0]
+        addresses = self._index.select(["file", "row"]).take(self._index_rows[stored])
+        files, inside = addresses["file"].to_numpy(), addresses["row"].to_numpy()
         for run in store.runs(files, len(rows)):
             column = store.read_rows(self.folder / files[run.start], inside[run], ["arrays"])["arrays"]
             found |= {
@@ -104,14 +104,14 @@ class OperatorCache:
         return _index_of(self.folder, tuple(sorted((file.base_name, file.size) for file in files)))
 
     @cached_property
-    def _places(self) -> np.ndarray:
-        """Each row's place in the index, or -1."""
+    def _index_rows(self) -> np.ndarray:
+        """Each row's position in the index, or -1."""
         return pc.index_in(self.dataset.catalogue["hash"], self._index["hash"]).fill_null(-1).to_numpy()
 
 
 @lru_cache(maxsize=8)
 def _index_of(folder: Location, files: tuple[tuple[str, int], ...]) -> pa.Table:
-    """Kept while the files' names and sizes stay the same, as a large data set has hundreds to open."""
+    """Lists the rows of these files. The result is cached, since a large data set has hundreds to open."""
     tables = [pa.schema([*list(SCHEMA)[:2], ("file", pa.string()), ("row", pa.int64())]).empty_table()]
     for name, _ in files:
         if not name.startswith(".") and store.is_whole(folder / name):
@@ -124,7 +124,7 @@ def _index_of(folder: Location, files: tuple[tuple[str, int], ...]) -> pa.Table:
 def read_shapes(
     dataset: Dataset, operator: Operator | None, rows: Rows | None = None
 ) -> Iterator[tuple[np.ndarray, Shapes]]:
-    """Ascending rows, a few at a time."""
+    """Yields the rows in ascending batches, each with what a model reads of them."""
     operator_cache = operator and OperatorCache(dataset, operator)
     for part, points, normals in dataset.batches(rows):
         graphs = [] if dataset.modality.has_points else list(dataset.surfaces(part))
@@ -139,7 +139,7 @@ class _Task:
     seconds: float
 
     def __call__(self) -> dict[str, str]:
-        """Why the solve failed, by content. A crash or a time-out is not stored, and so is tried again."""
+        """Solves and stores, and returns the failures by hash. A crash or a time-out is tried again later."""
         rows, failed = [], {}
         hashes = self.dataset.catalogue["hash"].to_pylist()
         for content, geometries in zip(hashes, _geometries(self.dataset, self.operator)):
@@ -167,7 +167,7 @@ class _Task:
 
 
 def _geometries(dataset: Dataset, operator: Operator) -> Iterator[tuple[Geometry, Geometry]]:
-    """Each shape's surface and cloud."""
+    """Gives each shape's surface and sampled cloud, as the operator's solver takes them."""
     rows = np.arange(len(dataset))
     clouds = [Geometry(points, normals=normals) for points, normals in zip(*dataset.clouds(rows))]
     return zip(dataset.surfaces(rows) if operator.needs_surface and dataset.has_surfaces else clouds, clouds)

@@ -57,11 +57,11 @@ class PruneTask:
 
 
 def plan_shards(dataset: Location, shapes: pa.Table, samples: int) -> tuple[pa.Table, list[Task], str]:
-    """The shapes with their new places, the shards that must be written for that, and the fingerprint."""
+    """Returns the shapes with their new files and rows, the tasks that write those, and the fingerprint."""
     present = store.own_files(dataset)
     tasks: list[Task] = []
     files: list[str] = []
-    places = [np.empty(0, np.int32)]
+    indices = [np.empty(0, np.int32)]
     fingerprint = hashlib.sha256()
     for rows in _cut(shapes, SHARD_POINTS // samples):
         content = [rows[name].to_pylist() for name in ("id", "hash", "label", "split")]
@@ -71,14 +71,14 @@ def plan_shards(dataset: Location, shapes: pa.Table, samples: int) -> tuple[pa.T
             needed = rows.select([*CATALOGUE_COLUMNS, "cloud_file", "cloud_row"])
             tasks.append(ShardTask(dataset, name, samples, _serialised(needed)))
         files += [name] * len(rows)
-        places.append(np.arange(len(rows), dtype=np.int32))
+        indices.append(np.arange(len(rows), dtype=np.int32))
         fingerprint.update(digest.encode())
-    shapes = ledger.with_columns(shapes, cloud_file=files, cloud_row=np.concatenate(places))
+    shapes = ledger.with_columns(shapes, cloud_file=files, cloud_row=np.concatenate(indices))
     return shapes, tasks, fingerprint.hexdigest()[:32]
 
 
 def _cut(shapes: pa.Table, average: int) -> Iterator[pa.Table]:
-    """A shard ends where an id's hash says so, so that a new file changes one shard and not all after it."""
+    """Cuts the rows into shards by their ids' hashes, so that a new file changes only one shard."""
     first = 0
     for end, id in enumerate(shapes["id"], 1):
         length, half = end - first, average // 2
@@ -92,7 +92,7 @@ def _cut(shapes: pa.Table, average: int) -> Iterator[pa.Table]:
 
 
 def _serialised(table: pa.Table) -> bytes:
-    """Pickling a slice would carry the whole table along."""
+    """Serialises a table, since pickling a slice would carry its whole parent along."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
@@ -100,10 +100,10 @@ def _serialised(table: pa.Table) -> bytes:
 
 
 def plan_pruning(dataset: Location, shapes: pa.Table) -> tuple[pa.Table, list[Task]]:
-    """The shapes with their surfaces' new places, and the files that must be copied for that."""
+    """Returns the shapes with their surfaces' new files and rows, and the tasks that copy those files."""
     files = pc.dictionary_encode(shapes["surface_file"].combine_chunks())
     names, file_of_row = files.dictionary.to_pylist(), files.indices.to_numpy()
-    places = shapes["surface_row"].to_numpy().copy()
+    indices = shapes["surface_row"].to_numpy().copy()
     tasks: list[Task] = []
     for file, live in enumerate(np.bincount(file_of_row)):
         if live < store.row_count(dataset / names[file]):
@@ -113,10 +113,10 @@ def plan_pruning(dataset: Location, shapes: pa.Table) -> tuple[pa.Table, list[Ta
                     dataset,
                     names[file],
                     new := store.file_name(dataset_files.MESHES, "surfaces"),
-                    places[rows],
+                    indices[rows],
                 )
             )
-            names[file], places[rows] = new, np.arange(live)
+            names[file], indices[rows] = new, np.arange(live)
     return ledger.with_columns(
-        shapes, surface_file=np.array(names, object)[file_of_row], surface_row=places
+        shapes, surface_file=np.array(names, object)[file_of_row], surface_row=indices
     ), tasks

@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 def _pattern(*suffixes: str) -> str:
-    """For the ids of such files, also compressed, and of the clouds within them."""
+    """Returns a pattern for the ids of such files, also compressed, and of the clouds within them."""
     choices = "|".join(map(re.escape, " ".join(suffixes).split()))
     return rf"(?i)(?:{choices})(?:\.\d+|\.gz|\.bz2|\.xz)?(?:/\d+)?$"
 
@@ -32,7 +32,7 @@ def is_from_earlier_release(rows: pa.Table) -> np.ndarray:
 
 
 def may_be_misread(rows: pa.Table) -> np.ndarray:
-    """The shapes that today's readers may give otherwise, and the refused files of their formats."""
+    """Marks the shapes that today's readers may read otherwise, and the refused files of their formats."""
     if not (earlier := is_from_earlier_release(rows)).any():
         return earlier
     is_cloud = rows["area"].fill_null(1).to_numpy() == 0
@@ -46,7 +46,7 @@ def may_be_misread(rows: pa.Table) -> np.ndarray:
 
 
 def outdated(rows: pa.Table) -> np.ndarray:
-    """The rows whose files `prepare` reads again."""
+    """Marks the rows whose files `prepare` reads again."""
     if not (earlier := is_from_earlier_release(rows)).any():
         return earlier
     status = rows["status"].to_numpy()
@@ -61,21 +61,21 @@ class EarlierReading:
     def __init__(self, published: pa.Table):
         earlier = published.filter(is_from_earlier_release(published))
         self.applies = len(earlier) > 0
-        self._rows, self._places = earlier, {id: place for place, id in enumerate(earlier["id"].to_pylist())}
+        self._rows, self._indices = earlier, {id: index for index, id in enumerate(earlier["id"].to_pylist())}
 
     def of(self, row: Row) -> Row | None:
-        """What the earlier release made of the file that gave this row; None if it overlooked the file."""
+        """Returns what the earlier release made of this row's file, or None if it overlooked the file."""
         if not self.applies:
             return row
-        id = next((id for id in (row["id"], *_garbled(row["id"])) if id in self._places), None)
+        id = next((id for id in (row["id"], *_garbled(row["id"])) if id in self._indices), None)
         if id is None:
             return None if re.search(_pattern(_ONCE_IGNORED), row["id"]) else row
         if row.get("lost_points") or re.search(_pattern(_MENDED, _ONCE_IGNORED), id):
-            return self._rows.slice(self._places[id], 1).to_pylist()[0]
+            return self._rows.slice(self._indices[id], 1).to_pylist()[0]
         return row | {"id": id}
 
 
 def _garbled(id: str) -> list[str]:
-    """The ids that a zip file's member may have had when its name was decoded as code page 437."""
+    """Returns the ids that a zip file's member may have had when its name was decoded as code page 437."""
     starts = [0, *(found.end() for found in re.finditer(r"(?i)\.zip/", id))]
     return [id[:start] + id[start:].encode().decode("cp437") for start in starts]

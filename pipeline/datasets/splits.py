@@ -20,7 +20,7 @@ def annotated(
     settings: PrepareSettings,
     usual_splits: Callable[[list[str]], Sequence[str | None]] | None = None,
 ) -> pa.Table:
-    """id, label and split: the data set's own, unless `labels=` or `split=` say otherwise.
+    """Returns each row's id, label and split: the stored ones, unless `labels=` or `split=` is set.
 
     `usual_splits` gives them from the ids, for a data set that has none.
     """
@@ -28,14 +28,14 @@ def annotated(
     if usual_splits and table["split"].null_count == len(table):
         table = table.set_column(2, "split", pa.array(usual_splits(table["id"].to_pylist()), pa.string()))
     labeller, ids = Labeller(settings), table["id"].to_pylist()
-    for place, setting in ((1, "labels"), (2, "split")):
+    for index, setting in ((1, "labels"), (2, "split")):
         if values := labeller.chosen(setting, ids):
-            table = table.set_column(place, table.column_names[place], pa.array(values, pa.string()))
+            table = table.set_column(index, table.column_names[index], pa.array(values, pa.string()))
     return table
 
 
 def evenly(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of them, from the first to the last."""
+    """Picks at most `most` of the rows, evenly from the first to the last."""
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)]
 
 

@@ -61,12 +61,12 @@ def shard_schema(samples: int) -> pa.Schema:
 
 
 def file_name(folder: str, kind: str, digest: str | None = None) -> str:
-    """Files are never rewritten: each has a name of its own, or one that follows from its content."""
+    """Names a new file, at random or by its content's digest, since files are never rewritten."""
     return f"{folder}/{kind}-{(digest or uuid.uuid4().hex)[:24]}.parquet"
 
 
 def own_files(dataset: Location) -> set[str]:
-    """The files of rows that the data set wrote, and what a crash has left half written."""
+    """Lists the files of rows that the data set wrote, and those that a crash left half written."""
     paths = [
         f"{folder}/{name}" for folder in (SHARDS, MESHES, STAGING) for name in (dataset / folder).names()
     ]
@@ -74,7 +74,7 @@ def own_files(dataset: Location) -> set[str]:
 
 
 def is_whole(file: Location) -> bool:
-    """Whether it ends as Parquet does. A copy that was interrupted does not."""
+    """Says whether the file ends as Parquet does. An interrupted copy does not."""
     try:
         with file.open() as stream:
             return stream.size() > 8 and stream.read_at(4, stream.size() - 4) == b"PAR1"
@@ -83,7 +83,7 @@ def is_whole(file: Location) -> bool:
 
 
 def pack_faces(faces: np.ndarray) -> bytes:
-    """Differences of vertex numbers compress far better than the numbers."""
+    """Encodes faces as differences of vertex numbers, which compress far better than the numbers."""
     return np.diff(faces.ravel(), prepend=np.int32(0)).astype("<i4", copy=False).tobytes()
 
 
@@ -109,7 +109,7 @@ def _unpack_body(name: str, placement: list[float], first_vertex: int, vertex_co
 
 
 def surfaces_of(table: pa.Table) -> Iterator[Geometry]:
-    """Earlier versions wrote no columns for graphs and bodies."""
+    """Decodes each row's geometry. Earlier versions wrote no columns for graphs and bodies."""
     for row in table.to_pylist():
         vertices = np.frombuffer(row["vertices"], "<f4").reshape(-1, 3).copy()
         graph = Graph(**safetensors.numpy.load(row["graph"])) if row.get("graph") else None
@@ -118,7 +118,7 @@ def surfaces_of(table: pa.Table) -> Iterator[Geometry]:
 
 
 def cloud_array(column: pa.ChunkedArray) -> np.ndarray:
-    """A column of points or normals as (rows, samples, 3)."""
+    """Converts a column of points or normals to a (rows, samples, 3) array."""
     return np.concatenate([np.from_dlpack(chunk.flatten()) for chunk in column.chunks]).reshape(
         len(column), -1, 3
     )
@@ -166,20 +166,20 @@ def row_count(file: Location) -> int:
 
 
 def read_rows(file: Location, rows: np.ndarray, columns: Sequence[str] | None = None) -> pa.Table:
-    """These rows, in this order, from only the row groups that hold them."""
+    """Reads these rows in this order, from only the row groups that hold them."""
     footer, bounds = _footer(file)
     groups, group_of_row = np.unique(np.searchsorted(bounds, rows, side="right") - 1, return_inverse=True)
     with file.open() as stream:
         parquet = pq.ParquetFile(stream, metadata=footer, pre_buffer=not file.is_local)
         table = parquet.read_row_groups(groups.tolist(), columns, use_threads=False)
     lengths = np.diff(bounds)[groups]
-    places = rows - (bounds[groups] - (np.cumsum(lengths) - lengths))[group_of_row]
-    stretches = np.split(places, np.flatnonzero(np.diff(places) != 1) + 1)
+    indices = rows - (bounds[groups] - (np.cumsum(lengths) - lengths))[group_of_row]
+    stretches = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
     return pa.concat_tables(table.slice(stretch[0], len(stretch)) for stretch in stretches)
 
 
 def runs(files: np.ndarray, longest: int) -> Iterator[slice]:
-    """Stretches of at most `longest` neighbours that lie in one file."""
+    """Yields stretches of at most `longest` neighbouring rows that lie in one file."""
     bounds = [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1), len(files)]
     for start, stop in pairwise(bounds):
         for first in range(start, stop, longest):

@@ -12,7 +12,7 @@ _IN_ARCHIVE = re.compile(f".*(?:{'|'.join(map(re.escape, UNPACKERS))})/(.*)", re
 
 
 def find_twins(ids: list[str], hashes: list[str]) -> dict[str, str]:
-    """For each id to leave out, the id that it is counted under."""
+    """Maps each id that is left out to the id that it is counted under."""
     twins = _unpacked_beside(ids, hashes)
     best: dict[tuple[str, ...], tuple[int, str]] = {}
     versions = [(id, version) for id in ids if id not in twins and (version := version_of(id))]
@@ -23,7 +23,7 @@ def find_twins(ids: list[str], hashes: list[str]) -> dict[str, str]:
 
 
 def version_of(id: str) -> tuple[tuple[str, ...], int] | None:
-    """Which shape of a public set this is, and how far down the forms that it comes in."""
+    """Returns which shape of a public set this is, and the rank of its form, where 0 is preferred."""
     if abc := _ABC.fullmatch(id):
         return (abc[1], abc[2]), _ABC_PREFERENCE.index(suffix_of(id)[1:])
     if id.endswith(".ply") and (faust := _FAUST.fullmatch(id)):
@@ -32,7 +32,7 @@ def version_of(id: str) -> tuple[tuple[str, ...], int] | None:
 
 
 def _unpacked_beside(ids: list[str], hashes: list[str]) -> dict[str, str]:
-    """Members of an archive that also lie unpacked, with the same content, in the archive's folder."""
+    """Finds the members of an archive that also lie unpacked beside it, with the same content."""
     members = {id: match for id in ids if (match := _IN_ARCHIVE.fullmatch(id))}
     if not members or len(members) == len(ids):
         return {}

@@ -15,7 +15,7 @@ FIXED_SETTINGS = ("samples", "units", "meshes")
 
 
 def settings_fault(dataset: Location, earlier: dict[str, object], new: PrepareSettings) -> UserError | None:
-    """Limits may rise, and labels and splits change: neither touches a row that is there."""
+    """Returns an error if the new settings would change stored rows. Limits may rise, and labels change."""
     old = PrepareSettings.checked(earlier)
     differing = [key for key in FIXED_SETTINGS if getattr(old, key) != getattr(new, key)]
     differing += [key for key in ledger.LIMITS if getattr(old, key) > getattr(new, key)]
@@ -48,7 +48,7 @@ class Workspace:
             self._write_manifest(complete=False)
 
     def known(self) -> pa.Table:
-        """The published ledger, then what unfinished attempts have staged."""
+        """Returns the published ledger, followed by what unfinished attempts have staged."""
         staged = [
             name
             for name in store.own_files(self.dataset)
@@ -57,7 +57,7 @@ class Workspace:
         return pa.concat_tables([self.published, ledger.read(self.dataset, sorted(staged))])
 
     def count_removed(self, shapes: pa.Table, others: pa.Table) -> int:
-        """The source may move, but another source may not replace what this one gave."""
+        """Counts the shapes that are gone. A source may move, but another may not replace its shapes."""
         earlier, rows = ledger.with_status(self.published, "ok"), pa.concat_tables([shapes, others])
         is_elsewhere = self.manifest.get("source") != self.source.uri
         is_kept = ledger.among(earlier["hash"], shapes["hash"])

@@ -27,7 +27,7 @@ EIGENVALUES = 30
 
 
 def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress: Progress) -> Scores:
-    """Retrieval and grouping among the shapes that `model` is scored on, in as many groups as it has."""
+    """Scores each baseline on the shapes that `model` is scored on, with as many groups as it has."""
     own = model.operator
     rows, labels = protocol.rows[protocol.queries], protocol.labels[protocol.queries]
     if len(rows) == 0 or not dataset.modality.has_points:
@@ -63,25 +63,25 @@ def _solved(operator_cache: OperatorCache, rows: np.ndarray, progress: Progress)
 
 
 def d2(cloud: np.ndarray) -> np.ndarray:
-    """Osada et al. 2002: the histogram of distances between points, in mean distances."""
+    """Returns the histogram of distances within an (n, 3) cloud, in mean distances (Osada et al. 2002)."""
     distances = pdist(cloud[:D2_POINTS])
     bins = np.minimum(distances * (D2_BINS / D2_REACH / distances.mean()), D2_BINS - 1).astype(int)
     return np.sqrt(np.bincount(bins, minlength=D2_BINS) / len(bins))
 
 
 def shape_dna(values: np.ndarray) -> np.ndarray:
-    """Reuter et al. 2006. Eigenvalues grow in step with their number, which is divided out."""
+    """Returns the first eigenvalues, each divided by its number to undo its growth (Reuter et al. 2006)."""
     return values[:, 1 : EIGENVALUES + 1] / np.arange(1, EIGENVALUES + 1)
 
 
 def bag_of_signatures(parts: list[torch.Tensor]) -> np.ndarray:
-    """Bronstein et al. 2011, from (shapes, points, times) heat kernel signatures."""
+    """Pools (shapes, points, times) heat kernel signatures into bags of words (Bronstein et al. 2011)."""
     bag = bag_of(((part, len(part)) for part in parts), cluster_here)
     return torch.cat([bag.votes(part).mean(1).sqrt() for part in parts]).numpy()
 
 
 def _by_distance(features: np.ndarray) -> np.ndarray:
-    """On a small cap of a sphere, where dot products rank as Euclidean distances do."""
+    """Maps features to a small cap of a sphere, where dot products rank as Euclidean distances do."""
     centred = features - features.mean(0)
     height = 3 * np.linalg.norm(centred, axis=1).max() + 1e-12
     return unit_rows(np.pad(centred, ((0, 0), (0, 1)), constant_values=height)).astype(np.float32)

@@ -20,13 +20,13 @@ class Copies:
         self._test = dataset.modality.copy_test(self._read)
 
     def are_copies(self, a: int, b: int) -> bool:
-        """Whether two rows hold the same shape."""
+        """Says whether two rows hold the same shape."""
         if (pair := (min(a, b), max(a, b))) not in self._verdicts:
             self._verdicts[pair] = self._compare(*pair)
         return self._verdicts[pair]
 
     def with_a_copy_among(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """A mask of the ascending `rows` that repeat one of `others`. No model has a say in it."""
+        """Marks those of the ascending `rows` that repeat one of `others`, without asking any model."""
         if len(rows) == 0 or len(others) == 0:
             return np.zeros(len(rows), bool)
         _, nearest = cKDTree(self._signatures(others)).query(

@@ -10,7 +10,7 @@ MOST_REPEATS = 5
 
 
 def cross_validated(descriptors: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """With a Gaussian kernel, and a penalty chosen within each fold's training part."""
+    """Cross-validates an SVM with a Gaussian kernel, choosing its penalty within each training part."""
     from sklearn.model_selection import (
         GridSearchCV,
         RepeatedStratifiedKFold,

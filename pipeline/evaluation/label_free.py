@@ -23,7 +23,7 @@ SHAPES_AT_ONCE = 100
 def label_free_scores(
     model: Model, shapes: Shapes, descriptors: np.ndarray, are_copies: Callable[[int, int], bool]
 ) -> dict[str, float]:
-    """`are_copies` takes the positions of two of the `shapes`."""
+    """Scores a model without labels. `are_copies` takes the indices of two of the `shapes`."""
     with seeded(model.device):
         agreed = _view_agreement(*_described_views(model, shapes, 3))
     scores = {"view_agreement": agreed, "effective_rank": effective_rank(descriptors)}
@@ -49,20 +49,20 @@ def views_of(batch: Batch) -> Batch:
 
 
 def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarray]:
-    """Half of a shape's points are the original. The other half, turned as `pose` allows, are the copy."""
+    """Describes half of each shape's points, and the other half rotated as `pose` allows."""
     points, normals = whole.points, whole.normals
-    half, turns = points.shape[1] // 2, _allowed_turns(model.settings, len(points))
+    half, rotations = points.shape[1] // 2, _allowed_rotations(model.settings, len(points))
     # A small cloud is stored over and over, and the two halves must still share no point.
     repeats = (points[:, 2:] == points[:, :1]).all(2)
     sizes = np.where(repeats.any(1), repeats.argmax(1) // 2 + 1, half)[:, None]
     shapes, first = np.arange(len(points))[:, None], np.arange(half) % sizes
-    copies = Shapes(points[shapes, first + sizes] @ turns, normals[shapes, first + sizes] @ turns)
+    copies = Shapes(points[shapes, first + sizes] @ rotations, normals[shapes, first + sizes] @ rotations)
     return model.describe(Shapes(points[shapes, first], normals[shapes, first])), model.describe(copies)
 
 
 @torch.no_grad()
 def _described_views(model: Model, shapes: Shapes, count: int) -> list[np.ndarray]:
-    """`count` times, the descriptors of one view of every shape."""
+    """Returns `count` arrays, each with the descriptors of one random view of every shape."""
     batch = model.batch(shapes)
     parts = [batch[at : at + SHAPES_AT_ONCE] for at in range(0, len(shapes), SHAPES_AT_ONCE)]
     return [
@@ -72,18 +72,18 @@ def _described_views(model: Model, shapes: Shapes, count: int) -> list[np.ndarra
 
 
 def _view_agreement(fitted: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-    """Groups are fitted to one view of each shape; how well do they hold for two others?"""
+    """Fits groups to one view of each shape, and measures how well they agree on two other views."""
     groups = fit_groups(fitted, max(2, min(GROUPS, len(fitted) // 4)))
-    placed = groups.predict(first), groups.predict(second)
+    assigned = groups.predict(first), groups.predict(second)
     # A collapsed model would otherwise agree with itself perfectly.
-    return agreement(*placed)[1] if all(np.ptp(labels) for labels in placed) else 0.0
+    return agreement(*assigned)[1] if all(np.ptp(labels) for labels in assigned) else 0.0
 
 
-def _allowed_turns(settings: MethodSettings, count: int) -> np.ndarray:
+def _allowed_rotations(settings: MethodSettings, count: int) -> np.ndarray:
     random = np.random.default_rng(0)
     if settings.pose == "any":
-        turns = Rotation.random(count, rng=random)
+        rotations = Rotation.random(count, rng=random)
     else:
         angles = random.uniform(0, 2 * np.pi, (count, 1)) * (settings.pose == "upright")
-        turns = Rotation.from_rotvec(angles * np.eye(3)["xyz".index(settings.up)])
-    return turns.as_matrix().astype(np.float32)
+        rotations = Rotation.from_rotvec(angles * np.eye(3)["xyz".index(settings.up)])
+    return rotations.as_matrix().astype(np.float32)

@@ -12,7 +12,7 @@ SVM_ROUNDS = 150
 
 
 def retrieval_map(descriptors: np.ndarray, labels: np.ndarray) -> float:
-    """Each shape queries all the others; one that is alone in its class has nothing to find."""
+    """Returns the mean average precision when each shape that has a classmate queries all the others."""
     similarity = descriptors @ descriptors.T
     np.fill_diagonal(similarity, -np.inf)
     hits = labels[np.argsort(-similarity, axis=1, kind="stable")[:, :-1]] == labels[:, None]
@@ -32,7 +32,7 @@ def nearest_neighbour_labels(train: np.ndarray, labels: np.ndarray, test: np.nda
 
 
 def linear_svm_labels(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """One class against the rest, with the squared hinge. liblinear takes minutes on such dense features."""
+    """Classifies with a one-against-rest linear SVM and the squared hinge. liblinear would take minutes."""
     signs = 2 * np.eye(labels.max() + 1, dtype=np.float32)[labels] - 1
 
     def unpacked(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,17 +53,17 @@ def linear_svm_labels(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -
 
 
 def fit_groups(descriptors: np.ndarray, count: int) -> KMeans:
-    """scikit-learn's k-means, as faiss may not share a process with torch."""
+    """Fits scikit-learn's k-means, since faiss may not share a process with torch."""
     return KMeans(min(count, len(np.unique(descriptors, axis=0))), n_init=5, random_state=0).fit(descriptors)
 
 
 def kmeans_at_classes(descriptors: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The groups of the usual protocol in papers, in which k-means is told the number of classes."""
+    """Groups by k-means with as many clusters as there are classes, as papers usually do."""
     return fit_groups(descriptors, len(np.unique(labels))).labels_
 
 
 def grouping(groups: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
-    """Accuracy under the best one-to-one matching of groups and classes, NMI and AMI."""
+    """Returns the accuracy under the best one-to-one matching of groups and classes, NMI and AMI."""
     table = np.zeros((groups.max() + 1, labels.max() + 1))
     np.add.at(table, (groups, labels), 1)
     return float(table[linear_sum_assignment(-table)].sum() / len(labels)), *agreement(groups, labels)

@@ -18,7 +18,7 @@ from pipeline.storage import Location
 
 
 def outside_scores(file: Location, dataset: Dataset, protocol: Protocol) -> dict[str, float]:
-    """Rows are matched by id, and compared by their cosine. The file brings no groups, so none are scored."""
+    """Scores a file's descriptors, matched by id and compared by cosine. It brings no groups to score."""
     ids, stored = _read(file)
     needed = np.union1d(protocol.queries, protocol.examples)
     wanted = dataset.catalogue["id"].take(protocol.rows[needed])

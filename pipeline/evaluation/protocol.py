@@ -20,7 +20,7 @@ MOST_CLASSES = 200
 
 @dataclass(frozen=True)
 class Protocol:
-    rows: np.ndarray  # of the data set, ascending; the others are places among these
+    rows: np.ndarray  # of the data set, ascending; the others are indices among these
     labels: np.ndarray
     queries: np.ndarray
     examples: np.ndarray  # that classifiers are fitted to
@@ -30,7 +30,7 @@ class Protocol:
 
     @classmethod
     def of(cls, dataset: Dataset, table: pa.Table) -> Protocol:
-        """`table` holds each row's label and split."""
+        """Chooses the rows to score. `table` holds each row's label and split."""
         parts, labels = Parts.of(dataset, table), _numbered(table["label"])
         known = labels >= 0
         held_out = parts.test if known[parts.test].any() else np.empty(0, np.int64)
@@ -66,7 +66,7 @@ def _can_be_scored(labels: np.ndarray) -> bool:
 
 
 def _numbered(labels: pa.ChunkedArray) -> np.ndarray:
-    """-1 where there is none, or where the class is not in the sample of classes."""
+    """Numbers the labels, with -1 where there is none or the class is not in the sample of classes."""
     coded = labels.combine_chunks().dictionary_encode()
     numbers = np.full(len(coded.dictionary) + 1, -1)
     kept = _sample(np.arange(len(coded.dictionary)), MOST_CLASSES)

@@ -62,7 +62,7 @@ def _own_dataset(run: Run) -> Dataset | None:
 
 
 def warn_of_training_on(run: Run, dataset: Dataset, protocol: Protocol) -> None:
-    """Another split or data set may hold out shapes that the run did not."""
+    """Warns if the run was trained on shapes that this split or data set holds out."""
     scored = dataset.catalogue["hash"].take(protocol.rows[protocol.queries])
     seen = np.count_nonzero(pc.is_in(scored, run.dataset.catalogue["hash"].take(_trained_on(run))))
     if protocol.has_split and seen:

@@ -21,7 +21,7 @@ from pipeline.runs.score_names import Scores
 def evaluate(
     models: Mapping[str, tuple[Model, Known]], dataset: Dataset, protocol: Protocol, copies: Copies
 ) -> Scores:
-    """`models` holds, by title, each model and those of its features that are known already."""
+    """Scores each model. `models` holds, by title, a model and those of its features that are known."""
     scores: Scores = {}
     for title, (model, known) in models.items():
         features = model.parted(features_of(model, dataset, protocol.rows, known))

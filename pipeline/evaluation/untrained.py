@@ -22,7 +22,7 @@ MOST_GROUPED = 8192  # As many as an atlas usually has landmarks, whose features
 def untrained_like(
     trained: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep, with_groups: bool
 ) -> tuple[Model, Known]:
-    """The baseline of a model that was trained on these `rows`, and the features found on the way."""
+    """Returns an untrained baseline for a model trained on `rows`, and the features found on the way."""
     # An atlas that came with `init` may have more landmarks than these rows can give.
     settings = trained.settings.model_copy(
         update={"atlas": landmark_count(trained.settings.atlas, len(rows))}
@@ -48,7 +48,7 @@ def untrained_like(
 
 @torch.no_grad()
 def fit_norms(model: Model, dataset: Dataset, rows: np.ndarray) -> None:
-    """Batch norm's statistics come from the data and not from gradients, so the baseline has them too."""
+    """Fits batch norm's statistics, which come from the data and so belong to the baseline too."""
     parts = read_shapes(dataset, model.operator, evenly(rows, NORM_SHAPES))
     shapes = model.batch(Shapes.joined([part for _, part in parts]))
     norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm1d)]

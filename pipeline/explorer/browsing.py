@@ -36,7 +36,7 @@ MAX_ON_MAP = 250_000
 
 
 def telling_part(ids: list[str]) -> int | None:
-    """Which part of these paths, counted from the end, tells them apart: not `model.obj`, if all have it."""
+    """Finds which part of these paths, counted from the end, tells them apart."""
     for part in range(1, 4):
         if 2 * len({id.split("/")[-part:][0] for id in ids}) > len(ids):
             return part
@@ -74,7 +74,7 @@ class Browser:
         return map_data(self.table, self.collection.descriptors, shuffled_rows(len(self.table))[:MAX_ON_MAP])
 
     def shapes(self, group: int | None, name: str, start: int) -> Json:
-        """A page of a group's members, or else of the shapes whose id holds `name`."""
+        """Returns a page of a group's members, or else of the shapes whose id holds `name`."""
         if group is None:
             rows = np.flatnonzero(pc.match_substring(self.table["id"], name, ignore_case=True))
         elif group in self.groups:
@@ -113,7 +113,7 @@ class Browser:
         }
 
     def duplicates(self, start: int) -> Json:
-        """A page of the pairs. The total is null until `shapecluster duplicates` has run."""
+        """Returns a page of the pairs. The total is null until `shapecluster duplicates` has run."""
         if (pairs := self._pairs()) is None:
             return {"total": None, "pairs": []}
         page = [
@@ -123,14 +123,14 @@ class Browser:
         return {"total": len(pairs), "pairs": page}
 
     def pair(self, number: int) -> Json:
-        """Both shapes in one pose. A mirror image is shown as one, since that is how it differs."""
+        """Returns both shapes in one pose. A mirror image is shown as one, since that is how it differs."""
         pairs = self._pairs() or []
         if number >= len(pairs):
             raise UserError(f"The run has no pair {number}.")
         pair = pairs[number]
-        turn = pair.transform[:3, :3].T
-        turn = turn / np.abs(np.linalg.det(turn)) ** (1 / 3)
-        pose = turn @ self._staged(pair.row_a)[1].pose * [np.sign(np.linalg.det(turn)), 1, 1]
+        rotation = pair.transform[:3, :3].T
+        rotation = rotation / np.abs(np.linalg.det(rotation)) ** (1 / 3)
+        pose = rotation @ self._staged(pair.row_a)[1].pose * [np.sign(np.linalg.det(rotation)), 1, 1]
         surface = self.collection.surface(pair.row_b)
         second = Stage.of(surface, pose).scene(surface, self.table["size"][pair.row_b].as_py())
         scenes = [self.scene(pair.row_a), self.shape(pair.row_b) | second]
@@ -164,4 +164,4 @@ class Browser:
     def _marks(self, shape: Shapes, surface: Geometry, stage: Stage) -> Json:
         model = self.collection.run.model
         indices, sites = model.critical_points(shape)[0], model.modality.sites(surface, shape.points[0])
-        return {"points": encoded(stage.place(sites[indices]), "<f4"), "count": len(indices)}
+        return {"points": encoded(stage.apply(sites[indices]), "<f4"), "count": len(indices)}

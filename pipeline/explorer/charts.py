@@ -1,4 +1,4 @@
-"""The figures of `metrics.json`, laid out for the report."""
+"""The metrics of `metrics.json`, laid out for the report."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def score_rows(scores: dict[str, dict[str, float]]) -> list[dict[str, Any]]:
 
 
 def error_curves(scores: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
-    """The share of matches within each geodesic error, after refinement and before."""
+    """Charts the share of matches within each geodesic error, after refinement and before."""
     if not (shares := scores.get(CURVE)):
         return []
     along = (WIDTH * np.array(shares["error"]) / shares["error"][-1]).round(1).tolist()

@@ -1,4 +1,4 @@
-"""Descriptors to places on a map, in time that grows with their number and no faster.
+"""Lays descriptors out on a map, in time that grows with their number and no faster.
 
 t-SNE lays out a sample, the landmarks. Every other shape is put beside its nearest landmark.
 """
@@ -18,18 +18,18 @@ MIN_FOR_TSNE = 5
 
 
 def lay_out(descriptors: np.ndarray) -> np.ndarray:
-    """(shapes, 2) in the unit square. Like shapes lie near each other; longer distances mean little."""
+    """Returns (shapes, 2) positions in the unit square. Like shapes lie close; long distances mean little."""
     rows = np.random.default_rng(0).permutation(len(descriptors))[:LANDMARKS]
     sample = np.unique(descriptors[rows], axis=0)
     axes = _principal_axes(sample)[:, :DIMENSIONS]
     features, landmarks = descriptors @ axes, sample @ axes
     if len(landmarks) < MIN_FOR_TSNE:
-        places = features[:, :2]
+        positions = features[:, :2]
     else:
-        places = _beside_landmarks(features, landmarks, _tsne(landmarks))
-    places = places @ _principal_axes(places)  # Screens are wider than tall.
-    low, high = places.min(0), places.max(0)
-    return 0.5 + (places - (low + high) / 2) / max((high - low).max(), 1e-6)
+        positions = _beside_landmarks(features, landmarks, _tsne(landmarks))
+    positions = positions @ _principal_axes(positions)  # Screens are wider than tall.
+    low, high = positions.min(0), positions.max(0)
+    return 0.5 + (positions - (low + high) / 2) / max((high - low).max(), 1e-6)
 
 
 def _tsne(landmarks: np.ndarray) -> np.ndarray:
@@ -47,14 +47,14 @@ def _principal_axes(rows: np.ndarray) -> np.ndarray:
     return np.linalg.eigh(centred.T @ centred)[1][:, ::-1].copy()
 
 
-def _beside_landmarks(features: np.ndarray, landmarks: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _beside_landmarks(features: np.ndarray, landmarks: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Move each shape from its landmark towards those of the landmark's neighbours that it resembles.
 
     The neighbours are those on the map, so no shape lands in the gap between two islands.
     """
-    neighbours = KDTree(places).query(places, min(NEIGHBOURS + 1, len(places)))[1][:, 1:]
+    neighbours = KDTree(positions).query(positions, min(NEIGHBOURS + 1, len(positions)))[1][:, 1:]
     towards = unit_rows(landmarks[neighbours] - landmarks[:, None])
-    steps = places[neighbours] - places[:, None]
+    steps = positions[neighbours] - positions[:, None]
     reach = np.median(np.linalg.norm(steps, axis=2), axis=1)
     steps = unit_rows(steps)
     # For each landmark, a linear map from descriptors to the plane, with equal spread in both directions.
@@ -67,9 +67,9 @@ def _beside_landmarks(features: np.ndarray, landmarks: np.ndarray, places: np.nd
         nearest[block] = own = (features[block] @ landmarks.T - half_squares).argmax(1)
         offsets[block] = np.einsum("sd,sdp->sp", features[block] - landmarks[own], to_plane[own])
     if len(features) <= LANDMARKS:
-        return places[nearest]
+        return positions[nearest]
     spread = np.sqrt(np.bincount(nearest, (offsets**2).sum(1)) / np.maximum(np.bincount(nearest), 1))
     offsets /= np.maximum(spread[nearest], 1e-3)[:, None]  # The floor keeps rounding from parting copies.
     # Softly within one and a half reaches, so that an odd shape does not land on another island.
     offsets *= (reach[nearest] / np.sqrt(1 + (offsets**2).sum(1) / 1.5**2))[:, None]
-    return places[nearest] + offsets
+    return positions[nearest] + offsets

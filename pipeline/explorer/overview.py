@@ -21,13 +21,13 @@ class Group:
     label_share: float
 
     def examples(self, count: int) -> np.ndarray:
-        """From the most typical member to an unusual one, so that a mixed group looks mixed."""
+        """Picks members from the most typical to an unusual one, so that a mixed group looks mixed."""
         count = min(count, len(self.rows))
         return self.rows[np.arange(count) * len(self.rows) // max(count, 1)]
 
 
 def find_groups(table: pa.Table, descriptors: np.ndarray) -> list[Group]:
-    """The groups in the `cluster` column, the largest first."""
+    """Returns the groups in the `cluster` column, the largest first."""
     clusters = table["cluster"].to_numpy()
     names, labels = _coded_labels(table)
     order = np.argsort(clusters, kind="stable")
@@ -43,7 +43,7 @@ def find_groups(table: pa.Table, descriptors: np.ndarray) -> list[Group]:
 
 
 def map_data(table: pa.Table, descriptors: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
-    """What `map.js` draws. Where pictures would overlap, the earlier of `rows` is shown."""
+    """Returns what `map.js` draws. Where pictures would overlap, the earlier of `rows` is shown."""
     x, y = np.rint(lay_out(descriptors[rows]) * MAP_STEPS).astype(int).T
     shown = table.take(rows)
     names, labels = _coded_labels(shown)
@@ -62,6 +62,6 @@ def shuffled_rows(count: int) -> np.ndarray:
 
 
 def _coded_labels(table: pa.Table) -> tuple[list[str], np.ndarray]:
-    """The labels' names, and each row's place among them: -1 where it has none."""
+    """Returns the labels' names, and each row's index among them, which is -1 where it has none."""
     coded = table["label"].cast(pa.string()).combine_chunks().dictionary_encode()
     return coded.dictionary.to_pylist(), coded.indices.fill_null(-1).to_numpy()

@@ -37,15 +37,15 @@ def stored_pictures(geometry_store: GeometryStore, rows: np.ndarray, side: int) 
 
 
 def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:
-    """A square WebP with a clear background. A cloud must have normals."""
+    """Renders a square WebP with a clear background. A cloud must have normals."""
     pixels = side * OVERSAMPLING
-    turn = pose @ VIEW
-    vertices = _fitted(turn.T @ shape.vertices.T, shape.used_vertices(), pixels)
+    rotation = pose @ VIEW
+    vertices = _fitted(rotation.T @ shape.vertices.T, shape.used_vertices(), pixels)
     if shape.is_cloud:
         assert shape.normals is not None
         radius = pixels * min(MARGIN * 0.8, max(0.008, 0.8 / np.sqrt(len(shape.vertices))))
         # Estimated normals are noisy, so depth takes a share of the shading.
-        shades = 0.6 * _shades(shape.normals @ turn) + 0.4 * raster.SHADES * vertices[2] / pixels
+        shades = 0.6 * _shades(shape.normals @ rotation) + 0.4 * raster.SHADES * vertices[2] / pixels
         buffer = raster.draw_points(vertices.T, shades.astype(np.int32), radius, pixels)
     else:
         corners = vertices.T[raster.covering_faces(vertices, shape.faces)]
@@ -59,7 +59,7 @@ def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:
 
 
 def _fitted(vertices: np.ndarray, used: np.ndarray, side: int) -> np.ndarray:
-    """Fill the picture with these (3, n). Depth gets a scale of its own only where it would not fit."""
+    """Scales (3, n) vertices to fill the picture. Depth gets its own scale only where it would not fit."""
     counted = vertices if used.all() else vertices.compress(used, axis=1)
     low, high = counted.min(1, keepdims=True), counted.max(1, keepdims=True)
     extents = np.maximum(high - low, max((high - low)[:2].max(), 1e-12))
@@ -68,7 +68,7 @@ def _fitted(vertices: np.ndarray, used: np.ndarray, side: int) -> np.ndarray:
 
 
 def _shades(normals: np.ndarray) -> np.ndarray:
-    """Both sides of a face are lit alike, since files often wind faces at random."""
+    """Shades (n, 3) normals. Both sides are lit alike, since files often wind faces at random."""
     facing = normals / np.copysign(np.linalg.norm(normals, axis=1) + 1e-20, normals[:, 2])[:, None]
     light = 0.27 + 0.58 * np.maximum(facing @ LIGHT, 0) + 0.17 * facing[:, 2]
     return (255 * light.clip(0, 1)).astype(np.int32)

@@ -13,10 +13,10 @@ PARALLEL = 0.9999  # The cosine of a little under a degree, which is rare by cha
 
 
 def pose_of(shape: Geometry, points: np.ndarray, settings: dict[str, Any]) -> np.ndarray:
-    """A rotation that squares the shape's box with the view: `vertices @ pose` is shown with z up.
+    """Returns a rotation that squares the shape's box with the view: `vertices @ pose` has z up.
 
-    `points` are drawn evenly from the shape, and are centred. A shape that was drawn along the axes
-    stays as it is, and so does every shape of a run in which the pose has a meaning.
+    `points` are drawn evenly from the shape, and are centred. A shape that was drawn along the axes stays as
+    it is, and so does every shape of a run in which the pose has a meaning.
     """
     as_drawn = np.roll(np.eye(3, dtype=np.float32), 2 - "xyz".index(settings["up"]), axis=1)
     if settings["pose"] != "any":
@@ -30,13 +30,13 @@ def pose_of(shape: Geometry, points: np.ndarray, settings: dict[str, Any]) -> np
 
 
 def _nearest_to_file(axes: np.ndarray) -> np.ndarray:
-    """The same axes, in the order and with the signs that turn the shape least."""
+    """Orders and signs the axes so that they rotate the shape least."""
     axes = max((axes[:, order] for order in permutations(range(3))), key=lambda own: np.abs(own).trace())
     return axes * np.sign(axes.diagonal())
 
 
 def _laid_flat(axes: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The heavy end goes left, back and down, so that like parts face the same way."""
+    """Signs the axes so that the heavy end goes left, back and down, and like parts face the same way."""
     posed = points @ axes
     skew = (posed * posed * posed).mean(0) * [1, -1, 1]
     axes = axes * np.where(skew < 0, -1, 1)

@@ -12,7 +12,7 @@ PIXELS_AT_ONCE = 2_000_000
 
 
 def unpack(buffer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's depth, and its shade, which is 0 where nothing was drawn."""
+    """Returns each pixel's depth, and its shade, which is 0 where nothing was drawn."""
     return (buffer >> 8).astype(np.float32) / DEPTH_STEPS, buffer.astype(np.uint8)
 
 
@@ -25,7 +25,7 @@ def covering_faces(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def draw_triangles(corners: np.ndarray, normals: np.ndarray, shades: np.ndarray, side: int) -> np.ndarray:
-    """`corners` is (n, 3 corners, 3); `normals` are as long as twice the area; `shades` are 1 to 255."""
+    """Draws (n, 3, 3) `corners` in `shades` of 1 to 255. `normals` are as long as twice the area."""
     buffer = np.zeros(side * side, np.int32)
     ys = corners[:, :, 1]
     top = _first_pixel(np.minimum(np.minimum(ys[:, 0], ys[:, 1]), ys[:, 2]))
@@ -50,7 +50,7 @@ def draw_triangles(corners: np.ndarray, normals: np.ndarray, shades: np.ndarray,
 
 
 def draw_points(points: np.ndarray, shades: np.ndarray, radius: float, side: int) -> np.ndarray:
-    """Each point is a small ball. The points keep `radius` clear of the border."""
+    """Draws each of the (n, 3) points as a small ball. They must keep `radius` clear of the border."""
     buffer = np.zeros(side * side, np.int32)
     dy, dx = np.mgrid[-int(radius) : int(radius) + 1, -int(radius) : int(radius) + 1]
     inside = dx**2 + dy**2 <= radius**2
@@ -67,18 +67,18 @@ def _pack(depth: np.ndarray, shades: np.ndarray) -> np.ndarray:
 
 
 def _first_pixel(edge: np.ndarray) -> np.ndarray:
-    """The first pixel whose centre lies at or beyond `edge`."""
+    """Returns the first pixel whose centre lies at or beyond `edge`."""
     return np.ceil(edge - 0.5).astype(np.int32)
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The ranges `start, ..., start + count - 1`, end to end."""
+    """Concatenates the ranges `start, ..., start + count - 1`."""
     ends = np.cumsum(counts, dtype=np.int32)
     return np.arange(counts.sum(), dtype=np.int32) + np.repeat(starts - (ends - counts), counts)
 
 
 def _spans(corners: np.ndarray, face: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where the line at `y[i]` enters and leaves the triangle `face[i]`."""
+    """Finds where the line at `y[i]` enters and leaves the triangle `face[i]`."""
     order = np.argsort(corners[:, :, 1], axis=1)
     (x0, x1, x2), (y0, y1, y2) = (np.take_along_axis(corners[:, :, axis], order, 1).T for axis in (0, 1))
 

@@ -37,7 +37,7 @@ def write_report(run: Run) -> None:
     rejected = run.dataset.rejected()
     with ThreadPoolExecutor(1) as beside:
         pictures = beside.submit(_pictures, run, np.sort(pictured))
-        places = map_data(table, run.descriptors, on_map)
+        positions = map_data(table, run.descriptors, on_map)
     page = templates.get_template(REPORT).render(
         name=run.location.name,
         metrics=metrics,
@@ -45,7 +45,7 @@ def write_report(run: Run) -> None:
         scores=charts.score_rows(metrics["scores"]),
         error_curves=charts.error_curves(metrics["scores"]),
         curves=charts.curves(metrics["epochs"]),
-        map=places | {"names": names},
+        map=positions | {"names": names},
         group_count=len(groups),
         galleries=galleries,
         across=across,
@@ -71,5 +71,5 @@ def _pictures(run: Run, rows: np.ndarray) -> dict[int, str]:
 
 
 def _script() -> str:
-    """The app's modules, joined into one: a single file has nowhere to import from."""
+    """Joins the app's modules into one, since a single file has nowhere to import from."""
     return "".join(re.sub(r"(?m)^import .*\n", "", (WEB / name).read_text("utf-8")) for name in SCRIPTS)

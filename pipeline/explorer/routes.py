@@ -20,7 +20,7 @@ Start = Annotated[int, Query(ge=0)]
 
 
 def build_app(browser: Browser, hosts: Sequence[str], max_upload_mb: int) -> FastAPI:
-    """`hosts` are the names that it answers to: another site's name, pointed at this machine, is not one."""
+    """Builds an app that answers only to `hosts`, so that another site cannot point its name at it."""
     app = FastAPI(openapi_url=None, dependencies=[Depends(_refuse_other_sites)])
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
     app.mount("/web", StaticFiles(directory=WEB))

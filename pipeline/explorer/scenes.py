@@ -32,12 +32,12 @@ class Stage:
         centre = (low + high) / 2
         return cls(pose, centre, float(np.linalg.norm(posed.T - centre, axis=1).max()))
 
-    def place(self, points: np.ndarray) -> np.ndarray:
+    def apply(self, points: np.ndarray) -> np.ndarray:
         return (points @ self.pose - self.centre) / self.radius
 
     def scene(self, shape: Geometry, millimetres: float, colours: np.ndarray | None = None) -> dict[str, Any]:
-        """`millimetres` are in one of the shape's units. `colours` are RGB bytes, for each vertex."""
-        vertices, faces, kept = self.place(shape.vertices), shape.faces, np.arange(len(shape.vertices))
+        """Encodes a shape whose unit is so many `millimetres`. `colours` are RGB bytes for each vertex."""
+        vertices, faces, kept = self.apply(shape.vertices), shape.faces, np.arange(len(shape.vertices))
         if shape.graph is not None:
             counts = {"elements": len(shape.graph), "links": len(shape.graph.edges)}
             edges = encoded(shape.graph.edges[:MAX_FACES], "<u4")
@@ -67,7 +67,7 @@ def _creases(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def _coarsened(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices in one cell of a grid become one of them: which are kept, and their faces."""
+    """Merges the vertices in each cell of a grid, and returns those that are kept and their faces."""
     cells = np.rint((vertices.clip(-1, 1) + 1) * GRID_STEPS).astype(np.int32)
     keys = np.ravel_multi_index(tuple(cells.T), (2 * GRID_STEPS + 1,) * 3)
     _, kept, merged = np.unique(keys, return_index=True, return_inverse=True)

@@ -9,7 +9,7 @@ NAME_LENGTH = 100
 
 
 def shortened(name: str) -> str:
-    """The end of a path says the most about it."""
+    """Shortens a path from the front, since its end says the most."""
     return name if len(name) <= NAME_LENGTH else "…" + name[1 - NAME_LENGTH :]
 
 

@@ -20,7 +20,7 @@ class Uploads:
         self._child, self._lock = Child(), Lock()
 
     def read(self, name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
-        """The file stays in memory, and no file that it names is opened."""
+        """Reads an upload from memory, without opening any file that it names."""
         try:
             with self._lock:
                 return self._child.call(settings.read_seconds, _read, name, data, settings, operator)

@@ -28,7 +28,7 @@ Item = TypeVar("Item")
 def geometry_of(
     shape: Shape, settings: PrepareSettings, meanwhile: Callable[[], object] | None = None
 ) -> Geometry:
-    """An array is a cloud (n x 3, or n x 6 with normals) or a graph (m x 2 numbers of nodes).
+    """Reads and cleans a shape. An array is a cloud (n x 3, or n x 6 with normals) or m x 2 edges.
 
     A file is read in a child process, and `meanwhile` runs here during that time.
     """
@@ -59,7 +59,7 @@ def _are_edges(array: np.ndarray) -> bool:
 
 
 def as_list(shapes: Shape | Iterable[Item]) -> list[Shape | Item]:
-    """One shape, or several."""
+    """Returns a list of shapes, whether one or several were given."""
     if isinstance(shapes, np.ndarray):
         return list(shapes) if shapes.ndim == 3 else [shapes]
     if isinstance(shapes, str | os.PathLike | Geometry | Mesh):

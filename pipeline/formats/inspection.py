@@ -22,7 +22,7 @@ _UNMEASURED = dict.fromkeys(("box", "extents", "area", "vertices", "faces", "uni
 
 
 def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
-    """In the file's own unit. `box` is the box of least volume, and `extents` follow the file's axes.
+    """Measures in the file's unit. `box` is the box of least volume, and `extents` follow the file's axes.
 
     Vertices that no face uses are counted, but not measured.
     """
@@ -39,38 +39,38 @@ def measure(geometry: Geometry, settings: PrepareSettings) -> dict[str, Any]:
     }
 
 
-def inspect_files(places: Sequence[str], settings: PrepareSettings) -> Iterator[dict[str, Any]]:
-    """A report for each file, also within folders and archives. A missing one raises at the end."""
+def inspect_files(paths: Sequence[str], settings: PrepareSettings) -> Iterator[dict[str, Any]]:
+    """Yields a report for each file, also within folders and archives. A missing one raises at the end."""
     faults = []
     with closing(Guard()) as guard:
-        for place in places:
+        for path in paths:
             try:
-                source = Location.of(place)
+                source = Location.of(path)
                 entries = scan(source, settings, every_file=True).entries
             except (UserError, OSError) as error:
                 faults.append(str(error))
-                yield {"path": printable(place), "status": "rejected", "reason": str(error)} | _UNMEASURED
+                yield {"path": printable(path), "status": "rejected", "reason": str(error)} | _UNMEASURED
                 continue
             for entry, outcome in guard.outcomes(source, entries, settings, measure):
                 if outcome.status != "opened":
                     report = {
-                        "path": _path(place, entry, outcome.id),
+                        "path": _path(path, entry, outcome.id),
                         "status": outcome.status,
                         "reason": outcome.reason,
                     }
-                    facts = _UNMEASURED | (outcome.facts or {})
-                    yield report | {key: facts[key] for key in (*_UNMEASURED, "edges") if key in facts}
+                    metadata = _UNMEASURED | (outcome.facts or {})
+                    yield report | {key: metadata[key] for key in (*_UNMEASURED, "edges") if key in metadata}
     if faults:
         raise UserError("\n".join(faults))
 
 
-def _path(place: str, entry: Entry, id: str) -> str:
-    """As the user gave it, continued."""
+def _path(path: str, entry: Entry, id: str) -> str:
+    """Returns a file's path, beginning as the user gave it."""
     is_named_by_itself = (
         not entry.path and entry.member is None and (id == entry.id or kind_of(entry.id) is not Kind.ARCHIVE)
     )
     return (
-        printable(place) + id.removeprefix(entry.id)
+        printable(path) + id.removeprefix(entry.id)
         if is_named_by_itself
-        else f"{printable(place).rstrip('/')}/{id}"
+        else f"{printable(path).rstrip('/')}/{id}"
     )

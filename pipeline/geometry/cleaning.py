@@ -13,7 +13,7 @@ LARGEST = 1e60  # Beyond it, or below its inverse, a squared area leaves float64
 
 
 def clean(geometry: Geometry) -> Geometry:
-    """Float64 vertices and int32 triangles, each finite and stored once; or `UnreadableShape`."""
+    """Returns finite float64 vertices and distinct int32 triangles, or raises `UnreadableShape`."""
     if geometry.graph is not None:
         return geometry
     vertices = np.asarray(geometry.vertices)
@@ -47,7 +47,7 @@ def _clean_cloud(cloud: Geometry) -> Geometry:
 
 
 def _missed_returns(points: np.ndarray, sound: np.ndarray | None) -> np.ndarray | None:
-    """Scanners write 0 0 0 where no light came back. None if the origin is a point like any other.
+    """Marks the 0 0 0 that scanners write where no light came back. None means that there are none.
 
     It is not one if it occurs more often than any other point, or lies far outside all the others.
     """
@@ -88,7 +88,7 @@ def _clean_mesh(mesh: Geometry) -> Geometry:
 def _without_repeated_bodies(
     faces: np.ndarray, bodies: tuple[Body, ...], first: np.ndarray
 ) -> tuple[np.ndarray, tuple[Body, ...]]:
-    """Bodies that touch may have triangles in common, and each keeps its own so that it stays closed."""
+    """Drops bodies that repeat others. Bodies that touch keep their shared triangles, to stay closed."""
     owners = np.searchsorted([body.vertices.stop for body in bodies], faces[:, 0], side="right")
     is_new = np.bincount(owners[first], minlength=len(bodies)) > 0
     return faces[is_new[owners]], tuple(compress(bodies, is_new))
@@ -100,14 +100,14 @@ def require_known_vertices(indices: np.ndarray, count: int) -> None:
 
 
 def _sound_rows(vertices: np.ndarray) -> np.ndarray | None:
-    """Which rows are ordinary numbers; None if all are."""
+    """Marks the rows that are ordinary numbers, or returns None if all are."""
     if vertices.min() > -LARGEST and vertices.max() < LARGEST:
         return None
     return (np.abs(vertices) < LARGEST).all(axis=1)
 
 
 def _has_area(vertices: np.ndarray, faces: np.ndarray) -> bool:
-    """Whether any face is more than a line and its rounding errors."""
+    """Says whether any face is more than a line and its rounding errors."""
     corners = vertices.take(faces, axis=0).transpose(1, 2, 0)
     u, v = edges = corners[1:] - corners[0]
     reach = np.abs(edges).max(axis=(0, 1))

@@ -21,7 +21,7 @@ def require_edge_count(count: int) -> None:
 
 
 def graph_shape(pairs: np.ndarray, node_table: np.ndarray, edge_table: np.ndarray) -> Geometry:
-    """`pairs` may hold loops, and an edge many times and in either direction: its first row counts."""
+    """Builds a graph from (m, 2) node pairs. Loops are dropped, and a repeated edge keeps its first row."""
     pairs = np.sort(pairs.astype(np.int64), axis=1)
     first = np.unique(pairs[:, 0] * len(node_table) + pairs[:, 1], return_index=True)[1]
     first = first[pairs[first, 0] != pairs[first, 1]]
@@ -67,7 +67,7 @@ def balls_and_sticks(positions: np.ndarray, edges: np.ndarray) -> Geometry:
 
 
 def _layout(graph: Graph) -> np.ndarray:
-    """Positions whose distances follow those along the edges, within a radius of the number of nodes."""
+    """Returns (n, 3) positions within radius n, whose distances follow those along the edges."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
@@ -90,7 +90,7 @@ def _layout(graph: Graph) -> np.ndarray:
 
 
 def _relaxed(positions: np.ndarray, hops: np.ndarray) -> np.ndarray:
-    """Each node moves to where the others, the near ones above all, would have it."""
+    """Improves the positions by stress majorisation (Gansner et al. 2004), in which near nodes count most."""
     from scipy.spatial.distance import cdist
 
     weights = (hops > 0) / np.maximum(hops, 1) ** 2

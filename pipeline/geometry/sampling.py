@@ -59,7 +59,7 @@ def sample(geometry: Geometry, settings: PrepareSettings) -> Sample:
 
 
 def in_unit_frame(geometry: Geometry, drawn: Sample, settings: PrepareSettings) -> Geometry:
-    """As a data set stores it: in float32, and in the frame of the points."""
+    """Returns the geometry as a data set stores it: in float32, and in the frame of its points."""
     unit = unit_mm(geometry, settings)
     vertices = (geometry.vertices - drawn.centre / unit) * (unit / drawn.size)
     vertices = np.clip(vertices, -_FLOAT32_MAX, _FLOAT32_MAX, out=vertices).astype("<f4")
@@ -76,7 +76,7 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 
 @cache
 def _pattern(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Random numbers that all meshes share, each shifting them by its own seed: drawing anew is slow."""
+    """Returns random numbers that all meshes share and shift by their own seeds, since drawing is slow."""
     random = np.random.default_rng(count)
     return random.random(count), random.permutation(count), np.arange(count, dtype=np.float64)
 
@@ -88,7 +88,10 @@ def _fraction(values: np.ndarray) -> np.ndarray:
 def _from_mesh(
     vertices: np.ndarray, faces: np.ndarray, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """(3, count) points and normals, one from each of `count` equal shares of the area."""
+    """Draws a point from each of `count` equal shares of the area.
+
+    Returns the (3, count) points, their normals and the total area.
+    """
     axes = np.ascontiguousarray(vertices.T)
     areas = face_areas(axes.T, faces)
     running = np.cumsum(areas)
@@ -130,7 +133,7 @@ def _are_directions(normals: np.ndarray) -> np.ndarray:
 def _from_bare_cloud(
     cloud: np.ndarray, count: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points that are spread evenly, as a mesh's are, with normals that further points help to find."""
+    """Picks points that are spread evenly, as a mesh's are, and estimates their normals."""
     # SciPy is imported only here, so that a query with a mesh does not wait for it.
     from scipy.spatial import cKDTree
 

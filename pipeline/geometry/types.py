@@ -41,13 +41,13 @@ class Geometry:
         return len(self.faces) == 0
 
     def used_vertices(self) -> np.ndarray:
-        """A mask. A vertex that no face uses may lie far from the shape."""
+        """Returns a mask of the vertices in use. One that no face uses may lie far from the shape."""
         used = np.full(len(self.vertices), self.is_cloud)
         used[self.faces.ravel()] = True
         return used
 
     def mesh_of(self, body: Body) -> "Geometry":
-        """That body alone, where it lies in this geometry."""
+        """Returns the mesh of one body, where it lies in this geometry."""
         start, stop = body.vertices.start, body.vertices.stop
         faces = self.faces[(start <= self.faces[:, 0]) & (self.faces[:, 0] < stop)]
         return Geometry(self.vertices[start:stop], faces - start, unit_mm=self.unit_mm)

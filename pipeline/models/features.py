@@ -16,7 +16,7 @@ Known = Mapping[int, Tensor]  # By row: its `Features`, joined.
 def features_in_parts(
     model: Model, dataset: Dataset, rows: np.ndarray, known: Known
 ) -> Iterator[tuple[np.ndarray, Tensor]]:
-    """Some of the rows at a time, with their joined features: first the known ones, then the others."""
+    """Yields batches of rows with their joined features, the known ones first."""
     at_hand = np.isin(rows, list(known))
     if at_hand.any():
         yield rows[at_hand], torch.stack([known[row] for row in rows[at_hand].tolist()])
@@ -25,6 +25,6 @@ def features_in_parts(
 
 
 def features_of(model: Model, dataset: Dataset, rows: np.ndarray, known: Known) -> Tensor:
-    """Of ascending rows, joined."""
+    """Returns the joined features of ascending rows, as (rows, width)."""
     parts, features = zip(*features_in_parts(model, dataset, rows, known))
     return torch.cat(features)[np.argsort(np.concatenate(parts))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ from pipeline.models.network import Network
 from pipeline.models.readout import WIDTH, Readout
 from pipeline.models.record import WEIGHTS, ModelRecord
 from pipeline.models.settings import Resolved
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
 POINTS_AT_ONCE = 1 << 17
 
@@ -50,15 +49,15 @@ class Model(nn.Module):
         self.eval()
 
     @classmethod
-    def load(cls, place: str | os.PathLike[str] | Location) -> Model:
-        location = Location.of(place)
+    def load(cls, path: PathLike) -> Model:
+        location = Location.of(path)
         record = ModelRecord.read(location)
         model = cls(record.settings, record.preprocessing)
         model.load_weights((location / WEIGHTS).read_bytes(), str(location / WEIGHTS))
         return model
 
     def load_weights(self, content: bytes, origin: str, only_network: bool = False) -> None:
-        """From the content of a model's safetensors file."""
+        """Loads weights from the content of a model's safetensors file."""
         try:
             weights = safetensors.torch.load(content)
             self.centroids = weights.pop("centroids").numpy()
@@ -70,8 +69,8 @@ class Model(nn.Module):
         except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
             raise UserError(f"{origin} is damaged, or belongs to another model: {error}") from None
 
-    def save(self, place: str | os.PathLike[str] | Location) -> None:
-        location = Location.of(place)
+    def save(self, path: PathLike) -> None:
+        location = Location.of(path)
         weights = {**self.state_dict(), "centroids": torch.tensor(self.centroids)}
         (location / WEIGHTS).write_bytes(safetensors.torch.save(weights))
         ModelRecord(self.settings, self.preprocessing).write(location)
@@ -81,16 +80,16 @@ class Model(nn.Module):
         return self.readout.mean.device
 
     def shape_of(self, geometry: Geometry, drawn: Sample, settings: PrepareSettings | None = None) -> Shapes:
-        """`settings` are those that it was drawn with, if not the model's own."""
+        """Returns the model's input for one shape. Give `settings` if it was sampled with other ones."""
         self.modality.require(modality_of(geometry))
         return self.modality.model_input(geometry, drawn, settings or self.preprocessing, self.operator)
 
     def describe(self, shapes: Shapes) -> np.ndarray:
-        """(shapes, 256) unit rows."""
+        """Returns (shapes, 256) descriptors of unit length."""
         return self.descriptors(self.features(shapes))
 
     def groups_of(self, descriptors: np.ndarray) -> np.ndarray:
-        """The number of each row's nearest centroid."""
+        """Returns the number of each descriptor's nearest centroid."""
         return (descriptors @ self.centroids.T).argmax(axis=1)
 
     def descriptors(self, features: Features) -> np.ndarray:
@@ -103,7 +102,7 @@ class Model(nn.Module):
         return Features(*map(torch.cat, zip(*parts)))
 
     def parted(self, joined: Tensor) -> Features:
-        """Features that were joined into one row a shape."""
+        """Splits features that were joined into one row for each shape."""
         pooled = self.network.pooled_width
         return Features(*joined.tensor_split([pooled, pooled + self.network.head_width], 1))
 
@@ -124,13 +123,13 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def local(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
-        """Which of one shape's points the encoder describes, and their (points, 128) descriptors."""
+        """Returns which of one shape's points are described, and their (points, 128) descriptors."""
         batch, encoder = self.batch(shape), self.network.encoder
         descriptors, nodes = encoder.local(batch).flatten(0, -2).cpu().numpy(), encoder.nodes(batch)
         return np.arange(len(descriptors)) if nodes is None else nodes[0].cpu().numpy(), descriptors
 
     def critical_points(self, shape: Shapes) -> tuple[np.ndarray, np.ndarray]:
-        """Which of one shape's points hold a maximum, and its frame."""
+        """Returns the indices of one shape's points that hold a maximum, and its (3, 3) canonical frame."""
         argmax = self.network.encoder.critical_points(next(self.batches(shape))).unique().cpu().numpy()
         pose = self.settings.pose if self.modality.has_points else "aligned"
         return argmax, canonical_frames(shape.points, shape.normals, pose, self.settings.up)[0]

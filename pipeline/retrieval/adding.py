@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from pipeline.config import PrepareSettings
 from pipeline.datasets import ledger, store
-from pipeline.datasets.building import Place, Summary, build_dataset
+from pipeline.datasets.building import Summary, build_dataset
 from pipeline.datasets.dataset import Dataset, read_manifest
 from pipeline.datasets.operator_cache import OperatorCache, read_shapes
 from pipeline.errors import UserError
@@ -27,7 +27,7 @@ from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.geometry_store import ADDED, UNKNOWN, Batch, read_batches, write_batches
 from pipeline.retrieval.recognising import recognised
 from pipeline.runs.run import Run, write_descriptors
-from pipeline.storage import Location
+from pipeline.storage import Location, PathLike
 
 Describe = Callable[[Run, Dataset], np.ndarray]
 RESTORES = "it is the lost geometry of a shape that the run has"
@@ -49,7 +49,7 @@ def describe_here(run: Run, dataset: Dataset) -> np.ndarray:
 
 
 def reading_settings(run: Run, overrides: dict[str, Any]) -> PrepareSettings:
-    """The run's own, except that a file of labels or splits named the first shapes, not these."""
+    """Returns the run's settings without any file of labels or splits, which named only its first shapes."""
     trained = run.model.preprocessing
     labels = "none" if trained.labels == "none" else "auto"
     settings = PrepareSettings.checked(trained.model_dump() | {"labels": labels, "split": "none"} | overrides)
@@ -59,15 +59,18 @@ def reading_settings(run: Run, overrides: dict[str, Any]) -> PrepareSettings:
 
 
 def add(
-    place: Place,
-    source: Place,
+    run: PathLike,
+    source: PathLike,
     overrides: dict[str, Any] | None = None,
     build: Callable[..., Summary] = build_dataset,
     describe: Describe = describe_here,
     solve: Callable[[OperatorCache], Dataset] = OperatorCache.complete,
 ) -> Addition:
-    """`build`, `solve` and `describe` do the heavy work, by default in this process."""
-    location, source = Run.open(place).location, Location.of(source)
+    """Adds a source's new shapes to a run, without training.
+
+    `build`, `solve` and `describe` do the heavy work, by default in this process.
+    """
+    location, source = Run.open(run).location, Location.of(source)
     with sole_writer(location) as location:
         collection = catch_up(location, describe)
         settings, batches = reading_settings(collection.run, overrides or {}), read_batches(location)
@@ -131,7 +134,7 @@ def catch_up(location: Location, describe: Describe = describe_here) -> Collecti
 
 
 def _contents(collection: Collection, rows: np.ndarray) -> list[tuple[str, str]]:
-    """The id and the hash of each row."""
+    """Gives the id and the hash of each row."""
     ids, hashes = collection.run.table["id"], collection.geometry_store.metadata["hash"]
     return list(zip(ids.take(rows).to_pylist(), hashes.take(rows).to_pylist()))
 
@@ -155,7 +158,7 @@ def _untouched(collection: Collection, source: Location, settings: PrepareSettin
 
 
 def _restoring(collection: Collection, dataset: Dataset) -> list[str]:
-    """The ids in a new batch that are shapes whose geometry the run has lost."""
+    """Finds the ids in a new batch that are shapes whose geometry the run has lost."""
     rows = np.flatnonzero(~collection.geometry_store.present)
     if len(rows) == 0:
         return []
@@ -167,7 +170,7 @@ def _restoring(collection: Collection, dataset: Dataset) -> list[str]:
 
 
 def _renamed(ids: list[str], taken: set[str], name: str) -> dict[str, str]:
-    """The ids that are taken move under the first free prefix of `name`, `name-2` and so on."""
+    """Moves the ids that are taken under the first free prefix of `name`, `name-2` and so on."""
     clashing, used = [id for id in ids if id in taken], taken.union(ids)
     prefixes = (f"{name}-{number}" if number > 1 else name for number in itertools.count(1))
     prefix = next(prefix for prefix in prefixes if used.isdisjoint(f"{prefix}/{id}" for id in clashing))

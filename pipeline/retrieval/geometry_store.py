@@ -81,11 +81,11 @@ class GeometryStore:
         rows = np.arange(len(known), self._count)
         lost = rows[~self.present[rows]]
         parts, order = [known, _unknown_metadata(lost)], [np.arange(len(known)), lost]
-        datasets, owners, places = self._places
+        datasets, owners, indices = self._addresses
         for owner, dataset in enumerate(datasets):
             own = rows[(owners[rows] == owner) & self.present[rows]]
-            order.append(own := own[np.argsort(places[own])])
-            parts += [_metadata_of(dataset, *batch) for batch in dataset.batches(places[own])]
+            order.append(own := own[np.argsort(indices[own])])
+            parts += [_metadata_of(dataset, *batch) for batch in dataset.batches(indices[own])]
         metadata = pa.concat_tables(parts).take(np.argsort(np.concatenate(order))).combine_chunks()
         with suppress(OSError):  # A run that may only be read can still be used.
             store.write_table(self._metadata_file, metadata.replace_schema_metadata(self._stamp))
@@ -104,23 +104,23 @@ class GeometryStore:
 
     @cached_property
     def present(self) -> np.ndarray:
-        return self._places[1] != MISSING
+        return self._addresses[1] != MISSING
 
     @property
     def datasets(self) -> list[Dataset]:
-        return self._places[0]
+        return self._addresses[0]
 
     @property
     def has_surfaces(self) -> bool:
         return all(dataset.has_surfaces for dataset in self.datasets)
 
     def clouds(self, rows: Rows) -> Iterator[Geometry]:
-        """The sampled points and their normals, in the unit frame. Ascending rows are read quickest."""
+        """Yields the sampled points and normals in the unit frame. Ascending rows are read quickest."""
         for dataset, own in self._stretches(rows):
             yield from (Geometry(points, normals=normals) for points, normals in zip(*dataset.clouds(own)))
 
     def surfaces(self, rows: Rows) -> Iterator[Geometry]:
-        """In the unit frame. Where no surface is stored, the sampled cloud stands in."""
+        """Yields each row's geometry in the unit frame, or its sampled cloud if no surface is stored."""
         for dataset, own in self._stretches(rows):
             if dataset.has_surfaces:
                 yield from dataset.surfaces(own)
@@ -128,16 +128,16 @@ class GeometryStore:
                 yield from (Geometry(dataset.clouds([row])[0][0]) for row in own)
 
     def shape(self, row: int) -> Shapes:
-        """As the run's model reads it."""
+        """Returns what the run's model reads of this row."""
         dataset, own = next(self._stretches([row]))
         return next(read_shapes(dataset, self.run.model.operator, own))[1]
 
     def _stretches(self, rows: Rows) -> Iterator[tuple[Dataset, np.ndarray]]:
-        datasets, owners, places = self._places
+        datasets, owners, indices = self._addresses
         for owner, stretch in groupby(rows, owners.__getitem__):
             if owner == MISSING:
                 raise UserError(self.trouble)
-            yield datasets[owner], places[list(stretch)]
+            yield datasets[owner], indices[list(stretch)]
 
     @cached_property
     def base_count(self) -> int:
@@ -167,30 +167,30 @@ class GeometryStore:
         return sources
 
     @cached_property
-    def _places(self) -> tuple[list[Dataset], np.ndarray, np.ndarray]:
+    def _addresses(self) -> tuple[list[Dataset], np.ndarray, np.ndarray]:
         """The data sets, and for each row which of them holds it, and where."""
         datasets = [*self._sources, *(dataset for _, dataset in self.added)]
-        owners, places = ([part] for part in self._base_places())
+        owners, indices = ([part] for part in self._base_addresses())
         for owner in range(len(self._sources), len(datasets)):
             owners.append(np.full(len(datasets[owner]), owner))
-            places.append(np.arange(len(datasets[owner])))
+            indices.append(np.arange(len(datasets[owner])))
         if sum(map(len, owners)) < self._count:
             raise UserError(
                 f"{self.run.location / ADDED} lacks shapes that were added to the run: restore it."
             )
-        return datasets, np.concatenate(owners)[: self._count], np.concatenate(places)[: self._count]
+        return datasets, np.concatenate(owners)[: self._count], np.concatenate(indices)[: self._count]
 
-    def _base_places(self) -> tuple[np.ndarray, np.ndarray]:
-        """If the data set was prepared again, the run's shapes are found by their content."""
+    def _base_addresses(self) -> tuple[np.ndarray, np.ndarray]:
+        """Finds the rows that the run began with, by their content if the data set was prepared again."""
         if self._is_intact:
             return np.zeros(self.base_count, int), np.arange(self.base_count)
-        owners, places = np.full((2, self.base_count), MISSING)
+        owners, indices = np.full((2, self.base_count), MISSING)
         hashes = self._base_hashes()
         for owner, dataset in enumerate(self._sources):
             found = pc.index_in(hashes, dataset.catalogue["hash"]).fill_null(MISSING).to_numpy()
             new = (owners == MISSING) & (found != MISSING)
-            owners[new], places[new] = owner, found[new]
-        return owners, places
+            owners[new], indices[new] = owner, found[new]
+        return owners, indices
 
     def _base_hashes(self) -> pa.Array | pa.ChunkedArray:
         if len(self._stored_metadata):

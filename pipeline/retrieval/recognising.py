@@ -12,7 +12,7 @@ ROUNDING = 2e-3
 
 
 def recognised(run: Run, rows: np.ndarray, dataset: Dataset) -> dict[int, str]:
-    """The hash of each of the run's `rows` that the data set holds under its id, with the same descriptor."""
+    """Returns the hash of each row that the data set holds under the same id and descriptor."""
     ids = run.table["id"].take(rows).combine_chunks()
     namesakes = dataset.subset(np.flatnonzero(pc.is_in(dataset.catalogue["id"], ids)))
     if len(namesakes) == 0 or dataset.settings.samples != run.preprocessing.samples:

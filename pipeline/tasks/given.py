@@ -42,7 +42,7 @@ def require_usable(settings: MethodSettings) -> None:
 
 
 def initial_model(init: str) -> Location:
-    """The model's folder, if `init` names a run."""
+    """Returns the folder of the model that `init` names, which may lie in a run."""
     location = Location.of(init)
     return location / layout.MODEL if (location / RECORD).exists() else location
 
@@ -71,7 +71,7 @@ def with_fixed(given: dict[str, Any], fixed: dict[str, Any], purpose: str) -> di
 
 
 def begun_with(run: Location, settings: Settings) -> RunRecord | None:
-    """The record of the run in this folder, if it holds work to go on from. It must agree with `settings`."""
+    """Returns the record of a run that has begun in this folder. It must agree with `settings`."""
     if not (run / RECORD).exists():
         if in_the_way := [name for name in run.names() if name in OUTPUTS]:
             raise UserError(

@@ -23,7 +23,7 @@ LANDMARKS = 8192
 
 
 def suited_domain(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> Domain:
-    """For 3D shapes, of which `rows` are trained on."""
+    """Chooses the domain for a data set of 3D shapes, from the `rows` that are trained on."""
     # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
     if settings.pose != "any" or all(spec.domain != "surface" for spec in specs_for(settings)):
         return "cloud"
@@ -49,10 +49,10 @@ def require_enough(settings: MethodSettings, shapes: int) -> None:
 
 
 def schedule(settings: Resolved, shapes: int) -> tuple[int, int, int]:
-    """The batch size, the steps in an epoch, and the epochs.
+    """Returns the batch size, the steps in an epoch, and the number of epochs.
 
-    Training takes 500 steps for a few hundred shapes, and then more with the root of their number.
-    An atlas needs fewer.
+    Training takes 500 steps for a few hundred shapes, and then more with the root of their number. An atlas
+    needs fewer.
     """
     batch = settings.batch or min(BATCH, max(shapes, 8))
     steps = max(math.ceil(shapes / batch), FEWEST_STEPS)

@@ -71,7 +71,7 @@ class RunSpec:
         return task_for(self.plan)
 
     def holding(self, held: Location) -> RunSpec:
-        """Once the run's lock is held. Another command may have begun the run just before that."""
+        """Returns the spec for use under the run's lock. Another command may just have begun the run."""
         if self.before is None and has_begun(held):
             raise UserError(
                 f"Another command has just begun the run in {held}. Repeat this one to go on with it."
@@ -79,7 +79,7 @@ class RunSpec:
         return replace(self, run=held)
 
     def with_settings(self, **changes: Any) -> RunSpec:
-        """For settings of the runtime, which do not change the plan."""
+        """Changes settings of the runtime, which leave the plan as it is."""
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     def with_operators(self, execute: Execute, progress: Progress) -> RunSpec:
@@ -129,7 +129,7 @@ class RunSpec:
 
 
 def _method(settings: Settings, dataset: Dataset) -> MethodSettings:
-    """The given settings, with those that the initial model and the task leave no choice in."""
+    """Returns the given settings, with those that the initial model and the task fix."""
     checks.require_usable(settings)
     values = checks.with_initial_model(checks.given_in(settings))
     fixed, purpose = task_for(MethodSettings.checked(values)).fixed_settings(dataset)

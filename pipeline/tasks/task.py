@@ -34,15 +34,15 @@ class Task:
     demo_epochs: int | None = 36  # Fewer than usual, so that the demo takes under two minutes on two cores.
 
     def annotated(self, dataset: Dataset, settings: PrepareSettings) -> pa.Table:
-        """Each row's id, label and split."""
+        """Returns each row's id, label and split."""
         return annotated(dataset, settings)
 
     def training_rows(self, dataset: Dataset, table: pa.Table, digest: str | None) -> np.ndarray:
-        """`digest` is that of the rows that the run began with, if it has begun."""
+        """Returns the rows to train on. `digest` is that of the rows that a begun run started with."""
         return Parts.of(dataset, table, digest).trained_on
 
     def fixed_settings(self, dataset: Dataset) -> tuple[dict[str, Any], str]:
-        """Those that leave the user no choice on this data, and what they are needed for."""
+        """Returns the settings that leave the user no choice on this data, and what they are needed for."""
         return dict(dataset.modality.fixed_settings), f"read {dataset.modality.plural}"
 
     def plan(self, settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> Plan:
@@ -62,15 +62,15 @@ class Task:
         )
 
     def schedule(self, settings: Resolved, shapes: int) -> tuple[int, int, int]:
-        """The batch size, the steps in an epoch, and the usual number of epochs."""
+        """Returns the batch size, the steps in an epoch, and the usual number of epochs."""
         return planning.schedule(settings, shapes)
 
     def head_weight(self, plan: Plan) -> float:
-        """Of the head's features in the descriptor, beside the pooled ones."""
+        """Returns the weight of the head's features in the descriptor, beside the pooled ones."""
         return float(plan.recipe == "prototypes")
 
     def goal(self, plan: Plan) -> str:
-        """What is learned, in a few words for the terminal."""
+        """Says what is learned, in a few words for the terminal."""
         return f"{'at most ' * (plan.clusterer == 'pic')}{plan.cluster_counts[0]} clusters"
 
     def recipe(
@@ -92,7 +92,7 @@ class Task:
         cluster: ClusterStep,
         known: Known,
     ) -> tuple[Scores, list[str]]:
-        """Of a model that was just trained on `rows`, and any warnings. `known` holds features at hand."""
+        """Returns the scores of a model just trained on `rows`, and warnings. `known` holds features."""
         from pipeline.evaluation.copies import Copies
         from pipeline.evaluation.scores import evaluate
         from pipeline.evaluation.untrained import untrained_like
@@ -104,7 +104,7 @@ class Task:
         return evaluate(models, dataset, protocol, copies), protocol.warnings
 
     def rescored(self, run: Run, dataset: Dataset, table: pa.Table, progress: Progress) -> Scores:
-        """A finished run's scores on any data set."""
+        """Scores a finished run on any data set."""
         from pipeline.evaluation.rescoring import rescored
 
         return rescored(run, dataset, table, progress)

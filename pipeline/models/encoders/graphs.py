@@ -37,7 +37,7 @@ class Graphs(Batch):
     counts: Tensor  # (graphs,) of nodes
     features: Tensor  # (nodes, CHANNELS)
     degrees: Tensor  # (nodes,)
-    steps: Tensor  # (2 x edges,) from each node to its neighbours' places, so they hold in any batch
+    steps: Tensor  # (2 x edges,) from each node to its neighbours' indices, so they hold in any batch
 
     @classmethod
     def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
@@ -66,16 +66,16 @@ class Graphs(Batch):
         return int(self.counts.max())
 
     def first_points(self, count: int | None) -> Self:
-        """Of a larger graph, the nodes nearest to its busiest."""
+        """Cuts each larger graph down to the `count` nodes nearest to its busiest."""
         if count is None or self.point_count <= count:
             return self
         busiest = self._ordered(-self.degrees)[self.ends[0][:-1]]
         return self._around(busiest, self.counts.clamp(max=count), torch.zeros_like(self.degrees))
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
-        """The nodes nearest to a random one, some with their labels hidden, in a graph of another size."""
-        place, share, scale, hidden = torch.rand(4, len(self), device=self.counts.device)
-        centres = self.ends[0][:-1] + (place * self.counts).long().minimum(self.counts - 1)
+        """Keeps the nodes nearest to a random one, hides some of their labels, and perturbs the size."""
+        position, share, scale, hidden = torch.rand(4, len(self), device=self.counts.device)
+        centres = self.ends[0][:-1] + (position * self.counts).long().minimum(self.counts - 1)
         counts = ((crop + (1 - crop) * share) * self.counts.clamp(max=points)).ceil().long()
         view = self._around(centres, counts, torch.rand_like(self.features[:, 0]))
         # An exact size, or a rare label, would give away which graph a view is from.
@@ -92,7 +92,7 @@ class Graphs(Batch):
         return torch.repeat_interleave(self.counts)
 
     def pairs(self) -> tuple[Tensor, Tensor]:
-        """Each node with each of its neighbours, ascending."""
+        """Returns each node with each of its neighbours, as two arrays of indices in ascending order."""
         targets = torch.repeat_interleave(self.degrees)
         return targets, targets + self.steps
 
@@ -103,7 +103,7 @@ class Graphs(Batch):
         return nodes, F.pad(self.degrees.cumsum(0), (1, 0))[nodes]
 
     def _ordered(self, keys: Tensor) -> Tensor:
-        """The nodes graph by graph, and within each by their keys."""
+        """Orders the nodes graph by graph, and within each graph by their keys."""
         order = keys.argsort(stable=True)
         return order[self.owners[order].argsort(stable=True)]
 
@@ -117,8 +117,8 @@ class Graphs(Batch):
         order = self._ordered(torch.from_numpy(hops.clip(max=nodes)).to(ties.device) + ties)
         starts, kept = self.ends[0][:-1], torch.zeros_like(self.degrees, dtype=torch.bool)
         kept[order[_ranges(starts, starts + counts)]] = True
-        places, within = kept.cumsum(0) - 1, kept[targets] & kept[sources]
-        targets, sources = places[targets[within]], places[sources[within]]
+        indices, within = kept.cumsum(0) - 1, kept[targets] & kept[sources]
+        targets, sources = indices[targets[within]], indices[sources[within]]
         degrees = torch.bincount(targets, minlength=int(counts.sum()))
         return type(self)(counts, self.features[kept], degrees, sources - targets)
 
@@ -133,7 +133,7 @@ class GraphMoNet(Encoder):
         self.blocks = nn.ModuleList(MoNetBlock(means, 0.2) for _ in range(BLOCKS))
 
     def local(self, batch: Graphs) -> Tensor:
-        """(nodes, 128)."""
+        """Returns the (nodes, 128) descriptors of the nodes (Monti et al. 2017)."""
         targets, sources = batch.pairs()
         # Of the whole graph's degrees, so that a node at a view's rim is still itself.
         roots = (-batch.features[:, DEGREE] / 2).exp()
@@ -145,7 +145,7 @@ class GraphMoNet(Encoder):
 
     @torch.no_grad()
     def critical_points(self, batch: Graphs) -> Tensor:  # type: ignore[override]
-        """Of one graph."""
+        """Returns the index of the node that holds each maximum, for a batch of one graph."""
         return maxima_and_argmax(self.local(batch)[None], self.last.linear.weight)[1]
 
     def pool(self, local: Tensor, batch: Graphs) -> Tensor:  # type: ignore[override]
@@ -160,7 +160,7 @@ class GraphMoNet(Encoder):
 
 
 def _ranges(starts: Tensor, ends: Tensor) -> Tensor:
-    """Every whole number from each start to before its end."""
+    """Concatenates the whole numbers from each start to before its end."""
     counts = ends - starts
     shifts = (ends - counts.cumsum(0)).repeat_interleave(counts)
     return shifts + torch.arange(len(shifts), device=shifts.device)
@@ -183,7 +183,7 @@ def _arrays(graph: Graph) -> tuple[np.ndarray, ...]:
 
 
 def _coded(table: np.ndarray, label_width: int, attribute_width: int) -> np.ndarray:
-    """Any label as a pattern of about unit length, and any attributes, compressed and folded together."""
+    """Encodes any label as a pattern of about unit length, and folds any attributes into a fixed width."""
     # Rates that share no period give each whole number a pattern of its own.
     rates = np.sqrt(np.arange(label_width) + 0.3) * 100
     pattern = np.cos(table[:, :1] * rates + rates**2) * (2 / label_width) ** 0.5
