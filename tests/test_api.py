@@ -59,7 +59,7 @@ except pipeline.UserError as error:
     print(error)
 """
     printed = python("".join(re.findall(r"```python\n(.*?)```", page, re.S)) + checks, tmp_path)
-    assert "bracket.stl has a close match\ncrank.obj" in printed
+    assert "bracket.stl copy\ncrank.obj copy" in printed
     assert "Cannot fetch models:/absent/1" in printed
 
 
