@@ -16,13 +16,16 @@ def farthest_point_sampling(
     `distances`, (shapes, count, points), receives each chosen point's squared distances if it is given.
     """
     axes = library.stack([points[..., axis] for axis in range(3)], 1)  # Contiguous axes are quicker to sum.
-    shapes = library.arange(len(points), device=points.device)
+    shapes, columns = library.arange(len(points), device=points.device), points[..., None]
     to_chosen, chosen = (axes * axes).sum(1), []
+    offsets, to_newest = library.empty_like(axes), library.empty_like(to_chosen)
+    x, y, z = offsets[:, 0], offsets[:, 1], offsets[:, 2]
     for number in range(count):
         chosen.append(newest := to_chosen.argmax(1))
-        offsets = axes - points[shapes, newest][..., None]
+        library.subtract(axes, columns[shapes, newest], out=offsets)
         offsets *= offsets
-        to_newest = library.sum(offsets, 1, out=None if distances is None else distances[:, number])
+        to_newest = library.add(x, y, out=to_newest if distances is None else distances[:, number])
+        to_newest += z
         library.minimum(to_chosen if number else to_newest, to_newest, out=to_chosen)
         if distinct:
             to_chosen[shapes, newest] = -1
