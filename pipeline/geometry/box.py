@@ -1,7 +1,7 @@
 """The oriented bounding box of least volume, which gives a shape its dimensions whatever its pose.
 
 The least box nearly always lies on a face of the convex hull. So the hull's largest faces are tried as its
-base, rotating calipers find the best turn about each, and the axes of the best boxes are tried as bases too.
+base, rotating calipers find the best angle about each, and the axes of the best boxes are tried as bases too.
 """
 
 from dataclasses import dataclass
@@ -48,12 +48,12 @@ class Box:
 
 
 def rounded(extents: np.ndarray) -> list[float]:
-    """To four significant digits, but never coarser than a whole unit."""
+    """Rounds to four significant digits, but never more coarsely than a whole unit."""
     return [float(f"{side:.4g}" if side < 1000 else round(side)) for side in extents]
 
 
 def _least_frame(points: np.ndarray) -> np.ndarray:
-    """The box's axes as rows, for (3, n) centred points."""
+    """Finds the least box of (3, n) centred points, and returns its axes as the rows of a (3, 3) array."""
     hull = _Hull(points)
     frames = hull.frames_on(np.concatenate([hull.largest_faces(BASES), hull.principal_axes, np.eye(3)]))
     volumes = _volumes(frames, hull.corners)
@@ -91,7 +91,7 @@ def _descended(frames: np.ndarray, corners: np.ndarray, points: np.ndarray) -> n
 
 @cache
 def _nudges() -> np.ndarray:
-    """(steps, 27, 3, 3): no rotation, and 26 about the axes and diagonals of a cube. Each step turns less."""
+    """(steps, 27, 3, 3): no rotation, and 26 about the axes and diagonals of a cube. The steps get finer."""
     from scipy.spatial.transform import Rotation
 
     axes, angles = np.array(list(product((0, 1, -1), repeat=3))), 0.12 * 0.6 ** np.arange(7)
@@ -99,7 +99,7 @@ def _nudges() -> np.ndarray:
 
 
 def _across_corners(frame: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Turns a box about a round part's axis to measure across its facets' corners, the true diameter."""
+    """Rotates a box about a round part's axis to measure across its facets' corners, the true diameter."""
     for axis in range(3):
         u, v, w = np.roll(frame, 2 - axis, axis=0)
         x, y = (along - (along.max() + along.min()) / 2 for along in (u @ points, v @ points))
@@ -172,7 +172,7 @@ class _Hull:
 
 
 def _outermost(points: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """Of (n, 3) points, those that reach farthest along one of the directions, either way."""
+    """Keeps those of (n, 3) points that reach farthest along one of the directions, either way."""
     while len(points) > 2 * len(directions):
         kept = []
         for block in np.array_split(points, len(points) // POINTS_AT_ONCE + 1):

@@ -19,7 +19,7 @@ BOXES_AT_ONCE = 4
 
 
 def nearest_rows(index: Index, measures: Measures, query: ShapeQuery, count: int) -> np.ndarray:
-    """Ascending rows, without the query's own. They hold the `count` nearest descriptors."""
+    """Returns ascending rows that hold the `count` nearest descriptors, without the query's own."""
     rows = index.nearest(query.descriptor[None], max(POOL, 2 * count))[0][0]
     # A large collection may hold one shape in more sizes than the pool has room for.
     nearness = _nearness(measures, query)
@@ -29,7 +29,7 @@ def nearest_rows(index: Index, measures: Measures, query: ShapeQuery, count: int
 
 
 def same_size_rows(index: Index, measures: Measures, query: ShapeQuery, count: int) -> np.ndarray:
-    """Likewise, of the shapes whose extents are all within 8% of the query's."""
+    """Returns the ascending rows of the nearest shapes whose extents are all within 8% of the query's."""
     if query.shape is None:
         raise UserError(f"The query's size cannot be measured. {measures.geometry_store.trouble}")
     # Measuring a box reads the mesh, so the stored moments say which boxes to measure, and in what order.
@@ -58,5 +58,5 @@ def _first_of_same_size(measures: Measures, query: ShapeQuery, rows: np.ndarray,
 
 
 def _nearness(measures: Measures, query: ShapeQuery) -> np.ndarray:
-    """Minus the squared distance of each shape's invariants from the query's, plus a constant."""
+    """Returns minus the squared distance of each shape's invariants from the query's, plus a constant."""
     return measures.invariants @ (2 * query.invariants) - measures.squared_invariants

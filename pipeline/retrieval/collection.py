@@ -32,14 +32,14 @@ if TYPE_CHECKING:
 
 
 class Collection:
-    """As the run was when it was opened. Rows are those of its `descriptors.parquet`."""
+    """A run's shapes as they were when it was opened. Rows are those of its `descriptors.parquet`."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.geometry_store = run, GeometryStore(run)
 
     @classmethod
-    def open(cls, place: str | os.PathLike[str] | Location) -> Collection:
-        return cls(Run.open(place))
+    def open(cls, path: str | os.PathLike[str] | Location) -> Collection:
+        return cls(Run.open(path))
 
     def __len__(self) -> int:
         return len(self.run.table)
@@ -53,7 +53,7 @@ class Collection:
         rerank: bool = False,
         units: str | None = None,
     ) -> list[Result]:
-        """A result for each file, mesh, array, id or row. A stored shape is not among its own matches.
+        """Gives a result for each file, mesh, array, id or row. A stored shape is not among its own matches.
 
         `units` is that of queries which state none, if it differs from the run's.
         """
@@ -74,21 +74,21 @@ class Collection:
         scaled: bool = False,
         progress: Progress = lambda phase, done, total: None,
     ) -> list[Pair]:
-        """`tolerance` is a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
+        """Finds copies within a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
         return self.matcher.find_pairs(Rules(Tolerance.parse(tolerance), mirrored, scaled), progress)
 
     def duplicates(self) -> list[Pair] | None:
-        """What `shapecluster duplicates` last wrote, if it has run."""
+        """Reads what `shapecluster duplicates` last wrote, if it has run."""
         return read_pairs(self.run)
 
     def groups(self, count: int | None = None, subgroups: int | None = None) -> pa.Table:
-        """A row for each shape, as in `groups.csv`. A number left out is chosen from the descriptors."""
+        """Groups the shapes, as in `groups.csv`. A number left out is chosen from the descriptors."""
         from pipeline.retrieval import grouping
 
         return grouping.group(self.descriptors, count, subgroups).add_column(0, "id", self.run.table["id"])
 
     def saved_groups(self) -> np.ndarray | None:
-        """Each row's group as `shapecluster groups` last wrote them, if it has run."""
+        """Reads each row's group as `shapecluster groups` last wrote them, if it has run."""
         from pipeline.retrieval import grouping
 
         return grouping.read_groups(self.run.location, self.descriptors)
@@ -96,8 +96,8 @@ class Collection:
     @cached_property
     def table(self) -> pa.Table:
         """id, cluster and label; and size and centre, by which mm = unit frame * size + centre."""
-        table, facts = self.run.table.select(["id", "cluster", "label"]), self.geometry_store.metadata
-        return table.append_column("size", facts["size"]).append_column("centre", facts["centre"])
+        table, metadata = self.run.table.select(["id", "cluster", "label"]), self.geometry_store.metadata
+        return table.append_column("size", metadata["size"]).append_column("centre", metadata["centre"])
 
     @cached_property
     def descriptors(self) -> np.ndarray:
@@ -120,11 +120,11 @@ class Collection:
         return next((row for row in rows if ids[row].as_py() == id), None)
 
     def surface(self, row: int) -> Geometry:
-        """In the unit frame; the sampled cloud if no surface is stored."""
+        """Reads a shape in the unit frame. The sampled cloud stands in if no surface is stored."""
         return next(self.geometry_store.surfaces([row]))
 
     def cloud(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """The sampled points and their normals, in the unit frame."""
+        """Reads the (samples, 3) points and their normals, in the unit frame."""
         cloud = next(self.geometry_store.clouds([row]))
         assert cloud.normals is not None
         return cloud.vertices, cloud.normals

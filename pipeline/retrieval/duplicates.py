@@ -39,7 +39,7 @@ MEASURED_AT_ONCE, COMPARED_AT_ONCE = 256, 128
 class Pair:
     a: str
     b: str
-    deviation: float  # The largest distance between the two surfaces once aligned: mm, at the size of a.
+    deviation: float  # The Hausdorff distance once aligned, in mm at the size of a.
     kind: str  # copy, mirrored, scaled or mirrored+scaled
     scale: float  # The size of b over that of a.
     set: int | None  # Shared by the copies of one first shape. A pair that spans two sets has none.
@@ -67,7 +67,9 @@ def find_pairs(geometry_store: GeometryStore, rules: Rules, progress: Progress) 
     for number, (a, b), found in sets.pairs():
         kind = "+".join(["mirrored"] * found.mirrored + ["scaled"] * found.scaled) or "copy"
         scale = 1 / scale_of(found.transform) if found.scaled else 1.0
-        pairs.append(Pair(ids[a], ids[b], found.deviation, kind, scale, number, a, b, found.transform))
+        pairs.append(
+            Pair(ids[a], ids[b], found.hausdorff_distance, kind, scale, number, a, b, found.transform)
+        )
     return pairs
 
 
@@ -82,13 +84,13 @@ class _Finder:
         for row, content in enumerate(geometry_store.metadata["hash"].to_pylist()):
             if (earlier := first.setdefault(content, row)) != row:
                 self.verdicts[earlier, row], self.open[row] = IDENTICAL, False
-        self.places = np.zeros(len(self.open), linking.PLACE)
-        self.places[self.open] = self._measure("Measuring", linking.place_of, linking.PLACE)
+        self.embeddings = np.zeros(len(self.open), linking.EMBEDDING)
+        self.embeddings[self.open] = self._measure("Measuring", linking.embedding_of, linking.EMBEDDING)
 
     def link_nearest(self, phase: str, rules: Rules, reach: float) -> None:
         again = True
         while again and len(rows := np.flatnonzero(self.open)):
-            coordinates = linking.coordinates(self.places[rows], rules.scaled)
+            coordinates = linking.coordinates(self.embeddings[rows], rules.scaled)
             groups = linking.neighbourhoods(coordinates, reach)
             jobs = [linking.Neighbourhood(rows[own], coordinates[own], reach, rules, {}) for own in groups]
             job_of = {row: job for job in jobs for row in job.rows.tolist()}
@@ -111,7 +113,7 @@ class _Finder:
         possible = ((rows[a], rows[b]) for a, b in possible_pairs(hulls, rules.scaled))
         pairs = [pair for pair in possible if pair not in self.verdicts]
         # Pairs of like size come together, so that a job reads few shapes.
-        pairs.sort(key=lambda pair: self.places["log_radius"][pair[0]])
+        pairs.sort(key=lambda pair: self.embeddings["log_radius"][pair[0]])
         shares = [pairs[block] for block in blocks(len(pairs), COMPARED_AT_ONCE)]
         jobs = [(len(share) * COMPARING_SECONDS, partial(linking.compare, share, rules)) for share in shares]
         for verdicts in self.workers.run("Pairs within the tolerance", jobs):

@@ -22,7 +22,7 @@ BASELINE, SUSPECT_SHARE, COMPANIONS = 1000, 0.05, 2
 
 
 def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> pa.Table:
-    """group, subgroup, typical, typical_of_subgroup, similarity (to the group's mean) and outlier."""
+    """Groups (n, width) descriptors, and returns the columns of `groups.csv` but for the id and the row."""
     if count is not None and not 1 <= count <= len(descriptors):
         raise UserError(f"Cannot make {count} groups of {len(descriptors):,} shapes.")
     if subgroups is not None and subgroups < 1:
@@ -55,14 +55,14 @@ def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> 
 
 
 def write_groups(run: Location, groups: pa.Table) -> None:
-    """Group by group, the most typical first."""
+    """Writes the shapes group by group, the most typical first."""
     order = [("group", "ascending"), ("typical", "descending"), ("similarity", "descending")]
     groups = groups.append_column("row", [np.arange(len(groups))]).sort_by(order)
     write_csv(run / FILE, groups.column_names, zip(*groups.to_pydict().values()))
 
 
 def read_groups(run: Location, descriptors: np.ndarray) -> np.ndarray | None:
-    """Each shape's group in the file, if there is one. Shapes added since join the nearest group."""
+    """Reads each shape's group from the file, if there is one. Shapes added since join the nearest group."""
     if not (run / FILE).exists():
         return None
     groups = np.full(len(descriptors), -1)
@@ -76,7 +76,7 @@ def read_groups(run: Location, descriptors: np.ndarray) -> np.ndarray | None:
 
 
 def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:
-    """By cosine distance, where the mean distance to a group follows from its sum: no pairs are needed."""
+    """Computes the mean silhouette by cosine distance, which needs only the sum of each group."""
     sizes, rows = np.bincount(labels), np.arange(len(labels))
     sums = np.stack([descriptors[members].sum(axis=0) for members in members_of(labels)])
     totals = sizes - descriptors @ sums.T
@@ -123,7 +123,7 @@ def settled(descriptors: np.ndarray, start: np.ndarray) -> np.ndarray:
 
 
 def _outliers(descriptors: np.ndarray, fit: np.ndarray) -> np.ndarray:
-    """Shapes whose second-nearest neighbour is unusually far. Only those that fit worst are looked at."""
+    """Marks shapes whose second-nearest neighbour is unusually far, among those that fit worst."""
     outliers = np.zeros(len(fit), bool)
     if len(fit) <= 2 * LEAST_MEAN_SIZE:
         return outliers

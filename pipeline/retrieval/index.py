@@ -70,17 +70,17 @@ def exact_nearest(descriptors: np.ndarray, queries: np.ndarray, count: int) -> N
 
 
 def rescored(descriptors: np.ndarray, queries: np.ndarray, rows: np.ndarray, count: int) -> Neighbours:
-    """The best of each query's `rows` by exact dot product."""
+    """Returns the best of each query's `rows` by exact dot product."""
     scores = np.stack([descriptors[own] @ query for own, query in zip(rows, queries)])
-    places, scores = highest(np.where(rows < 0, -np.inf, scores), count)
-    return np.take_along_axis(rows, places, axis=1), scores
+    indices, scores = highest(np.where(rows < 0, -np.inf, scores), count)
+    return np.take_along_axis(rows, indices, axis=1), scores
 
 
 def highest(scores: np.ndarray, count: int) -> Neighbours:
-    """The places and values of the highest scores along the last axis."""
+    """Returns the indices and values of the highest scores along the last axis."""
     count = min(count, scores.shape[-1])
-    places = np.sort(np.argpartition(scores, -count)[..., -count:]) if count else scores[..., :0].astype(int)
-    places = np.take_along_axis(
-        places, np.argsort(-np.take_along_axis(scores, places, -1), kind="stable"), -1
+    indices = np.sort(np.argpartition(scores, -count)[..., -count:]) if count else scores[..., :0].astype(int)
+    indices = np.take_along_axis(
+        indices, np.argsort(-np.take_along_axis(scores, indices, -1), kind="stable"), -1
     )
-    return places, np.take_along_axis(scores, places, -1)
+    return indices, np.take_along_axis(scores, indices, -1)

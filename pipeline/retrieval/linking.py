@@ -21,7 +21,7 @@ NEIGHBOURS = 16
 REFUSALS = 12  # A shape's search ends when this many candidates differ, and two more for each that did not.
 SMALL_SET = 8  # A larger set is a crowd. Its first shape stands for it, so n copies cost n - 1 comparisons.
 KEPT_VERTICES = 100_000  # How much geometry a judge keeps in memory, beside the pair at hand.
-PLACE = np.dtype([("invariants", float, INVARIANTS), ("log_radius", float)])
+EMBEDDING = np.dtype([("invariants", float, INVARIANTS), ("log_radius", float)])
 
 Rows = tuple[int, int]  # The lower first.
 Verdicts = dict[Rows, Overlay | None]  # Each overlay lays the second shape over the first.
@@ -34,7 +34,7 @@ class Rules:
     scaled: bool = False
 
 
-def place_of(surface: Surface) -> tuple[np.ndarray, float]:
+def embedding_of(surface: Surface) -> tuple[np.ndarray, float]:
     return surface.invariants(), np.log(surface.radius)
 
 
@@ -87,13 +87,13 @@ def compare(pairs: Sequence[Rows], rules: Rules, geometry_store: GeometryStore) 
     return {pair: found for pair in pairs if (found := judge(*pair))}
 
 
-def coordinates(places: np.ndarray, scaled: bool) -> np.ndarray:
-    """Copies lie close together in these: the invariants, then the size."""
-    return np.column_stack([places["invariants"], places["log_radius"] * (not scaled)])
+def coordinates(embeddings: np.ndarray, scaled: bool) -> np.ndarray:
+    """Returns (n, INVARIANTS + 1) coordinates in which copies lie close: the invariants, then the size."""
+    return np.column_stack([embeddings["invariants"], embeddings["log_radius"] * (not scaled)])
 
 
 def neighbourhoods(coordinates: np.ndarray, reach: float) -> list[np.ndarray]:
-    """Groups of shapes that are candidates for one another. Most shapes are in none."""
+    """Finds the groups of shapes that are candidates for one another. Most shapes are in none."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import cKDTree
@@ -112,7 +112,7 @@ def _extents_agree(own: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def members_of(labels: np.ndarray) -> list[np.ndarray]:
-    """The places of each label from 0 up, ascending."""
+    """Returns the ascending indices of each label, from label 0 up."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 

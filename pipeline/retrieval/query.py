@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.geometry.box import Box
-from pipeline.geometry.registration.rms_distance import CLOSE, Cloud, Likeness, similarity
+from pipeline.geometry.registration.rms_distance import CLOSE, Cloud, Registration, register
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.types import Geometry
 
@@ -41,7 +41,7 @@ class ShapeQuery(Query):
 
     @cached_property
     def surface(self) -> Surface:
-        """As `duplicates` would compare it."""
+        """The shape as `duplicates` would compare it."""
         assert self.shape is not None
         return Surface(self.shape, self.size, self.centre)
 
@@ -50,7 +50,8 @@ class ShapeQuery(Query):
         assert self.cloud is not None
         return Cloud(self.cloud)
 
-    def similarity(self, stored: Cloud, limit: float = CLOSE) -> Likeness | None:
+    def register(self, stored: Cloud, limit: float = CLOSE) -> Registration | None:
+        """Aligns a stored cloud with the query. It gives None if their RMS distance is over `limit`."""
         assert self.shape is not None
         target = self.surface if 0 < len(self.shape.faces) <= MOST_FACES else self.sampled
-        return similarity(target, self.sampled, stored, limit)
+        return register(target, self.sampled, stored, limit)

@@ -10,7 +10,7 @@ ROUNDS = 2
 
 
 def query_expansion(descriptors: np.ndarray) -> np.ndarray:
-    """Each descriptor averaged with its nearest neighbours, of which it is the first."""
+    """Averages each of (n, width) descriptors with its nearest neighbours, of which it is the first."""
     for _ in range(ROUNDS):
         nearest, similarity = exact_nearest(descriptors, descriptors, NEIGHBOURS)
         descriptors = unit_rows(np.einsum("nk,nkd->nd", np.maximum(similarity, 0) ** 3, descriptors[nearest]))
@@ -18,6 +18,6 @@ def query_expansion(descriptors: np.ndarray) -> np.ndarray:
 
 
 def reranked(query: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Dot products with the query, once it and its candidates are smoothed together."""
+    """Returns the dot products of (n, width) candidates with the query, after query expansion of all."""
     nodes = query_expansion(np.vstack([query, candidates]))
     return np.minimum(nodes[1:] @ nodes[0], 1).astype(np.float64)

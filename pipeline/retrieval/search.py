@@ -40,7 +40,7 @@ class Match:
     verdict: Verdict
     score: float  # Above 0.9 for a close match, by geometry; else by descriptor.
     similarity: float  # The dot product of the descriptors.
-    deviation: float | None  # Of a close match: the typical gap once aligned, as a share of its radius.
+    deviation: float | None  # Of a close match: the RMS surface distance, as a share of its radius.
     scale: float | None  # Its size over the query's, unless the run has lost one of them.
     extents: list[float] | None  # The box of least volume in mm, longest side first. A graph has none.
 
@@ -146,9 +146,9 @@ class Matcher(ABC, Generic[QueryKind]):
                 row=row,
                 id=self.geometry_store.run.table["id"][row].as_py(),
                 verdict=finding.verdict if finding else "none",
-                score=1 - finding.gap if finding else (1 - CLOSE) * float(standing[at]),
+                score=1 - finding.rms_distance if finding else (1 - CLOSE) * float(standing[at]),
                 similarity=float(similarity[at]),
-                deviation=finding.gap if finding else None,
+                deviation=finding.rms_distance if finding else None,
                 scale=None if np.isnan(scale) else scale,
                 extents=None,
             )

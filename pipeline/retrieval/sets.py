@@ -32,7 +32,7 @@ class Sets:
                 self._verdicts[pair] = link if first < second else link and link.inverse
 
     def pairs(self) -> Iterator[tuple[int | None, Rows, Overlay]]:
-        """With the number of their set, largest set first. Last come those that span two sets."""
+        """Yields each pair with the number of its set, largest set first, then those that span two sets."""
         sets = sorted(self._gather(), key=lambda members: (-len(self._with_copies(members)), members[0]))
         number_of = {member: number for number, members in enumerate(sets, 1) for member in members}
         links = sorted(pair for pair, found in self._verdicts.items() if found)
@@ -49,7 +49,7 @@ class Sets:
                 yield None, pair, found
 
     def _gather(self) -> list[list[int]]:
-        """The originals of each set, ascending. The best fits are joined first."""
+        """Returns the ascending originals of each set. The best fits are joined first."""
         first_of: dict[int, int] = {}
         members = {original: [original] for original in self._exact_copies}
         for _, (a, b) in sorted((found.rank, pair) for pair, found in self._verdicts.items() if found):

@@ -129,7 +129,7 @@ class ShapeMatcher(Matcher[ShapeQuery]):
 def _shortlist(
     apart: np.ndarray, similarity: np.ndarray, standing: np.ndarray, scales: np.ndarray, count: int
 ) -> np.ndarray:
-    """The ascending indices of the candidates to compare, given how far `apart` their invariants are."""
+    """Picks the ascending indices of the candidates to compare. `apart` is the distance of invariants."""
     # Training teaches the descriptor to overlook proportions, which are what the invariants see best.
     apart = apart + 0.01
     rankings = (

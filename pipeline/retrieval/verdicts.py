@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.geometry.registration.congruence import is_same_mesh, overlay
 from pipeline.geometry.registration.icp import scale_of
 from pipeline.geometry.registration.moments import lengths
-from pipeline.geometry.registration.rms_distance import CLOSE, FINE, Cloud, Likeness
+from pipeline.geometry.registration.rms_distance import CLOSE, FINE, Cloud, Registration
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
@@ -22,10 +22,10 @@ Verdict = Literal["copy", "mirrored", "resized", "similar", "none"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)  # The strongest comes first.
 
 # Sampling and facets move the surface of one shape, its invariants and its flatness by less than these.
-SAME_GAP, SAME_INVARIANTS, SAME_FLATNESS = 0.015, 0.08, 0.07
+SAME_DISTANCE, SAME_INVARIANTS, SAME_FLATNESS = 0.015, 0.08, 0.07
 SAME_RADIUS = 0.025  # Likewise its radius, as a log ratio.
 LIKELY_INVARIANTS = 0.4 * SAME_INVARIANTS  # Sampling alone mostly moves them by less.
-NO_GAP = 0.004  # Two exports with usual facets are nearer than this.
+COINCIDENT = 0.004  # Two exports with usual facets are nearer than this.
 SPARSE = 1000  # Fewer points than this are too far apart for their normals to be compared.
 
 
@@ -40,7 +40,7 @@ class Support(IntEnum):
 @dataclass(frozen=True)
 class Finding:
     verdict: Verdict
-    gap: float  # In radii.
+    rms_distance: float  # Between the aligned surfaces, in radii.
     scale: float  # The match's size over the query's.
 
 
@@ -53,7 +53,7 @@ class Judge:
         self._known: dict[tuple[str, Support], Finding | None] = {}
 
     def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
-        """For those of `rows` whose verdict is not `none`. Some beyond the best `count` may be left out."""
+        """Judges `rows`, leaving out the verdict `none`. Some beyond the best `count` may be missing."""
         measures, query = self._measures, self._query
         if query.shape is None:
             return {}
@@ -87,49 +87,49 @@ class Judge:
         cloud = Cloud(points)
         if not (support is Support.BEST or may_be_same or self._is_as_flat(cloud)):
             return None
-        found = self._query.similarity(cloud, CLOSE if support else FINE)
+        found = self._query.register(cloud, CLOSE if support else FINE)
         if may_be_same and self._is_worth_testing(row, found):
-            gap = found.gap if found else CLOSE
-            if congruent := _congruent(stored or self._stored(row), self._query.surface, gap):
+            rms_distance = found.rms_distance if found else CLOSE
+            if congruent := _congruent(stored or self._stored(row), self._query.surface, rms_distance):
                 return congruent
         return self._similar(row, found) if found and self._is_of_one_kind(found, support) else None
 
     def _stored(self, row: int) -> Surface:
         return next(read_surfaces(self._measures.geometry_store, [row]))
 
-    def _is_worth_testing(self, row: int, found: Likeness | None) -> bool:
+    def _is_worth_testing(self, row: int, found: Registration | None) -> bool:
         """The pair test is slow, and a size series is full of near misses.
 
-        Only very coarse facets, or an alignment that failed, leave a gap between two exports. So a shape
-        with a gap is tested only if it has the query's size, or invariants that are very nearly the query's.
+        Only very coarse facets, or an alignment that failed, keep two exports apart. So a shape that lies
+        apart is tested only if it has the query's size, or invariants that are very nearly the query's.
         """
-        if found and found.gap < NO_GAP:
+        if found and found.rms_distance < COINCIDENT:
             return True
         is_likely = self._resizing(row) < SAME_RADIUS or self._has_same_invariants(row, LIKELY_INVARIANTS)
-        return bool(is_likely) and (found is None or found.gap < FINE)
+        return bool(is_likely) and (found is None or found.rms_distance < FINE)
 
     def _resizing(self, row: int) -> float:
         return abs(np.log(self._measures.radii[row] / self._query.radius))
 
     def overlooked(self, rows: np.ndarray) -> dict[int, Finding]:
-        """Those of `rows` that geometry alone shows to be similar, whatever their descriptors say.
+        """Finds those of `rows` that geometry alone shows to be similar, whatever their descriptors say.
 
         A descriptor can put a plain nut among rollers, far from the nuts with chamfers.
         """
         measures, query, findings = self._measures, self._query, {}
         if query.shape is None:
             return {}
-        # All rods lie near one another, so the gap must also be small beside the query's thickness.
+        # All rods lie near one another, so the distance must also be small beside the query's thickness.
         limit = min(CLOSE / 2, 0.15 * query.sampled.moments.extents[0])
         rows = np.sort(rows[measures.geometry_store.present[rows]])
         for row, points in zip(rows.tolist(), measures.geometry_store.clouds(rows)):
-            found = query.similarity(Cloud(points), limit)
-            if found and found.share_turned(20) < 0.16 and found.share_turned(8, 30) < 0.08:
+            found = query.register(Cloud(points), limit)
+            if found and found.share_tilted(20) < 0.16 and found.share_tilted(8, 30) < 0.08:
                 findings[row] = self._similar(row, found)
         return findings
 
-    def _similar(self, row: int, found: Likeness) -> Finding:
-        return Finding("similar", found.gap, float(self._measures.radii[row] / self._query.radius))
+    def _similar(self, row: int, found: Registration) -> Finding:
+        return Finding("similar", found.rms_distance, float(self._measures.radii[row] / self._query.radius))
 
     def _has_same_invariants(self, rows: np.ndarray | int, within: float = SAME_INVARIANTS) -> np.ndarray:
         return lengths(self._measures.invariants[rows] - self._query.invariants) < within
@@ -141,29 +141,29 @@ class Judge:
             self._query.shape.is_cloud or abs(stored.flatness - self._query.sampled.flatness) < SAME_FLATNESS
         )
 
-    def _is_of_one_kind(self, found: Likeness, support: Support) -> bool:
+    def _is_of_one_kind(self, found: Registration, support: Support) -> bool:
         """Nearness is not enough: a spring lies near a screw, and a nut near a bush. Their normals differ."""
         assert self._query.shape is not None
         if min(len(found.stored.vertices), len(found.query.vertices)) < SPARSE:
-            return support is Support.BEST or found.gap < FINE
-        if self._query.shape.is_cloud and found.gap < FINE and support is not Support.NONE:
+            return support is Support.BEST or found.rms_distance < FINE
+        if self._query.shape.is_cloud and found.rms_distance < FINE and support is not Support.NONE:
             return True  # The normals that are estimated for a scan of a thin wall may be far off.
         if support is Support.BEST:
-            # Flats in place of a curve turn the normals a little, but so do coarse facets and a wider bend.
-            flats_for_curve = found.share_turned(8, 30) > 0.15 and not self._is_as_flat(found.stored)
-            return found.share_turned(20) < 0.22 and found.share_turned(10) < 0.6 and not flats_for_curve
-        is_near = support is Support.LISTED or found.gap < SAME_GAP
-        return is_near and found.share_turned(10) < 0.08 and self._is_as_flat(found.stored)
+            # Flats in place of a curve tilt the normals a little, but so do coarse facets and a wider bend.
+            flats_for_curve = found.share_tilted(8, 30) > 0.15 and not self._is_as_flat(found.stored)
+            return found.share_tilted(20) < 0.22 and found.share_tilted(10) < 0.6 and not flats_for_curve
+        is_near = support is Support.LISTED or found.rms_distance < SAME_DISTANCE
+        return is_near and found.share_tilted(10) < 0.08 and self._is_as_flat(found.stored)
 
 
-def _congruent(stored: Surface, query: Surface, gap: float) -> Finding | None:
-    """By the test that `duplicates` uses."""
+def _congruent(stored: Surface, query: Surface, rms_distance: float) -> Finding | None:
+    """Compares the two by the test that `duplicates` uses."""
     found = overlay(stored, query, Tolerance.parse("auto"), mirrored=True, scaled=True)
     if found is None:
         return None
-    # The pair test aligns with more care, and the largest distance that it finds bounds the typical one.
-    gap = min(gap, found.deviation / query.radius)
+    # The pair test aligns with more care, and its Hausdorff distance bounds the RMS distance.
+    rms_distance = min(rms_distance, found.hausdorff_distance / query.radius)
     if not found.scaled:
-        return Finding("mirrored" if found.mirrored else "copy", gap, 1.0)
+        return Finding("mirrored" if found.mirrored else "copy", rms_distance, 1.0)
     # Neither mirroring nor resizing alone turns the query into a mirror image of another size.
-    return Finding("similar" if found.mirrored else "resized", gap, 1 / scale_of(found.transform))
+    return Finding("similar" if found.mirrored else "resized", rms_distance, 1 / scale_of(found.transform))

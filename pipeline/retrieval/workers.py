@@ -30,7 +30,7 @@ class Workers:
     def run(
         self, phase: str, jobs: Sequence[tuple[float, Callable[[GeometryStore], Outcome]]]
     ) -> list[Outcome]:
-        """Each job comes with a guess at its seconds. The outcomes are in the same order."""
+        """Runs the jobs, each given with a guess at its seconds, and returns their outcomes in order."""
         batches: dict[int, list[Callable[[GeometryStore], Outcome]]] = {}
         total = 0.0
         for seconds, job in jobs:

@@ -181,7 +181,7 @@ def test_measuring_a_mesh_takes_little_memory_beyond_its_own():
     assert peak < 120 * len(ring.faces)
 
 
-@pytest.mark.parametrize("step", ["place_of", "overlay"])
+@pytest.mark.parametrize("step", ["embedding_of", "overlay"])
 def test_lack_of_memory_is_reported_with_the_shape(step, collection, monkeypatch):
     monkeypatch.setattr(linking, step, lambda *given: np.empty(1 << 60, np.uint8))
     with pytest.raises(UserError, match=r"not enough memory for the geometry of \S+\.\w+"):

@@ -24,4 +24,4 @@ def test_the_descriptors_choice_comes_first_unless_geometry_or_size_overrules_it
 
 def test_a_coarse_copy_comes_before_a_nearer_part_and_scores_no_less():
     ordered = in_order({0: Finding("similar", 0.001, 1), 1: Finding("copy", 0.002, 1)}, {0: 1, 1: 0.99})
-    assert [(row, found.gap) for row, found in ordered.items()] == [(1, 0.001), (0, 0.001)]
+    assert [(row, found.rms_distance) for row, found in ordered.items()] == [(1, 0.001), (0, 0.001)]

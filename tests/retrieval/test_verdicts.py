@@ -158,8 +158,8 @@ def test_a_scan_of_a_thin_wall_is_similar_to_its_part(collection):
 
 
 def test_one_mesh_at_many_sizes_needs_no_icp_and_each_size_has_its_own_extents(collection, monkeypatch):
-    aligned, align = [], ShapeQuery.similarity
-    monkeypatch.setattr(ShapeQuery, "similarity", lambda *given: aligned.append(1) or align(*given))
+    aligned, align = [], ShapeQuery.register
+    monkeypatch.setattr(ShapeQuery, "register", lambda *given: aligned.append(1) or align(*given))
     matches = collection.search("series/20.stl")[0].matches
     assert {match.verdict for match in matches} == {"resized"} and len(aligned) < 5
     for match in matches:

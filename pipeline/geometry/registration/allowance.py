@@ -90,14 +90,14 @@ class Allowance:
         """For probes that `pose` lays at these `offsets` from the other's triangles `faces`."""
         if not self.has_facets:
             return np.full(len(offsets), self.least)
-        placed, gaps, facets = moved(probes.points, pose), lengths(offsets), self.other.facets
+        positions, gaps, facets = moved(probes.points, pose), lengths(offsets), self.other.facets
         faceting = MARGIN * np.maximum(probes.chord_errors * self.scale, facets.chord_errors[faces])
         to_corner = np.full(len(gaps), np.inf)
         if len(nodes := np.flatnonzero(probes.nodes & (gaps + faceting > self.least))):
-            to_corner[nodes] = facets.nearest_corners(placed[nodes])[0]
+            to_corner[nodes] = facets.nearest_corners(positions[nodes])[0]
         over = np.flatnonzero((gaps > np.hypot(self.least, faceting)) & (faceting < SLOPE * to_corner))
         if len(over):
-            chords, spans = self._from_facets_nearby(probes.take(over), placed[over])
+            chords, spans = self._from_facets_nearby(probes.take(over), positions[over])
             # A chord that looks flat spans only a gentle rise, and none amid a plainly curved face.
             plainly_curved = probes.nodes[over] & facets.is_inner[faces[over]]
             spans = np.minimum(spans, SPANNED_SLOPE * to_corner[over]) * ~plainly_curved
@@ -106,40 +106,40 @@ class Allowance:
         # Both meshes touch the true surface at their nodes, so two nodes cannot lie one above the other.
         faceting = np.minimum(faceting, np.minimum(SLOPE * to_corner, COARSEST_FACETS * self.other.length))
         unexplained = np.sqrt(np.maximum(gaps**2 - faceting**2, 0))
-        return np.hypot(self._rounding(placed, unexplained), faceting)
+        return np.hypot(self._rounding(positions, unexplained), faceting)
 
-    def are_subtle(self, placed: np.ndarray) -> bool:
+    def are_subtle(self, positions: np.ndarray) -> bool:
         """Whether the points are so near a curved face of the other that only nodes and circles can tell."""
         if not self.has_facets:
             return False
-        distances, errors = self.other.facets.nearest_curved(placed)
+        distances, errors = self.other.facets.nearest_curved(positions)
         return bool((distances <= MARGIN * errors).all())
 
-    def at_circles(self, placed: np.ndarray, found: RadialGaps) -> np.ndarray:
+    def at_circles(self, positions: np.ndarray, found: RadialGaps) -> np.ndarray:
         """For points on circles, which no facets excuse."""
         gaps = lengths(found.offsets)
         of_diameter = np.maximum(OF_WALL * 2 * found.radii, self.least)
-        allowed = np.minimum(self._rounding(placed, gaps - found.doubt), of_diameter) + found.doubt
+        allowed = np.minimum(self._rounding(positions, gaps - found.doubt), of_diameter) + found.doubt
         if len(over := np.flatnonzero(gaps > allowed)):
             # The arc may be the wrong one: the far side of a thin wall, or a chance one on a free-form edge.
-            across_wall = self.other.clearance(placed[over], self.flat) < 2 * gaps[over]
-            on_facets = self.other.facets.nearest_curved(placed[over])[0] <= self.least
+            across_wall = self.other.clearance(positions[over], self.flat) < 2 * gaps[over]
+            on_facets = self.other.facets.nearest_curved(positions[over])[0] <= self.least
             allowed[over] += 2 * gaps[over] * (across_wall | on_facets)
         return allowed
 
-    def _rounding(self, placed: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    def _rounding(self, positions: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """The wall or hole at a probe is measured only where it decides the matter."""
-        allowed = np.full(len(placed), self.flat)
+        allowed = np.full(len(positions), self.flat)
         if len(unsure := np.flatnonzero((gaps > self.least) & (gaps <= self.flat))):
-            clearance = self.other.clearance(placed[unsure], 4 * self.flat)
+            clearance = self.other.clearance(positions[unsure], 4 * self.flat)
             allowed[unsure] = np.clip(OF_WALL * clearance, self.least, self.flat)
         return allowed
 
-    def _from_facets_nearby(self, probes: Probes, placed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _from_facets_nearby(self, probes: Probes, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the chords of the nearest curved faces explain, and what a chord that looks flat might."""
         own, nodes = self.own.facets, probes.nodes
         own_nearest = np.multiply(own.nearest_curved(probes.points), self.scale)
-        distances, errors = np.stack([own_nearest, self.other.facets.nearest_curved(placed)], axis=1)
+        distances, errors = np.stack([own_nearest, self.other.facets.nearest_curved(positions)], axis=1)
         # A facet moves all that is within its reach, such as the flat face around a hole.
         chords = MARGIN * errors * (distances <= self.flat + MARGIN * errors)
         chords[0, nodes] = 0

@@ -108,14 +108,14 @@ class Cylinders:
         angles = np.tile(edges.angles[borders.edges], 2)[sides[0]] / 2
         radii, depths, axes = halves / np.sin(angles), halves / np.tan(angles), np.cross(outward, bulges)
         centres = middles[0] - outward * halves[:, None] - bulges * depths[:, None]
-        place = np.full(facets.count, -1)
-        place[strips] = np.arange(len(strips))
-        beside = place[borders.owners[::-1].ravel()[sides]]
+        strip_of = np.full(facets.count, -1)
+        strip_of[strips] = np.arange(len(strips))
+        beside = strip_of[borders.owners[::-1].ravel()[sides]]
         shifts = centres[beside] - centres
         scatter = lengths(shifts - dots(shifts, axes)[..., None] * axes).max(axis=0) / (radii + 1e-300)
         kept = (beside >= 0).all(axis=0) & (scatter < REGULAR)
-        place[strips] = np.where(kept, np.cumsum(kept) - 1, -1)
-        self.points, self.centres, self._of_faces = middles[0, kept], centres[kept], place[facets.of_faces]
+        strip_of[strips] = np.where(kept, np.cumsum(kept) - 1, -1)
+        self.points, self.centres, self._of_faces = middles[0, kept], centres[kept], strip_of[facets.of_faces]
         sagittas = (radii - depths)[kept]
         doubt = 2 * scatter[kept] * sagittas + rounding
         self._arcs = Arcs(self.centres, axes[kept], radii[kept], sagittas, doubt)
@@ -128,7 +128,7 @@ class Cylinders:
 
 
 def _strips(edges: Edges, facets: Facets) -> tuple[np.ndarray, np.ndarray]:
-    """The facets that curve only at two parallel edges; (2, n) places of those among the borders' sides."""
+    """Finds the facets that curve only at two parallel edges, and the (2, n) indices of those sides."""
     borders = facets.borders
     owners, outward = borders.owners.ravel(), borders.outward.reshape(-1, 3)
     even = np.flatnonzero(borders.even)

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from pipeline.geometry.registration import icp as alignment
+from pipeline.geometry.registration import icp
 from pipeline.geometry.registration.allowance import SAME_SIZE, Allowance, have_same_facets, moments_agree
 from pipeline.geometry.registration.hausdorff import Direction, Fit, Misfit, fit_at, fit_near
 from pipeline.geometry.registration.icp import moved
@@ -25,7 +25,7 @@ ROUNDINGS = 4  # A change of size that moves the ends by this many allowances is
 
 @dataclass(frozen=True)
 class Overlay:
-    deviation: float  # mm, at the size of the fixed shape
+    hausdorff_distance: float  # In mm, at the size of the fixed shape
     transform: np.ndarray  # 4 x 4, in mm: lays the moving shape over the fixed one
     mirrored: bool
     scaled: bool
@@ -39,18 +39,24 @@ class Overlay:
     @property
     def rank(self) -> tuple[int, bool, float]:
         """Lower for a better fit. Coarse facets can lie nearer to a smaller part than to their own."""
-        return self.mirrored + self.scaled, not self.exported, self.deviation
+        return self.mirrored + self.scaled, not self.exported, self.hausdorff_distance
 
     @property
     def inverse(self) -> Overlay:
         transform = np.linalg.inv(self.transform)
-        return replace(self, transform=transform, deviation=self.deviation * alignment.scale_of(transform))
+        return replace(
+            self, transform=transform, hausdorff_distance=self.hausdorff_distance * icp.scale_of(transform)
+        )
 
     def then(self, other: Overlay) -> Overlay:
-        """This overlay followed by another. One of the two must be exact."""
+        """Composes this overlay with a later one. One of the two must be exact."""
         rougher = other if self.exact else self
-        deviation = max(self.deviation * alignment.scale_of(other.transform), other.deviation)
-        return replace(rougher, deviation=deviation, transform=other.transform @ self.transform)
+        hausdorff_distance = max(
+            self.hausdorff_distance * icp.scale_of(other.transform), other.hausdorff_distance
+        )
+        return replace(
+            rougher, hausdorff_distance=hausdorff_distance, transform=other.transform @ self.transform
+        )
 
 
 IDENTICAL = Overlay(0.0, np.eye(4), mirrored=False, scaled=False, exact=True)
@@ -59,7 +65,7 @@ IDENTICAL = Overlay(0.0, np.eye(4), mirrored=False, scaled=False, exact=True)
 def overlay(
     moving: Surface, fixed: Surface, tolerance: Tolerance, mirrored: bool = False, scaled: bool = False
 ) -> Overlay | None:
-    """The plainest way in which the two coincide: the mirror image of a symmetric part is a true copy."""
+    """Finds the plainest way in which two shapes coincide, so a symmetric part mirrored is a true copy."""
     stated = None if tolerance.auto else tolerance.in_radii(fixed.length, fixed.radius)
     scaled = scaled and bool(abs(np.log(moving.radius / fixed.radius)) > RESIZED)
     scalings = (False, True)[: 1 + scaled]
@@ -68,12 +74,14 @@ def overlay(
     for scaling, handedness in product(scalings, (1, -1)[: 1 + mirrored]):
         search = _Search(moving, fixed, None, handedness, scaling)
         fit = exported = search.run()
-        if stated is not None and (fit is None or fit.deviation > stated):
+        if stated is not None and (fit is None or fit.hausdorff_distance > stated):
             fit = _Search(moving, fixed, stated, handedness, scaling).run()
         if fit is not None:
             transform = fixed.to_mm @ fit.pose @ np.linalg.inv(moving.to_mm)
-            found = Overlay(fit.deviation * fixed.radius, transform, handedness < 0, scaling, bool(exported))
-            coincides = fit.deviation <= min(search.allowance.least, EXACT * (stated or np.inf))
+            found = Overlay(
+                fit.hausdorff_distance * fixed.radius, transform, handedness < 0, scaling, bool(exported)
+            )
+            coincides = fit.hausdorff_distance <= min(search.allowance.least, EXACT * (stated or np.inf))
             return replace(found, exact=bool(coincides and found.is_plain))
     return None
 
@@ -93,7 +101,7 @@ def _is_plainly_resized(moving: Surface, fixed: Surface) -> bool:
 
 
 class _Search:
-    """For a pose of one handedness. `stated` is a tolerance in radii, or None for what exporting explains."""
+    """Searches the poses of one handedness. `stated` is a tolerance in radii, or None for `auto`."""
 
     def __init__(self, moving: Surface, fixed: Surface, stated: float | None, handedness: int, scaling: bool):
         self.moving, self.fixed, self.stated = moving, fixed, stated
@@ -103,10 +111,10 @@ class _Search:
 
     def run(self) -> Fit | None:
         if self.stated is not None:
-            return self.by_alignment()
+            return self.by_icp()
         if not moments_agree(self.moving, self.fixed, self.scale):
             return None
-        return self.by_vertex_order() or self.by_alignment()
+        return self.by_vertex_order() or self.by_icp()
 
     def by_vertex_order(self) -> Fit | None:
         """A file that was only moved keeps its triangles, and no point strays further than their corners."""
@@ -116,14 +124,16 @@ class _Search:
             return None
         some = slice(None, None, len(own) // PROCRUSTES_FACES + 1)
         points, targets = moving.vertices[own[some].ravel()], fixed.vertices[theirs[some].ravel()]
-        pose, deviation = alignment.procrustes(points, targets, self.handedness, self.scale), 0.0
+        pose, hausdorff_distance = icp.procrustes(points, targets, self.handedness, self.scale), 0.0
         for block in blocks(len(own), PROBES_AT_ONCE):
             gaps = moved(moving.vertices[own[block].ravel()], pose) - fixed.vertices[theirs[block].ravel()]
-            if (deviation := max(deviation, float(lengths(gaps).max()))) > self.allowance.least:
+            if (
+                hausdorff_distance := max(hausdorff_distance, float(lengths(gaps).max()))
+            ) > self.allowance.least:
                 return None
-        return Fit(pose, deviation)
+        return Fit(pose, hausdorff_distance)
 
-    def by_alignment(self) -> Fit | None:
+    def by_icp(self) -> Fit | None:
         """Tries poses until one fits."""
         if self.allowance.has_facets and self._differ_in_holes():
             return None
@@ -146,17 +156,21 @@ class _Search:
     def _hides_a_gap(self, fit: Fit) -> bool:
         """Whether the same facets, once brought into step, have their corners above one another.
 
-        A ring's coarse facets would explain a thicker section if the pose turned them out of step.
+        A ring's coarse facets would explain a thicker section if the pose rotated them out of step.
         """
         moving, fixed, allowance = self.moving, self.fixed, self.allowance
-        if not allowance.has_facets or fit.deviation <= allowance.flat or not have_same_facets(moving, fixed):
+        if (
+            not allowance.has_facets
+            or fit.hausdorff_distance <= allowance.flat
+            or not have_same_facets(moving, fixed)
+        ):
             return False
         corners, pose = moving.facets.corners[:: len(moving.facets.corners) // 256 + 1], fit.pose
         for _ in range(4):
             partners = fixed.facets.corners[fixed.facets.nearest_corners(moved(corners, pose))[1]]
-            pose = alignment.procrustes(corners, partners, self.handedness, alignment.scale_of(fit.pose))
+            pose = icp.procrustes(corners, partners, self.handedness, icp.scale_of(fit.pose))
         apart = np.sqrt(np.mean(lengths(moved(corners, pose) - partners) ** 2))
-        return bool(alignment.errors(corners, fixed, pose[None])[0] > max(allowance.flat, apart / 2))
+        return bool(icp.rms_distances(corners, fixed, pose[None])[0] > max(allowance.flat, apart / 2))
 
     def _differ_in_holes(self) -> bool:
         """A hole counts even if it is finer than rounding."""

@@ -113,7 +113,7 @@ class Facets:
         return self._edges.vertices[self.is_corner]
 
     def nearest_corners(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distances, and places in `corners`."""
+        """Returns the distance of each of (n, 3) points from the nearest of `corners`, and its index."""
         return self._corner_tree.query(points)
 
     def moment_errors(self, moments: Moments) -> np.ndarray:

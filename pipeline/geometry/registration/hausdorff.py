@@ -38,8 +38,10 @@ class Gaps(NamedTuple):
     def after(self, step: np.ndarray) -> Gaps:
         """What a step would make of the wide gaps, if each surface were the plane at its nearest point."""
         points, offsets, allowed = (column[self.ratios > 0.8] for column in self)
-        placed, ways = moved(points, step), unit(offsets)
-        return Gaps(placed, ways * np.maximum(dots(ways, offsets + placed - points), 0)[:, None], allowed)
+        positions, ways = moved(points, step), unit(offsets)
+        return Gaps(
+            positions, ways * np.maximum(dots(ways, offsets + positions - points), 0)[:, None], allowed
+        )
 
 
 NO_GAPS = Gaps(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
@@ -48,7 +50,7 @@ NO_GAPS = Gaps(np.empty((0, 3)), np.empty((0, 3)), np.empty(0))
 @dataclass(frozen=True)
 class Fit:
     pose: np.ndarray
-    deviation: float  # In radii of the fixed surface.
+    hausdorff_distance: float  # In radii of the fixed surface.
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,9 @@ class Misfit:
 
 def fit_at(pose: np.ndarray, forward: Direction, backward: Direction) -> Fit | None:
     """`forward` probes the moving surface, which `pose` lays over the fixed one, and `backward` the fixed."""
-    if (deviation := forward.check(pose)) < np.inf:
-        deviation = max(deviation, scale_of(pose) * backward.check(np.linalg.inv(pose)))
-    return Fit(pose, deviation) if deviation < np.inf else None
+    if (hausdorff_distance := forward.check(pose)) < np.inf:
+        hausdorff_distance = max(hausdorff_distance, scale_of(pose) * backward.check(np.linalg.inv(pose)))
+    return Fit(pose, hausdorff_distance) if hausdorff_distance < np.inf else None
 
 
 def fit_near(pose: np.ndarray, forward: Direction, backward: Direction, scaling: bool) -> Fit | Misfit:
@@ -92,12 +94,12 @@ def fit_near(pose: np.ndarray, forward: Direction, backward: Direction, scaling:
 
 
 def _in_fixed_frame(back: Gaps, pose: np.ndarray) -> Gaps:
-    """The gaps of the fixed surface's probes, as gaps of the moving surface."""
+    """Expresses the gaps of the fixed surface's probes as gaps of the moving surface."""
     return Gaps(moved(back.points, pose), -back.offsets @ pose[:3, :3].T, back.allowed * scale_of(pose))
 
 
 def _step(now: Gaps, earlier: Gaps, scaling: bool, stalled: bool) -> tuple[np.ndarray | None, Gaps]:
-    """The next step, if one is worth taking, and the gaps to remember.
+    """Returns the next step, if one is worth taking, and the gaps to remember.
 
     The distance from a corner is not linear. Its earlier tangents stay as cutting planes, or steps overshoot.
     """
@@ -113,7 +115,7 @@ def _step(now: Gaps, earlier: Gaps, scaling: bool, stalled: bool) -> tuple[np.nd
 
 
 def _worst(ratios: np.ndarray) -> np.ndarray:
-    """A few of those above 1, from the worse half, so that they are not all in one spot."""
+    """Picks the indices of a few ratios above 1, from the worse half, so that they are spread out."""
     over = np.flatnonzero(ratios >= min(1, ratios.max()))
     return over[np.argsort(-ratios[over])][:: len(over) // (2 * WITNESSES) + 1][:WITNESSES]
 
@@ -128,40 +130,40 @@ class Direction:
         self._has_vertices = False
 
     def steering_gaps(self, pose: np.ndarray) -> Gaps:
-        placed = moved(self._steering.points, pose)
-        offsets, faces = self.other.offsets_and_faces(placed)
+        positions = moved(self._steering.points, pose)
+        offsets, faces = self.other.offsets_and_faces(positions)
         distances, allowance = lengths(offsets), self.allowance
         if distances.max() <= allowance.least and not any(map(len, self._on_circles)):
-            return Gaps(placed, offsets, np.full(len(placed), allowance.least))
+            return Gaps(positions, offsets, np.full(len(positions), allowance.least))
         if not self._has_vertices:
             self._steer_by_vertices()
             return self.steering_gaps(pose)
-        gaps = Gaps(placed, offsets, allowance.at(self._steering, pose, offsets, faces))
+        gaps = Gaps(positions, offsets, allowance.at(self._steering, pose, offsets, faces))
         more = [
             self._circle_gaps(kind, some, pose)[1] for kind, some in enumerate(self._on_circles) if len(some)
         ]
         return gaps.joined(*more)
 
     def check(self, pose: np.ndarray) -> float:
-        """The largest gap of any probe. If one is too large it is infinite, and the worst probes steer."""
-        deviation, allowance = 0.0, self.allowance
+        """Returns the directed Hausdorff distance, or infinity if a probe fails. The worst then steer."""
+        hausdorff_distance, allowance = 0.0, self.allowance
         tolerance, with_facets = allowance.flat, allowance.has_facets
         for probes in all_probes(self._vertices, self.own, self.other, pose, tolerance, with_facets):
             offsets, faces = self.other.offsets_and_faces(moved(probes.points, pose))
             gaps = lengths(offsets)
-            deviation = max(deviation, float(gaps.max(initial=0)))
+            hausdorff_distance = max(hausdorff_distance, float(gaps.max(initial=0)))
             if len(over := np.flatnonzero(gaps > allowance.least)):
                 ratios = gaps[over] / allowance.at(probes.take(over), pose, offsets[over], faces[over])
                 if ratios.max() > 1:
                     self._steering = self._steering.joined(probes.take(over[_worst(ratios)]))
                     return np.inf
-        if with_facets and deviation > allowance.least:
+        if with_facets and hausdorff_distance > allowance.least:
             for kind, circles in enumerate(self.own.circles):
                 matched, found = self._circle_gaps(kind, np.arange(len(circles.points)), pose)
                 if found.ratios.max(initial=0) > 1:
                     self._on_circles[kind] = np.union1d(self._on_circles[kind], matched[_worst(found.ratios)])
                     return np.inf
-        return deviation
+        return hausdorff_distance
 
     def _steer_by_vertices(self) -> None:
         """Nodes and circles pin the pose where facets cannot. An exact copy never needs them."""
@@ -174,10 +176,12 @@ class Direction:
         own, other = self.own.circles[kind], self.other.circles[kind]
         if len(chosen) == 0 or len(other.points) == 0:
             return chosen[:0], NO_GAPS
-        placed, centres = moved(own.points[chosen], pose), moved(own.centres[chosen], pose)
-        found = other.gaps(placed, centres, lambda: self.other.offsets_and_faces(placed)[1])
-        placed = placed[found.matched]
-        return chosen[found.matched], Gaps(placed, found.offsets, self.allowance.at_circles(placed, found))
+        positions, centres = moved(own.points[chosen], pose), moved(own.centres[chosen], pose)
+        found = other.gaps(positions, centres, lambda: self.other.offsets_and_faces(positions)[1])
+        positions = positions[found.matched]
+        return chosen[found.matched], Gaps(
+            positions, found.offsets, self.allowance.at_circles(positions, found)
+        )
 
     @cached_property
     def _vertices(self) -> Probes:
@@ -187,6 +191,6 @@ class Direction:
 
 
 def _spread(count: int) -> np.ndarray:
-    """Up to `STEERING_PROBES` of `count` places, in no rhythm that a mesh's numbering could share."""
+    """Picks up to `STEERING_PROBES` indices below `count`, in no rhythm that a mesh could share."""
     golden = np.arange(STEERING_PROBES) * (np.sqrt(5) - 1) / 2 % 1
     return np.arange(count) if count <= STEERING_PROBES else (golden * count).astype(int)

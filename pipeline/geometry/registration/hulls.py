@@ -37,7 +37,7 @@ def measure_hull(surface: Surface, tolerance: Tolerance) -> tuple[float, ...]:
 
 
 def possible_pairs(hulls: np.ndarray, scaled: bool) -> Iterator[tuple[int, int]]:
-    """Places in `hulls`, the lower first. The tolerance of a pair is that of its first shape."""
+    """Yields pairs of indices into `hulls`, the lower first. A pair has the tolerance of its first shape."""
     from scipy.spatial import cKDTree
 
     if scaled:
@@ -47,12 +47,14 @@ def possible_pairs(hulls: np.ndarray, scaled: bool) -> Iterator[tuple[int, int]]
         hulls["tolerance"] *= SCALE_DOUBT
         hulls["error"] *= SCALE_DOUBT
     # Growing a hull by a share of its radius moves neither coordinate by more than that share.
-    places = np.column_stack([np.log(hulls["radius"]), hulls["area"] / (32 * np.pi * hulls["radius"] ** 2)])
-    tree, error = cKDTree(places), (hulls["error"] / hulls["radius"]).max()
+    embedding = np.column_stack(
+        [np.log(hulls["radius"]), hulls["area"] / (32 * np.pi * hulls["radius"] ** 2)]
+    )
+    tree, error = cKDTree(embedding), (hulls["error"] / hulls["radius"]).max()
     for first, own in enumerate(hulls):
         share = own["tolerance"] / own["radius"] + 2 * error
         reach = share / (1 - share) if share < 1 else np.inf
-        others = np.array(tree.query_ball_point(places[first], reach, p=np.inf, return_sorted=True))
+        others = np.array(tree.query_ball_point(embedding[first], reach, p=np.inf, return_sorted=True))
         others = others[others > first]
         gap = own["tolerance"] + own["error"] + hulls["error"][others]
         for second in others[_fits(own, hulls[others], gap) & _fits(hulls[others], own, gap)]:

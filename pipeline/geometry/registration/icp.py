@@ -1,4 +1,4 @@
-"""Moves points onto a surface. A pose is a 4 x 4 matrix that turns, mirrors, scales and shifts."""
+"""Iterative closest points (ICP). A pose is a 4 x 4 matrix that rotates, mirrors, scales and shifts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,9 +20,9 @@ class Round(NamedTuple):
     worthwhile: float = np.inf  # With no error below this, it is the last.
 
 
-def poses_of(turns: np.ndarray, scale: float = 1.0) -> np.ndarray:
-    poses = np.tile(np.eye(4), (len(turns), 1, 1))
-    poses[:, :3, :3] = turns * scale
+def poses_of(rotations: np.ndarray, scale: float = 1.0) -> np.ndarray:
+    poses = np.tile(np.eye(4), (len(rotations), 1, 1))
+    poses[:, :3, :3] = rotations * scale
     return poses
 
 
@@ -34,37 +34,39 @@ def scale_of(pose: np.ndarray) -> float:
     return float(lengths(pose[0, :3]))
 
 
-def errors(points: np.ndarray, fixed: Surface, poses: np.ndarray) -> np.ndarray:
-    """The root-mean-square distance of the points from the surface, under each pose."""
+def rms_distances(points: np.ndarray, fixed: Surface, poses: np.ndarray) -> np.ndarray:
+    """Returns the RMS distance of (n, 3) points from the surface under each of (k, 4, 4) poses."""
     return _root_mean_square(fixed.offsets(moved(points, poses)))
 
 
-def align(
+def multistart_icp(
     points: np.ndarray, fixed: Surface, poses: np.ndarray, rounds: Sequence[Round], scaling: bool
 ) -> tuple[np.ndarray, float]:
-    """The best pose and its error before the last step, by iterated closest points.
+    """Runs ICP from (k, 4, 4) poses, and returns the best with its RMS distance before the last step.
 
     Every round moves each pose one step and drops the worst, so that many can start.
     """
     for kept, count, worthwhile in rounds:
         poses = poses[:kept]
-        placed = moved(points[:count], poses)
-        offsets = fixed.offsets(placed)
+        positions = moved(points[:count], poses)
+        offsets = fixed.offsets(positions)
         error = _root_mean_square(offsets)
-        poses = (_steps(placed, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[np.argsort(error)]
+        poses = (_steps(positions, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[np.argsort(error)]
         if error.min() > worthwhile:
             break
     return poses[0], float(error.min())
 
 
-def settle(points: np.ndarray, fixed: Surface, poses: np.ndarray, steps: int, scaling: bool) -> np.ndarray:
-    """Least absolute distance: faces that can coincide do, and the facets of curved ones give way."""
+def robust_icp(
+    points: np.ndarray, fixed: Surface, poses: np.ndarray, steps: int, scaling: bool
+) -> np.ndarray:
+    """Refines (k, 4, 4) poses by least absolute distance, so flat faces coincide and facets give way."""
     for _ in range(steps):
-        placed = moved(points, poses)
-        offsets = fixed.offsets(placed)
+        positions = moved(points, poses)
+        offsets = fixed.offsets(positions)
         distances = lengths(offsets)
         weights = 1 / (distances + 0.02 * distances.mean(axis=1, keepdims=True) + 1e-12)
-        poses = _steps(placed, offsets, weights, scaling) @ poses
+        poses = _steps(positions, offsets, weights, scaling) @ poses
     return poses
 
 
@@ -77,7 +79,7 @@ class LinearFit:
         self._damping = _inertia(points) * (0.03 / allowed.max()) ** 2
 
     def minimax(self, hopeless: float) -> np.ndarray | None:
-        """The step that lowers the worst ratio most, by Lawson's algorithm. None if that stays `hopeless`."""
+        """Finds the step that lowers the worst ratio most (Lawson), or None if that stays `hopeless`."""
         weights, best, least = np.ones_like(self._ratios), np.zeros(7), np.inf
         for _ in range(LAWSON_ITERATIONS):
             weights /= weights.sum()
@@ -93,7 +95,7 @@ class LinearFit:
         return _poses_of_steps(best[None])[0]
 
     def robust(self) -> np.ndarray:
-        """The step of least absolute ratios, which a few points that cannot fit do not sway."""
+        """Finds the step of least absolute ratios, which a few points that cannot fit do not sway."""
         ratios = self._ratios
         for _ in range(L1_ITERATIONS):
             weights = 1 / (ratios + 0.3)
@@ -107,7 +109,7 @@ class LinearFit:
 
 
 def procrustes(points: np.ndarray, targets: np.ndarray, handedness: int, scale: float) -> np.ndarray:
-    """The pose of this handedness and scale that best lays each point on its target."""
+    """Finds the pose of this handedness and scale that best lays each of (n, 3) points on its target."""
     centre, target_centre = points.mean(axis=0), targets.mean(axis=0)
     rotation = orthogonal_procrustes((targets - target_centre).T @ (points - centre), handedness)
     pose = poses_of(rotation[None], scale)[0]
@@ -119,25 +121,25 @@ def _root_mean_square(offsets: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("kpx,kpx->k", offsets, offsets) / offsets.shape[1])
 
 
-def _steps(placed: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool) -> np.ndarray:
-    """One Gauss-Newton step on the distances for each set of points, as a pose."""
+def _steps(positions: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool) -> np.ndarray:
+    """Takes one Gauss-Newton step on the distances of (k, n, 3) points, and returns (k, 4, 4) poses."""
     distances = lengths(offsets)
-    slopes = _slopes(placed, offsets / (distances[..., None] + 1e-11), scaling)  # Rounding points nowhere.
+    slopes = _slopes(positions, offsets / (distances[..., None] + 1e-11), scaling)  # Rounding points nowhere.
     weighted = slopes * (weights / weights.sum(axis=1, keepdims=True))[:, None]
-    normal = weighted @ slopes.mT + DAMPING * _inertia(placed)
+    normal = weighted @ slopes.mT + DAMPING * _inertia(positions)
     return _poses_of_steps(-np.linalg.solve(normal, weighted @ distances[..., None])[..., 0])
 
 
 def _slopes(points: np.ndarray, directions: np.ndarray, scaling: bool) -> np.ndarray:
-    """(..., 7, n): how fast each point moves in its direction as the shape turns, shifts and grows."""
+    """Returns the (..., 7, n) Jacobian of motion along `directions` by rotation, shift and scale."""
     x, y, z = (points[..., axis] for axis in range(3))
     u, v, w = (directions[..., axis] for axis in range(3))
-    turning, growing = [y * w - z * v, z * u - x * w, x * v - y * u], (x * u + y * v + z * w) * scaling
-    return np.stack([*turning, u, v, w, growing], axis=-2)
+    rotating, growing = [y * w - z * v, z * u - x * w, x * v - y * u], (x * u + y * v + z * w) * scaling
+    return np.stack([*rotating, u, v, w, growing], axis=-2)
 
 
 def _inertia(points: np.ndarray) -> np.ndarray:
-    """Weighs a step by how far it moves the points, so that a long bar is free to turn about its axis."""
+    """Weighs a step by how far it moves the points, so that a long bar is free to rotate about its axis."""
     spread = points.mT @ points / points.shape[-2]
     inertia = np.zeros((*spread.shape[:-2], 7, 7)) + np.eye(7)
     inertia[..., :3, :3] *= np.trace(spread, axis1=-2, axis2=-1)[..., None, None] + 1e-6
@@ -150,7 +152,7 @@ def _poses_of_steps(step: np.ndarray) -> np.ndarray:
     half = np.zeros((len(step), 3, 3))
     half[:, [2, 0, 1], [1, 2, 0]] = step[:, :3] / 2
     half -= half.mT
-    # Cayley's formula keeps the turn exactly orthogonal.
+    # Cayley's formula keeps the rotation exactly orthogonal.
     poses = poses_of(np.linalg.solve(np.eye(3) - half, np.eye(3) + half) * np.exp(step[:, 6, None, None]))
     poses[:, :3, 3] = step[:, 3:6]
     return poses

@@ -101,10 +101,11 @@ class Moments:
         return np.sum([_skew(points, weights) for points, weights, _ in self.quadrature()], axis=0)
 
     def invariants(self, normals: np.ndarray | None = None) -> np.ndarray:
-        """Numbers that no move, turn, mirroring or scaling changes. A cloud may give a normal for each point.
+        """Returns (INVARIANTS,) numbers that no shift, rotation, mirroring or scaling changes.
 
-        The first three are the logarithms of the extents. All are weighted so that a stretch of 1% moves
-        them by about 0.01 or less, and none jumps where two axes are equal.
+        A cloud may give (n, 3) normals. The first three numbers are the logarithms of the extents. All are
+        weighted so that a stretch of 1% moves them by about 0.01 or less, and none jumps where two axes
+        are equal.
         """
         sums = [
             _higher_moments(

@@ -35,7 +35,7 @@ class Probes(NamedTuple):
 
 
 def at_vertices(own: Surface, same_facets: bool) -> Probes:
-    """At those that shape the surface. A vertex in the middle of a facet adds nothing."""
+    """Puts a probe at each vertex that shapes the surface. One in the middle of a facet adds nothing."""
     facets = own.facets
     # A cut through the same facets moves the corners of both meshes alike.
     nodes = facets.is_corner & (facets.is_uncut | same_facets)
@@ -45,7 +45,7 @@ def at_vertices(own: Surface, same_facets: bool) -> Probes:
 def all_probes(
     vertices: Probes, own: Surface, other: Surface, pose: np.ndarray, tolerance: float, with_facets: bool
 ) -> Iterator[Probes]:
-    """They are placed so that no feature goes unseen, however little area it has."""
+    """Yields blocks of probes that leave no feature unseen, however little area it has."""
     probes = vertices
     if not own.is_cloud:
         edges, errors = own.edges, _chord_errors(own, with_facets)
@@ -74,7 +74,7 @@ def _middles(vertices: np.ndarray, corners: np.ndarray) -> np.ndarray:
 def _across_creases(
     own: Surface, other: Surface, back: np.ndarray, tolerance: float, with_facets: bool
 ) -> Probes:
-    """Where `own` runs on past an edge of `other`.
+    """Puts probes where `own` runs on past an edge of `other`.
 
     A hole in a thin sheet has hardly any wall. It shows only from the sheet that lacks it, in the middle
     of some large triangle, and the rim of the hole tells where to look.

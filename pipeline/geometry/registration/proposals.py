@@ -8,19 +8,25 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.geometry.registration import icp as alignment
 from pipeline.geometry.registration.allowance import Allowance, have_same_facets
 from pipeline.geometry.registration.hausdorff import Misfit
-from pipeline.geometry.registration.icp import Round, errors, moved, poses_of, settle
+from pipeline.geometry.registration.icp import (
+    Round,
+    moved,
+    multistart_icp,
+    poses_of,
+    rms_distances,
+    robust_icp,
+)
 from pipeline.geometry.registration.moments import lengths
-from pipeline.geometry.registration.starts import SAME_TURN, corner_spins, every_spin, likely_turns
+from pipeline.geometry.registration.starts import SAME_ROTATION, corner_spins, every_spin, likely_rotations
 from pipeline.geometry.registration.surface import Surface
 
 # These three are in radii.
-SAME_PLACE = 0.01  # How far other facets move the centre and the second moments.
-UNLIKE = 0.05  # A typical gap beyond the tolerance that no misplaced feature explains.
+SAME_POSITION = 0.01  # How far other facets move the centre and the second moments.
+UNLIKE = 0.05  # A typical distance beyond the tolerance that no misplaced feature explains.
 SPIN_ERROR = 0.02  # How far half a degree may move a point.
-MISPLACED_SHARE = 0.3  # A feature in the wrong place is less of the surface than this.
+MISPLACED_SHARE = 0.3  # A feature in the wrong position is less of the surface than this.
 RETRIES, SYMMETRIES = 6, 12
 JUDGES = 64  # How many points of the surface rank the poses.
 
@@ -36,11 +42,11 @@ class Proposals:
         if self.scaling or self.handedness < 0:
             return None
         pose = np.linalg.inv(self.fixed.to_mm) @ self.moving.to_mm
-        turned = np.abs(self.moving.moments.covariance - self.fixed.moments.covariance).max()
-        return pose if max(lengths(pose[:3, 3]), turned) < SAME_PLACE else None
+        rotated = np.abs(self.moving.moments.covariance - self.fixed.moments.covariance).max()
+        return pose if max(lengths(pose[:3, 3]), rotated) < SAME_POSITION else None
 
     def first(self) -> np.ndarray | None:
-        """Moments place a copy exactly, except that the facets of a round one may be out of step."""
+        """Proposes the first pose. Moments align a copy exactly, but its round facets may be out of step."""
         fixed, points, starts = self.fixed, self.moving.sample[0], self._starts
         distances = lengths(fixed.offsets(moved(points[:JUDGES], starts[0])))
         if distances.max() <= self.allowance.least:
@@ -50,12 +56,12 @@ class Proposals:
             points[np.argsort(-distances)[:8]], fixed, np.concatenate([starts[1:], spins]), np.inf
         )
         poses = np.concatenate([starts[:1], others])
-        error = errors(points[:JUDGES], fixed, poses)
+        error = rms_distances(points[:JUDGES], fixed, poses)
         if error.min() < 0.1 * fixed.moments.extents[0]:
             return poses[error.argmin()]
         unlike = UNLIKE + self.allowance.most
         rounds = [Round(32, 24), Round(6, 64), Round(2, 128, unlike), Round(1, 128)]
-        pose, least = alignment.align(points, fixed, starts, rounds, self.scaling)
+        pose, least = multistart_icp(points, fixed, starts, rounds, self.scaling)
         return pose if least <= unlike else None
 
     def after(self, misfit: Misfit) -> np.ndarray | None:
@@ -65,16 +71,16 @@ class Proposals:
         return self._equally_good() if misfit.subtle else self._suiting_witnesses()
 
     def _equally_good(self) -> np.ndarray | None:
-        """Another symmetry of the part, as the distance of a subtle witness cannot tell poses apart."""
+        """Proposes another symmetry of the part, as a subtle witness cannot tell poses apart."""
         points, known = self.moving.sample[0][:JUDGES], np.array([misfit.pose for misfit in self._misfits])
         traces = np.einsum("sij,kij->sk", self._starts[:, :3, :3], known[:, :3, :3]) / self.allowance.scale**2
-        poses = self._starts[(traces < SAME_TURN).all(axis=1)][:4]
+        poses = self._starts[(traces < SAME_ROTATION).all(axis=1)][:4]
         # The same facets fit best in the right pose, so then there is little to retry.
         tries, worse = (2, 1.3) if have_same_facets(self.moving, self.fixed) else (SYMMETRIES, 3)
         if len(poses) == 0 or len(known) >= tries:
             return None
-        poses = np.concatenate([known[:1], settle(points, self.fixed, poses, 2, self.scaling)])
-        first, *others = errors(points, self.fixed, poses)
+        poses = np.concatenate([known[:1], robust_icp(points, self.fixed, poses, 2, self.scaling)])
+        first, *others = rms_distances(points, self.fixed, poses)
         return poses[1 + np.argmin(others)] if min(others) < worse * first else None
 
     def _suiting_witnesses(self) -> np.ndarray | None:
@@ -90,9 +96,9 @@ class Proposals:
         if len(hopeful) == 0:
             return None
         judges = own.sample[0][:JUDGES]
-        hopeful = settle(np.concatenate([witnesses, judges]), other, hopeful, 3, self.scaling)
+        hopeful = robust_icp(np.concatenate([witnesses, judges]), other, hopeful, 3, self.scaling)
         poses = np.concatenate([poses[:1], hopeful])
-        of_witnesses, of_judges = errors(witnesses, other, poses), errors(judges, other, poses)
+        of_witnesses, of_judges = rms_distances(witnesses, other, poses), rms_distances(judges, other, poses)
         better = (of_witnesses < 0.8 * of_witnesses[0]) & (of_judges < 2 * of_judges[0] + of_witnesses[0] / 4)
         if not better.any():
             return None
@@ -101,7 +107,7 @@ class Proposals:
 
     @cached_property
     def _starts(self) -> np.ndarray:
-        return poses_of(likely_turns(self.moving, self.fixed, self.handedness), self.allowance.scale)
+        return poses_of(likely_rotations(self.moving, self.fixed, self.handedness), self.allowance.scale)
 
     @cached_property
     def _more_starts(self) -> np.ndarray:
@@ -110,10 +116,10 @@ class Proposals:
 
 
 def _suiting(witnesses: np.ndarray, surface: Surface, poses: np.ndarray, within: float) -> np.ndarray:
-    """The few poses that bring the witnesses nearest the surface, best first."""
+    """Returns the few poses that bring the witnesses nearest the surface, best first."""
     for count, kept in ((2, 48), (len(witnesses), 8)):
         if len(poses):
-            error = errors(witnesses[:count], surface, poses)
+            error = rms_distances(witnesses[:count], surface, poses)
             best = np.argsort(error, kind="stable")[:kept]
             poses = poses[best[error[best] < within]]
     return poses

@@ -1,4 +1,4 @@
-"""How nearly two shapes coincide once pose, mirroring and size are taken out: what search ranks by."""
+"""The RMS surface distance of two shapes once pose, mirroring and size are taken out. Search ranks by it."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.geometry.registration.icp import Round, align, errors, moved, poses_of, scale_of
+from pipeline.geometry.registration.icp import Round, moved, multistart_icp, poses_of, rms_distances, scale_of
 from pipeline.geometry.registration.moments import lengths
-from pipeline.geometry.registration.starts import likely_turns
+from pipeline.geometry.registration.starts import likely_rotations
 from pipeline.geometry.registration.surface import Surface
 
 CLOSE = 0.1  # In radii. A part and the same part a third longer are about this far apart.
-FINE = 0.03  # Smaller gaps are measured with more care.
+FINE = 0.03  # Smaller distances are measured with more care.
 ROUNDS = [Round(10, 32, 2 * CLOSE), Round(2, 64, 1.3 * CLOSE), Round(1, 96)]
 FINE_PROBES, PROBES = 224, 128
 PROPORTION_WEIGHT = 0.1
@@ -31,14 +31,14 @@ class Cloud(Surface):
 
     @cached_property
     def flatness(self) -> float:
-        """About the share of the area on planes, where normals that are roughly alike are parallel."""
+        """Estimates the share of the area on planes, where normals that are roughly alike are parallel."""
         normals = self.sample[1]
         cosines = np.abs(normals[: 2 * PROBES] @ normals[: 8 * PROBES].T)
         parallel, alike = ((cosines > least).sum(axis=0, dtype=np.int16) for least in (PARALLEL, SAME_FACE))
         return float(np.mean(parallel / np.maximum(alike, 1)))
 
     def angles_to(self, other: Cloud, pose: np.ndarray) -> np.ndarray:
-        """In degrees, between the normal at each probe and the other's beside it, once `pose` aligns them."""
+        """Returns the (PROBES,) angles in degrees between normals that `pose` lays beside each other."""
         points, normals = (part[:PROBES] for part in self.sample)
         nearest = other._points.query(moved(points, pose), min(NEIGHBOURS, len(other.vertices)))[1]
         cosines = np.einsum("pkx,px->pk", other.sample[1][nearest], normals @ pose[:3, :3].T) / scale_of(pose)
@@ -46,14 +46,14 @@ class Cloud(Surface):
 
 
 @dataclass(frozen=True)
-class Likeness:
-    gap: float  # The root-mean-square distance between the aligned surfaces, in radii.
+class Registration:
+    rms_distance: float  # Between the aligned surfaces, in radii.
     pose: np.ndarray  # It lays `stored` over `query`.
     stored: Cloud
     query: Cloud
 
-    def share_turned(self, least: float, most: float = 90) -> float:
-        """The share of the surfaces whose normals differ by between these angles, in degrees."""
+    def share_tilted(self, least: float, most: float = 90) -> float:
+        """Returns the share of the surfaces whose normals differ by between these angles, in degrees."""
         return float(np.mean((self._angles > least) & (self._angles <= most)))
 
     @cached_property
@@ -62,8 +62,8 @@ class Likeness:
         return np.r_[there, self.query.angles_to(self.stored, np.linalg.inv(self.pose))]
 
 
-def similarity(query: Surface, sampled: Cloud, stored: Cloud, limit: float = CLOSE) -> Likeness | None:
-    """Aligns the shapes by ICP and measures their gap. It gives None if that is over `limit`.
+def register(query: Surface, sampled: Cloud, stored: Cloud, limit: float = CLOSE) -> Registration | None:
+    """Aligns the shapes by ICP and measures their RMS surface distance. Over `limit`, it gives None.
 
     The stored points are measured against the query's own triangles, which is exact. The other way, only
     what lies beyond the gaps between those points counts. `sampled` is the query's cloud, for its normals.
@@ -73,11 +73,13 @@ def similarity(query: Surface, sampled: Cloud, stored: Cloud, limit: float = CLO
     if (proportions := PROPORTION_WEIGHT * np.ptp(stretches)) > limit:
         return None
     points = stored.vertices
-    pose, error = align(points, query, poses_of(likely_turns(stored, query, None)), ROUNDS, scaling=True)
+    pose, error = multistart_icp(
+        points, query, poses_of(likely_rotations(stored, query, None)), ROUNDS, scaling=True
+    )
     if np.hypot(error, proportions) > limit + 0.1 * CLOSE:
         return None
-    outward = errors(points[-(FINE_PROBES if error < FINE else PROBES) :], query, pose[None])[0]
+    outward = rms_distances(points[-(FINE_PROBES if error < FINE else PROBES) :], query, pose[None])[0]
     inward = lengths(stored.offsets(moved(query.sample[0][:PROBES], np.linalg.inv(pose))))
     missing = np.sqrt(np.mean(np.maximum(inward - stored.spacing / 2, 0) ** 2)) * scale_of(pose)
-    gap = float(np.linalg.norm([outward, missing, proportions]))
-    return Likeness(gap, pose, stored, sampled) if gap <= limit else None
+    rms_distance = float(np.linalg.norm([outward, missing, proportions]))
+    return Registration(rms_distance, pose, stored, sampled) if rms_distance <= limit else None

@@ -1,7 +1,7 @@
-"""Turns that may lay one shape over another, for alignment to start from.
+"""Rotations, mirrored ones included, that may lay one shape over another. ICP starts from them.
 
 Principal axes settle most shapes. Where two extents are equal, as on round and n-fold symmetric parts,
-the turn about the third axis comes from correlating the shapes around it. Where all three are equal,
+the angle about the third axis comes from correlating the shapes around it. Where all three are equal,
 the directions of the farthest corners serve as axes.
 """
 
@@ -21,7 +21,7 @@ AXIS_SWAPS = np.array(
 )
 EQUAL_EXTENTS = 0.12  # Extents this close, as a log ratio, leave their axes in doubt.
 EXTENT_MARGIN = 0.1
-SAME_TURN = 1 + 2 * np.cos(np.radians(2))  # The trace of a turn by 2 degrees.
+SAME_ROTATION = 1 + 2 * np.cos(np.radians(2))  # The trace of a rotation by 2 degrees.
 SAME_CORNER = 1e-4
 SPINS = 360
 ANCHORS = 12
@@ -31,11 +31,11 @@ SECTORS, HARMONICS, ANGLES = 256, 48, 720
 AxisPair = tuple[np.ndarray, np.ndarray]  # Two frames, whose last columns are to coincide.
 
 
-def likely_turns(moving: Surface, fixed: Surface, handedness: int | None) -> np.ndarray:
-    """(k, 3, 3), best first by moments. `handedness` is 1 for rotations, -1 for mirrorings, None for both."""
-    turns = [fixed.moments.axes @ AXIS_SWAPS @ moving.moments.axes.T]
-    turns += [_correlated_spins(moving, fixed, pair) for pair in _spin_axes(moving, fixed)]
-    found = _with_handedness(np.concatenate(turns), handedness)
+def likely_rotations(moving: Surface, fixed: Surface, handedness: int | None) -> np.ndarray:
+    """Returns (k, 3, 3) rotations, best first by moments. `handedness` is their determinant, or None."""
+    rotations = [fixed.moments.axes @ AXIS_SWAPS @ moving.moments.axes.T]
+    rotations += [_correlated_spins(moving, fixed, pair) for pair in _spin_axes(moving, fixed)]
+    found = _with_handedness(np.concatenate(rotations), handedness)
     spread = np.linalg.norm(found @ _spread(moving) @ found.mT - _spread(fixed), axis=(1, 2))
     plausible = spread <= spread.min() + EXTENT_MARGIN
     found = found[plausible]
@@ -43,27 +43,29 @@ def likely_turns(moving: Surface, fixed: Surface, handedness: int | None) -> np.
     skew = found[:, None] @ skew @ found.mT[:, None] - fixed.moments.skew
     found = found[np.argsort(spread[plausible] + lengths(skew.reshape(-1, 27)), kind="stable")]
     flat = found.reshape(-1, 9)
-    return found[~np.triu(flat @ flat.T > SAME_TURN, 1).any(axis=0)]
+    return found[~np.triu(flat @ flat.T > SAME_ROTATION, 1).any(axis=0)]
 
 
 def corner_spins(moving: Surface, fixed: Surface, handedness: int) -> np.ndarray:
-    """Those about a round part's axis that lay its outermost corner on one like it: facets fall in step."""
-    turns = [np.empty((0, 3, 3))]
+    """Returns the (k, 3, 3) rotations about a round part's axis that bring its facets into step."""
+    rotations = [np.empty((0, 3, 3))]
     for pair, flip, mirror in _ways_up(moving, fixed, handedness):
         own, others = (shape.corners @ frame for shape, frame in zip((moving, fixed), pair))
         x, y, z = own[lengths(own[:, :2]).argmax()]
         apart = np.hypot(lengths(others[:, :2]) - np.hypot(x, y), others[:, 2] - flip * z)
         alike = others[apart < apart.min() + SAME_CORNER]
         angles = np.unique(np.arctan2(alike[:, 1], alike[:, 0]).round(7))[:SPINS] - mirror * np.arctan2(y, x)
-        turns.append(_spins(pair, angles, flip, mirror))
-    return np.concatenate(turns)
+        rotations.append(_spins(pair, angles, flip, mirror))
+    return np.concatenate(rotations)
 
 
 def every_spin(moving: Surface, fixed: Surface, handedness: int) -> np.ndarray:
-    """Each degree about a round part's axis, either way up; no turns for other shapes."""
+    """Returns (k, 3, 3) rotations by each degree about a round part's axis. Other shapes get none."""
     angles = np.linspace(0, 2 * np.pi, SPINS, endpoint=False)
-    turns = [_spins(pair, angles, flip, mirror) for pair, flip, mirror in _ways_up(moving, fixed, handedness)]
-    return np.concatenate([corner_spins(moving, fixed, handedness), *turns])
+    rotations = [
+        _spins(pair, angles, flip, mirror) for pair, flip, mirror in _ways_up(moving, fixed, handedness)
+    ]
+    return np.concatenate([corner_spins(moving, fixed, handedness), *rotations])
 
 
 def _ways_up(moving: Surface, fixed: Surface, handedness: int) -> list[tuple[AxisPair, int, int]]:
@@ -74,8 +76,8 @@ def _ways_up(moving: Surface, fixed: Surface, handedness: int) -> list[tuple[Axi
     ]
 
 
-def _with_handedness(turns: np.ndarray, handedness: int | None) -> np.ndarray:
-    return turns if handedness is None else turns[np.linalg.det(turns) * handedness > 0]
+def _with_handedness(rotations: np.ndarray, handedness: int | None) -> np.ndarray:
+    return rotations if handedness is None else rotations[np.linalg.det(rotations) * handedness > 0]
 
 
 def _spread(surface: Surface) -> np.ndarray:
@@ -95,7 +97,7 @@ def _spin_axes(moving: Surface, fixed: Surface) -> list[AxisPair]:
 
 
 def _anchors(surface: Surface, most: int) -> list[np.ndarray]:
-    """Frames about the directions of the farthest corners."""
+    """Returns (3, 3) frames about the directions of the farthest corners."""
     reach = lengths(surface.corners)
     far = np.flatnonzero(reach > 0.9 * reach.max())
     directions = (surface.corners[far] / reach[far, None])[np.argsort(-reach[far])]
@@ -116,12 +118,12 @@ def _correlated_spins(moving: Surface, fixed: Surface, pair: AxisPair) -> np.nda
     are_peaks = (agreements >= np.roll(agreements, 1, axis=1)) & (
         agreements >= np.roll(agreements, -1, axis=1)
     )
-    turns = []
+    rotations = []
     for (flip, mirror), agreement, is_peak in zip(ways, agreements, are_peaks):
         peaks = np.flatnonzero(is_peak)
         best = peaks[np.argsort(-agreement[peaks])[:PEAKS]]
-        turns.append(_spins(pair, best * (2 * np.pi / ANGLES), flip, mirror))
-    return np.concatenate(turns)
+        rotations.append(_spins(pair, best * (2 * np.pi / ANGLES), flip, mirror))
+    return np.concatenate(rotations)
 
 
 def _harmonics(surface: Surface, frame: np.ndarray) -> np.ndarray:
@@ -131,7 +133,7 @@ def _harmonics(surface: Surface, frame: np.ndarray) -> np.ndarray:
 
 
 def _circular_spectrum(surface: Surface, frame: np.ndarray) -> np.ndarray:
-    """(2, rings, harmonics) around the frame's last axis: those even along it, then those odd."""
+    """Returns (2, rings, harmonics) around the frame's last axis: the even part along it, then the odd."""
     (x, y, z), (normal_x, normal_y, _) = (frame.T @ part.T for part in surface.sample)
     radii = np.sqrt(x * x + y * y) + 1e-12
     sectors = (np.arctan2(y, x) * (SECTORS / 2 / np.pi)).round().astype(int) % SECTORS

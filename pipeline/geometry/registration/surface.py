@@ -67,7 +67,7 @@ class Surface:
 
     @cached_property
     def length(self) -> float:
-        """Between the vertex farthest from the centre and the vertex farthest from that."""
+        """The distance between the vertex farthest from the centre and the vertex farthest from that."""
         return float(lengths(self.corners - self.corners[lengths(self.corners).argmax()]).max())
 
     @cached_property
@@ -106,7 +106,7 @@ class Surface:
         return self.facets.moment_errors(self.moments)
 
     def invariants(self) -> np.ndarray:
-        """Exact for a mesh. A cloud's normals are left out, as they are only estimates."""
+        """Returns the (INVARIANTS,) invariants, which are exact for a mesh. A cloud's normals are unused."""
         return self._invariants
 
     @cached_property
@@ -114,7 +114,7 @@ class Surface:
         return self.moments.invariants()
 
     def clearance(self, points: np.ndarray, least: float) -> np.ndarray:
-        """The width of the wall, gap or hole at the place of a mesh nearest each point, whichever is less.
+        """Measures the narrowest wall, gap or hole of a mesh beside each of (n, 3) points.
 
         It is infinite where no face lies opposite. Faces nearer than `least` count as touching.
         """
@@ -138,7 +138,7 @@ class Surface:
         return points - feet, faces
 
     def offsets(self, points: np.ndarray) -> np.ndarray:
-        """From the nearest place on the surface to each of (..., 3) points."""
+        """Returns the vector from the closest point on the surface to each of (..., 3) points."""
         flat = points.reshape(-1, 3)
         if len(flat) == 0:
             return points

@@ -177,7 +177,7 @@ def test_coarse_facets_elsewhere_excuse_no_change_to_a_hole(compare):
 
 def test_the_deviation_is_the_largest_gap_in_millimetres(compare):
     short, long = geometry_of(box(50, 30, 10)), geometry_of(box(50.4, 30, 10))
-    assert compare(short, long, "0.25mm").deviation == pytest.approx(0.2, abs=0.01)
+    assert compare(short, long, "0.25mm").hausdorff_distance == pytest.approx(0.2, abs=0.01)
     assert compare(short, long, "0.01in")
     assert not compare(short, long, "0.15mm")
 

@@ -4,7 +4,7 @@ import pytest
 from benchmarks.planted import AWKWARD, geometry_of, longer, mirrored, subdivided, transformed
 from pipeline.config import PrepareSettings
 from pipeline.datasets.generated import randomly_posed
-from pipeline.geometry.registration.rms_distance import Cloud, similarity
+from pipeline.geometry.registration.rms_distance import Cloud, register
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.sampling import sample
 from pipeline.geometry.types import Geometry
@@ -20,10 +20,10 @@ def test_the_gap_grows_with_the_difference(name):
     rng, part = np.random.default_rng(0), geometry_of(AWKWARD[name](32))
     query = randomly_posed(mirrored(geometry_of(AWKWARD[name](48))), rng)
     same, near, far, unlike = (
-        similarity(Surface(query), cloud_of(query), cloud_of(randomly_posed(longer(part, share), rng)))
+        register(Surface(query), cloud_of(query), cloud_of(randomly_posed(longer(part, share), rng)))
         for share in (0, 0.03, 0.2, 2)
     )
-    assert same.gap < near.gap < far.gap
+    assert same.rms_distance < near.rms_distance < far.rms_distance
     assert unlike is None
 
 
