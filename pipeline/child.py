@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+IDLE_BETWEEN_QUERIES = 300  # Seconds. Starting a child takes longer than most queries do.
 IDLE = 75  # The exit code of a child that was given no work.
 Send = Callable[[Any], None]
 Result = TypeVar("Result")

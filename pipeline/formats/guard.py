@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 
-from pipeline.child import Child, Died, Send, end_after, shared_child
+from pipeline.child import IDLE_BETWEEN_QUERIES, Child, Died, Send, end_after, shared_child
 from pipeline.config import PrepareSettings
 from pipeline.formats.readers import read_file
 from pipeline.formats.sources import Entry
@@ -13,8 +13,6 @@ from pipeline.formats.walking import Outcome, Summarise, Walker
 from pipeline.geometry.faults import MissingPiece
 from pipeline.geometry.types import Geometry
 from pipeline.storage import Location
-
-IDLE_BETWEEN_QUERIES = 300  # Seconds. Starting a child takes longer than reading most files.
 
 
 class Guard(Child):

@@ -16,7 +16,6 @@ class EncoderSpec:
     view_points: int
     operator: Operator | None = None  # What it needs of a shape beside the sampled cloud.
     pooling: Pooling = "max"
-    has_fixed_sizes: bool = True  # Whether every step's tensors have the same sizes, as a CUDA graph needs.
     recipe: str | None = None  # The one recipe that it serves, if its local descriptors match points.
 
     @property
@@ -31,7 +30,6 @@ ENCODERS = (
         "pipeline.correspondence.network:SiteDiffusion",
         512,
         STORED_SITES,
-        has_fixed_sizes=False,
         recipe="correspondence",
     ),
     EncoderSpec("pointnet", "cloud", "pipeline.models.encoders.pointnet:PointNet", 160),
@@ -39,7 +37,7 @@ ENCODERS = (
     EncoderSpec(
         "monet", "surface", "pipeline.models.encoders.monet_surfaces:SurfaceMoNet", 32, GEODESICS, "mean"
     ),
-    EncoderSpec("monet", "graph", "pipeline.models.encoders.graphs:GraphMoNet", 96, has_fixed_sizes=False),
+    EncoderSpec("monet", "graph", "pipeline.models.encoders.graphs:GraphMoNet", 96),
     EncoderSpec(
         "diffusion", "cloud", "pipeline.models.encoders.diffusion:CloudDiffusion", 96, CLOUD_SPECTRUM
     ),
@@ -54,9 +52,7 @@ def specs_for(settings: MethodSettings) -> list[EncoderSpec]:
     A user's own encoder always reads clouds.
     """
     if is_reference(settings.encoder):
-        return [
-            EncoderSpec(settings.encoder, "cloud", settings.encoder, OWN_VIEW_POINTS, has_fixed_sizes=False)
-        ]
+        return [EncoderSpec(settings.encoder, "cloud", settings.encoder, OWN_VIEW_POINTS)]
     recipe = settings.recipe if any(spec.recipe == settings.recipe for spec in ENCODERS) else None
     return [spec for spec in ENCODERS if (spec.name, spec.recipe) == (settings.encoder, recipe)]
 

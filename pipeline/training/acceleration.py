@@ -34,8 +34,11 @@ class Acceleration:
             return cls()
         plan, encoder, always = recipe.plan, recipe.network.encoder, accelerate == "always"
         is_long = always or plan.epochs * plan.steps * plan.batch * plan.view_points >= LONG_RUN
-        # Other clusterers find any number of clusters, and a user's own code may wait for the host.
-        is_static = plan.spec.has_fixed_sizes and plan.clusterer in ("kmeans", "sinkhorn")
+        # A CUDA graph has fixed sizes and cannot wait for the host. Other clusterers find any number of
+        # clusters, and other encoders and a user's own code are not known never to wait.
+        is_static = (
+            type(encoder) is PointNet and encoder.by_maximum and plan.clusterer in ("kmeans", "sinkhorn")
+        )
         is_static &= not (plan.loss or plan.augmentation)
         may_lag = isinstance(recipe, Prototypes) and (always or plan.epochs >= FEWEST_EPOCHS_TO_LAG)
         return cls(

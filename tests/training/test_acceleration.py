@@ -96,7 +96,9 @@ def test_an_overlapped_run_resumes_exactly(parts_dataset, tmp_path):
         ({"epochs": 100_000}, "auto", {"cuda_graph", "kernels", "overlap"}),
         ({"recipe": "deepcluster"}, "always", {"cuda_graph", "kernels"}),
         ({"clusterer": "pic"}, "always", {"kernels", "overlap"}),
-        ({"encoder": "monet"}, "always", {"cuda_graph", "overlap"}),
+        ({"encoder": "monet"}, "always", {"overlap"}),
+        ({"loss": "tests.own_code:constant_loss"}, "always", {"kernels", "overlap"}),
+        ({"hidden_width": 48}, "always", {"cuda_graph", "overlap"}),
     ],
 )
 def test_what_a_run_chooses(parts_dataset, monkeypatch, changes, accelerate, expected):

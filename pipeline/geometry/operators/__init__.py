@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.child import IDLE_BETWEEN_QUERIES
 from pipeline.config import PrepareSettings
 from pipeline.geometry.faults import UnreadableShape
 from pipeline.geometry.sampling import Sample, in_unit_frame
@@ -61,7 +62,7 @@ class Shapes:
         in_subprocess: bool = True,
     ) -> Shapes:
         """Returns one 3D shape as a data set would give it. A subprocess contains the solver's crashes."""
-        from pipeline.geometry.operators.solving import IDLE_BETWEEN_QUERIES, solve_apart
+        from pipeline.geometry.operators.solving import solve_apart
 
         if operator is None:
             return cls(drawn.points[None], drawn.normals[None])

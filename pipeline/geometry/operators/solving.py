@@ -6,7 +6,6 @@ from pipeline.geometry.operators import Arrays, Operator
 from pipeline.geometry.types import Geometry
 
 IDLE_SECONDS = 5  # Ray keeps its workers, and their children would hold memory all through training.
-IDLE_BETWEEN_QUERIES = 300  # A new child takes a second, and a solve a tenth.
 
 
 def solve_apart(
