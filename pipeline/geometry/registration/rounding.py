@@ -7,11 +7,23 @@ from pipeline.geometry.sampling import MILLIMETRES
 UNITS = (MILLIMETRES["mm"], MILLIMETRES["in"])  # Other metric units have the same decimal grids.
 COARSEST_GRID = 1e-3  # As a share of the length. Coarser numbers were chosen by the designer.
 DIGITS_SEEN = 7
+SINGLE = float(np.finfo(np.float32).eps)
+FAR = 100  # In lengths of the shape.
 
 
-def binary_rounding(magnitude: float) -> float:
-    """Coordinates of this magnitude are single-precision numbers in most files, and again in a data set."""
-    return float(np.finfo(np.float32).eps) * magnitude
+def binary_rounding(points: np.ndarray, distance: float, length: float) -> float:
+    """In mm: how far single precision may have moved the points of a shape at this distance from the origin.
+
+    Most files hold single-precision numbers, and so does a data set. Far from the origin they would excuse
+    real differences, so there the points must show that they were rounded: a CAD file's are not.
+    """
+    assumed = SINGLE * (min(distance, FAR * length) + length)
+    if distance > FAR * length:
+        for unit in MILLIMETRES.values():
+            values = points / unit
+            if np.abs(values - values.astype(np.float32)).max() * unit <= 2 * SINGLE * length:
+                return min(SINGLE * (distance + length), COARSEST_GRID * length)
+    return assumed
 
 
 def decimal_rounding(points: np.ndarray, noise: float, length: float) -> float:

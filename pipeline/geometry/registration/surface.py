@@ -91,14 +91,19 @@ class Surface:
     @cached_property
     def binary_rounding(self) -> float:
         """How far single precision may have moved a vertex, in radii. It grows away from the origin."""
-        return binary_rounding(float(lengths(self.centre)) / self.radius + self.length)
+        distance = float(lengths(self.centre))
+        return binary_rounding(self._some_corners, distance, self.length * self.radius) / self.radius
 
     @cached_property
     def rounding(self) -> float:
         """The same, or more if the file was written with few digits."""
-        some = self.corners[:: len(self.corners) // 256 + 1] * self.radius + self.centre
-        written = decimal_rounding(some, self.binary_rounding * self.radius, self.length * self.radius)
-        return self.binary_rounding + written / self.radius
+        noise = self.binary_rounding * self.radius
+        return (noise + decimal_rounding(self._some_corners, noise, self.length * self.radius)) / self.radius
+
+    @cached_property
+    def _some_corners(self) -> np.ndarray:
+        """In mm, where the file has them."""
+        return self.corners[:: len(self.corners) // 256 + 1] * self.radius + self.centre
 
     @cached_property
     def moment_errors(self) -> np.ndarray:

@@ -234,3 +234,18 @@ def test_the_same_mesh_at_a_nearby_size_is_scaled_without_icp(factor, compare, m
     found = compare(flange, Geometry(flange.vertices * factor, flange.faces), mirrored=True, scaled=True)
     assert found.scaled and not found.mirrored
     assert scale_of(found.transform) == pytest.approx(1 / factor)
+
+
+@pytest.mark.parametrize("distance", [1e6, 5e9])
+def test_a_part_far_from_the_origin_is_a_copy_only_of_its_own_kind(distance, rng):
+    def far(shape, dtype=np.float64, distance=distance):
+        posed = randomly_posed(shape, rng)
+        return Surface(Geometry((posed.vertices + distance).astype(dtype), posed.faces))
+
+    block, thicker = (trimesh.creation.box([40, 20, height]) for height in (10, 10.15))
+    block, thicker = (Geometry(each.vertices, each.faces) for each in (block, thicker))
+    auto = Tolerance.parse("auto")
+
+    assert overlay(far(block), Surface(block), auto).hausdorff_distance < 1e-3
+    assert not overlay(far(thicker), Surface(block), auto)
+    assert overlay(far(block, np.float32, 5e4), Surface(block), auto)
