@@ -61,12 +61,16 @@ def in_process(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
         intake.guard().close()
 
 
+def no_progress(phase: str, done: int, total: int) -> None:
+    """The `Progress` of a caller that shows none."""
+
+
 def build_dataset(
     source: PathLike,
     dataset: PathLike,
     settings: PrepareSettings,
     execute: Executor = in_process,
-    progress: Progress = lambda phase, done, total: None,
+    progress: Progress = no_progress,
     skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
     """Prepares the source's shapes as a data set, or brings one up to date.

@@ -41,9 +41,10 @@ def run_job(spec: RunSpec, process_group: ProcessGroup, cluster: ClusterStep) ->
 
     progress.begin("describe", len(process_group.share(len(spec.dataset))))
     known: Known = {}
-    if not (spec.plan.epochs or spec.plan.init):
-        fit_norms(model, spec.dataset, spec.rows)
-    if spec.plan.epochs or not spec.plan.init:
+    keeps_initial_model = spec.plan.init and not spec.plan.epochs
+    if not keeps_initial_model:
+        if not spec.plan.epochs:
+            fit_norms(model, spec.dataset, spec.rows)
         describing.fit_bag(model.eval(), spec.dataset, spec.rows, cluster, process_group)
         known = describing.fit_readout(
             model, spec.dataset, spec.rows, spec.task.head_weight(spec.plan), process_group

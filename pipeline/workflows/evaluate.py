@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.config import PrepareSettings, parse_overrides
-from pipeline.datasets.building import Progress
+from pipeline.datasets.building import Progress, no_progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.splits import annotated
 from pipeline.errors import UserError
@@ -23,12 +23,8 @@ from pipeline.tasks import task_for
 DESCRIPTOR_FILES = (".npz", ".parquet")
 
 
-def _quietly(phase: str, done: int, total: int) -> None:
-    pass
-
-
 def evaluate(
-    paths: Sequence[str], dataset: str | None, overrides: list[str], progress: Progress = _quietly
+    paths: Sequence[str], dataset: str | None, overrides: list[str], progress: Progress = no_progress
 ) -> Scores:
     """Scores each of `paths`, which is a run or a file of descriptors that were made elsewhere."""
     if len(paths) == 1 and not paths[0].endswith(DESCRIPTOR_FILES):
@@ -37,7 +33,7 @@ def evaluate(
 
 
 def scores_of(
-    run: Run, dataset_path: str | None, overrides: list[str], progress: Progress = _quietly
+    run: Run, dataset_path: str | None, overrides: list[str], progress: Progress = no_progress
 ) -> Scores:
     """Returns the scores that training stored, unless other data, labels or splits are asked for."""
     if dataset_path is None and not overrides:

@@ -4,6 +4,7 @@ import torch
 
 from pipeline.backends.mlflow.store import Store
 from pipeline.config import RuntimeSettings, Settings
+from pipeline.datasets.building import no_progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import on_this_machine
 from pipeline.errors import ShortcutFailed, UserError
@@ -30,7 +31,7 @@ def train_in_process(dataset: PathLike, run: PathLike, settings: Settings, track
     with sole_writer(spec.run) as held:
         spec = spec.holding(held)
         if not layout.is_trained(held):
-            spec = spec.with_operators(on_this_machine, lambda phase, done, total: None)
+            spec = spec.with_operators(on_this_machine, no_progress)
         return complete(spec, _fit, experiment)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import shared_paths
 from pipeline.config import PrepareSettings
-from pipeline.datasets.building import Progress, Summary, build_dataset
+from pipeline.datasets.building import Progress, Summary, build_dataset, no_progress
 from pipeline.datasets.publishing import Task
 from pipeline.storage import PathLike
 
@@ -15,7 +15,7 @@ def prepare(
     source: PathLike,
     dataset: PathLike,
     settings: PrepareSettings,
-    progress: Progress = lambda phase, done, total: None,
+    progress: Progress = no_progress,
     skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
     """Builds the data set, and starts an embedded Ray only if there is something to do."""

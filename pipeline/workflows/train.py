@@ -13,7 +13,7 @@ from pipeline.backends.mlflow.store import Store
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.config import PrepareSettings, Settings
-from pipeline.datasets.building import Progress, require_unchanged
+from pipeline.datasets.building import Progress, no_progress, require_unchanged
 from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
@@ -38,17 +38,13 @@ class Outcome:
     was_trained: bool  # Before this call.
 
 
-def _quietly(phase: str, done: int, total: int) -> None:
-    pass
-
-
 def run_all(
     source: PathLike,
     run: PathLike,
     settings: Settings,
     prepare: Prepare,
     watch: Watch | None,
-    solving: Progress = _quietly,
+    solving: Progress = no_progress,
 ) -> Outcome:
     """Prepares `source` into the run's folder, and then trains."""
     source, run = Location.of(source), Location.of(run)
@@ -70,7 +66,7 @@ def train(
     run: PathLike,
     settings: Settings,
     watch: Watch | None,
-    solving: Progress = _quietly,
+    solving: Progress = no_progress,
     track: bool = True,
 ) -> Outcome:
     """Begins a run, resumes it, or finishes whatever is left of it."""
