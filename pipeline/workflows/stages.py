@@ -52,8 +52,11 @@ def _tracking(
     from pipeline.backends.mlflow.tracking import Tracker
 
     params = spec.plan.in_effect | {"shapes": spec.plan.shapes, "fingerprint": record.fingerprint}
+    params["points"] = spec.plan.points or spec.dataset.samples or None
     tags = tags | {"run": spec.run.uri, "dataset": spec.dataset.location.uri}
-    tracker = Tracker(experiment, spec.run / RECORD, record.model_dump(mode="json"), params, tags)
+    tracker = Tracker(
+        experiment, spec.run / RECORD, record.model_dump(mode="json"), params, tags, spec.dataset
+    )
     try:
         yield tracker
         tracker.complete(Run.open(spec.run), is_new)

@@ -1,5 +1,6 @@
 """Entries in MLflow. Only the driver talks to it, so training never waits for it."""
 
+import json
 import logging
 import os
 import sqlite3
@@ -11,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from mlflow import MlflowClient
+from mlflow import MlflowClient, entities
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from pyarrow.fs import copy_files
@@ -19,6 +20,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.backends.mlflow.model import log_model
 from pipeline.backends.mlflow.store import SQLITE, Store
+from pipeline.datasets.dataset import Dataset, read_manifest
 from pipeline.errors import UserError
 from pipeline.runs import layout
 from pipeline.runs.run import Run
@@ -28,6 +30,7 @@ from pipeline.storage import Location
 FAILURES = (MlflowException, SQLAlchemyError, OSError)
 ARTIFACTS = (layout.DESCRIPTORS, layout.METRICS, layout.REPORT)
 METRICS_AT_ONCE = 1000
+NAME_LENGTH = 500  # The most that MLflow takes.
 SECONDS_TO_COME_BACK = 30
 # Without it, the UI opens an experiment in its view for language models.
 TRAINING_EXPERIMENT = {"mlflow.experimentKind": "custom_model_development"}
@@ -77,6 +80,19 @@ def _create_database(file: Location) -> None:
     partial.delete()
 
 
+def _as_input(dataset: Dataset) -> entities.DatasetInput:
+    """Describes a data set for the UI's Dataset column, under the name of the folder it was read from."""
+    source = dataset.location.uri
+    described = entities.Dataset(
+        name=Location((read_manifest(dataset.location) or {}).get("source", source)).name[:NAME_LENGTH],
+        digest=dataset.fingerprint[:8],
+        source_type="local" if dataset.location.is_local else "s3",
+        source=json.dumps({"uri": source}),
+        profile=json.dumps({"num_rows": len(dataset)}),
+    )
+    return entities.DatasetInput(described, [entities.InputTag("mlflow.data.context", "training")])
+
+
 class Entry:
     """One MLflow run. Its id is kept in a JSON file, so that a resumed command goes on with it."""
 
@@ -87,11 +103,13 @@ class Entry:
         record: dict[str, Any],
         params: Mapping[str, Any],
         tags: Mapping[str, Any],
+        dataset: Dataset | None = None,
     ) -> None:
         self.experiment, self.client = experiment, experiment.client
         self.run_id: str = record.get("mlflow_run", "")
         self.is_open = self.was_finished = False
         self._file, self._record, self._params, self._tags = file, record, params, tags
+        self._inputs = [] if dataset is None else [_as_input(dataset)]
         self._turn = threading.Lock()
         file.write_json(record)
 
@@ -153,9 +171,12 @@ class Entry:
             self._file.write_json(self._record | {"mlflow_run": self.run_id})
         self.was_finished = found.info.status == "FINISHED"
         params = [
-            Param(key, str(value)) for key, value in self._params.items() if key not in found.data.params
+            Param(key, str(value))
+            for key, value in self._params.items()
+            if value is not None and key not in found.data.params
         ]
         self.client.log_batch(self.run_id, params=params)
+        self.client.log_inputs(self.run_id, self._inputs)
         self.set_tags(self._tags)
         if not self.was_finished:
             self.client.update_run(self.run_id, status="RUNNING")

@@ -8,10 +8,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import psutil
+import requests
 
-from pipeline.backends.mlflow.store import Store
+from pipeline.backends.mlflow.store import ANSWER_SECONDS, Store
 from pipeline.errors import UserError
 
 HOST = "127.0.0.1"
@@ -25,7 +27,7 @@ ONLY_THE_UI = {
 
 @contextmanager
 def serving(store: Store, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Yields the server's address once it answers, and its process."""
+    """Yields the address of the server's runs once it answers, and its process."""
     if store.file and not store.file.exists():
         raise UserError(
             f"There is no {store.file}. Run this in the folder you trained from, "
@@ -45,13 +47,28 @@ def serving(store: Store, port: int) -> Iterator[tuple[str, subprocess.Popen[byt
                     cause = store.masked(log.read()).strip().rpartition("\n")[2]
                     raise UserError(f"MLflow's server did not start on {store}: {cause}")
                 time.sleep(0.2)
-            yield served.uri, server
+            yield runs_page(served), server
         finally:
             with suppress(psutil.NoSuchProcess):
                 for process in psutil.Process(server.pid).children(recursive=True):
                     process.kill()
             server.kill()
             server.wait()
+
+
+def runs_page(server: Store) -> str:
+    """Returns the address of the latest run's experiment. MLflow's own home page is about tracing."""
+
+    def search(what: str, **query: Any) -> list[dict[str, Any]]:
+        address = f"{server.uri.rstrip('/')}/api/2.0/mlflow/{what}/search"
+        return requests.post(address, json=query, timeout=5 * ANSWER_SECONDS).json()[what]
+
+    try:
+        ids = [experiment["experiment_id"] for experiment in search("experiments", max_results=500)]
+        page = f"/{search('runs', experiment_ids=ids, max_results=1)[0]['info']['experiment_id']}/runs"
+    except (requests.RequestException, LookupError):  # It has no runs yet, or it wants a login first.
+        page = ""
+    return f"{str(server).rstrip('/')}/#/experiments{page}?workflowType=machine_learning"
 
 
 def _free(port: int) -> int:

@@ -46,7 +46,7 @@ def test_a_sweep_resumes_spares_the_rest_of_a_failure_and_shows_in_the_ui(tiny_d
 
     with shapecluster("ui", "--port=0", cwd=tmp_path) as ui:
         ui.reach(lambda: "UI is at" in ui.output, pause=0.3)
-        assert len(tracked_runs(re.search(r"http://\S+", ui.output)[0])[1]) == 3
+        assert len(tracked_runs(re.search(r"http://[^/]+", ui.output)[0])[1]) == 3
         ours = {process.pid for process in ui.family()}
         assert {link.laddr.ip for link in psutil.net_connections() if link.pid in ours} == {"127.0.0.1"}
         ui.process.terminate()
