@@ -3,6 +3,7 @@
 export const FACES = 0;
 export const FLAT = 1;
 export const BALLS = 2;
+export const GHOST = 3; // Faces as far as they are coloured, for showing through others.
 
 const VERTEX = `#version 300 es
 layout(location = 0) in vec3 position;
@@ -35,7 +36,9 @@ void main() {
   }
   float light = 0.27 + 0.58 * max(dot(normal, vec3(-0.42, 0.72, 0.55)), 0.0) + 0.17 * normal.z + depth;
   vec3 lit = pow(tint, vec3(max(3.7 - 4.0 * light, 1.0 - 2.2 * (light - 0.67))));
-  pixel = vec4(style == ${FLAT} ? tint : lit, 1) * opacity;
+  float colourfulness = max(tint.r, max(tint.g, tint.b)) - min(tint.r, min(tint.g, tint.b));
+  float cover = style == ${GHOST} ? smoothstep(0.25, 0.8, colourfulness) : 1.0;
+  pixel = vec4(style == ${FLAT} || style == ${GHOST} ? tint : lit, 1) * opacity * cover;
 }`;
 
 // Makes the program current, and returns its uniforms by name.

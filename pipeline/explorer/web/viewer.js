@@ -1,20 +1,14 @@
 // A 3D view that turns. It shows a scene from the server: z is up, and all lies within radius 1.
 
 import { element, followSize, onDrag, oncePerFrame, wheelZoom } from "./dom.js";
-import { BALLS, FACES, FLAT, useProgram } from "./shaders.js";
+import { decoded, nearestHit } from "./meshes.js";
+import { BALLS, FACES, FLAT, GHOST, useProgram } from "./shaders.js";
 
 const STEEL = [0.62, 0.686, 0.78];
 const INK = [0.13, 0.18, 0.27];
 const ORANGE = [0.97, 0.45, 0.1];
 const HOME = { yaw: -0.576, pitch: 0.524, zoom: 1 }; // as in the thumbnails
 const ARROWS = { ArrowLeft: [-15, 0], ArrowRight: [15, 0], ArrowUp: [0, -15], ArrowDown: [0, 15] };
-
-function decoded(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return bytes;
-}
 
 // Viewers that share a camera turn together.
 export class Camera extends EventTarget {
@@ -44,6 +38,7 @@ export class Camera extends EventTarget {
   }
 }
 
+// Set `onPick` to hear of clicks. It is given what `pointAt` returns.
 export class Viewer {
   constructor(root, camera = new Camera()) {
     const title = "Drag to turn, scroll to zoom, double-click to reset";
@@ -66,7 +61,11 @@ export class Viewer {
     });
     followSize(canvas, () => this.draw());
     camera.addEventListener("change", this.redraw);
-    onDrag(canvas, (dx, dy) => camera.turnBy(dx, dy));
+    onDrag(
+      canvas,
+      (dx, dy) => camera.turnBy(dx, dy),
+      (event) => this.onPick?.(this.pointAt(event)),
+    );
     canvas.ondblclick = () => camera.set(HOME);
     canvas.onwheel = (event) => {
       event.preventDefault();
@@ -89,7 +88,21 @@ export class Viewer {
     this.camera.set(HOME);
   }
 
-  // Three bytes for each vertex.
+  // Pixels for each unit of the scene.
+  get radius() {
+    return 0.47 * Math.min(this.canvas.width, this.canvas.height) * this.camera.zoom;
+  }
+
+  // The surface under a pointer, as `{point, face}` in the scene's coordinates, or null.
+  pointAt({ offsetX, offsetY }) {
+    if (!this.scene) return null;
+    const { clientWidth, clientHeight } = this.canvas;
+    const unit = this.radius / devicePixelRatio;
+    const [x, y] = [(offsetX - clientWidth / 2) / unit, (clientHeight / 2 - offsetY) / unit];
+    return nearestHit(this.scene, this.camera.matrix, x, y);
+  }
+
+  // Three bytes for each vertex. In a scene with `seeThrough`, strong colours show through what hides them.
   showColours(colours) {
     this.load("colours", "ARRAY_BUFFER", colours);
     this.redraw();
@@ -102,10 +115,10 @@ export class Viewer {
     this.redraw();
   }
 
-  load(name, target, base64) {
+  load(name, target, data) {
     const { gl } = this;
     if (!gl) return;
-    const bytes = decoded(base64 ?? "");
+    const bytes = decoded(data);
     const buffer = this.buffers[name]?.buffer ?? gl.createBuffer();
     gl.bindBuffer(gl[target], buffer);
     gl.bufferData(gl[target], bytes, gl.STATIC_DRAW);
@@ -113,10 +126,9 @@ export class Viewer {
   }
 
   draw() {
-    const { gl, uniforms, canvas, camera } = this;
+    const { gl, uniforms, canvas, camera, radius } = this;
     const { vertices, faces, edges, marks, colours } = this.buffers;
     if (!vertices) return;
-    const radius = 0.47 * Math.min(canvas.width, canvas.height) * camera.zoom;
     gl.viewport(0, 0, canvas.width, canvas.height);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
     for (const feature of [gl.DEPTH_TEST, gl.BLEND, gl.POLYGON_OFFSET_FILL]) gl.enable(feature);
@@ -149,14 +161,22 @@ export class Viewer {
     if (faces.numbers) {
       paint(FACES, STEEL, 1, vertices, { indices: faces, mode: gl.TRIANGLES });
       paint(FLAT, INK, 0.6, vertices, { indices: edges, mode: gl.LINES, lift: 0.002 });
+      if (this.scene.seeThrough) {
+        gl.depthFunc(gl.GREATER);
+        gl.depthMask(false);
+        paint(GHOST, STEEL, 0.16, vertices, { indices: faces, mode: gl.TRIANGLES, lift: 0.01 });
+        gl.depthMask(true);
+        gl.depthFunc(gl.LEQUAL);
+      }
     } else {
       const size = Math.max(0.008, 1.7 / Math.sqrt(Math.max(vertices.numbers / 3, 1000)));
       paint(BALLS, STEEL, 1, vertices, { size: marks.numbers ? size / 2 : size });
       if (edges.numbers) paint(FLAT, INK, 0.6, vertices, { indices: edges, mode: gl.LINES });
     }
     if (!marks.numbers) return;
-    paint(BALLS, ORANGE, 1, marks, { size: 0.04, lift: 0.03 });
+    const markColour = this.scene.seeThrough ? INK : ORANGE;
+    paint(BALLS, markColour, 1, marks, { size: 0.04, lift: 0.03 });
     gl.depthFunc(gl.GREATER);
-    paint(BALLS, ORANGE, 0.25, marks, { size: 0.03, lift: 0.03 });
+    paint(BALLS, markColour, 0.25, marks, { size: 0.03, lift: 0.03 });
   }
 }
