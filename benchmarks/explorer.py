@@ -25,8 +25,8 @@ from pipeline.clustering.whitening import unit_rows
 from pipeline.datasets import store
 from pipeline.formats import dataset_files
 from pipeline.formats.readers import READERS
-from pipeline.retrieval.geometry_store import INDEX, METADATA
-from pipeline.runs.layout import METRICS
+from pipeline.retrieval.first_catalogue import METADATA
+from pipeline.runs.layout import INDEX, METRICS
 from pipeline.runs.run import Run, write_descriptors
 from pipeline.storage import Location
 

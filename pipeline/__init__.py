@@ -16,13 +16,19 @@ if TYPE_CHECKING:
     from pipeline.models.encoders.encoder import Encoder
     from pipeline.models.tensors import CloudEncoder
     from pipeline.retrieval.adding import Addition, add
+    from pipeline.retrieval.attaching import attach_attributes
+    from pipeline.retrieval.attributes import Attachment
     from pipeline.retrieval.collection import Collection
     from pipeline.retrieval.duplicates import Pair
+    from pipeline.retrieval.removing import remove
     from pipeline.retrieval.search import Match, Result
+    from pipeline.retrieval.syncing import Changes, sync
     from pipeline.training.losses import info_nce, proto_nce
 
 __all__ = [
     "Addition",
+    "Attachment",
+    "Changes",
     "CloudEncoder",
     "Clouds",
     "Collection",
@@ -37,11 +43,14 @@ __all__ = [
     "Result",
     "UserError",
     "add",
+    "attach_attributes",
     "info_nce",
     "load_model",
     "open_run",
     "prepare",
     "proto_nce",
+    "remove",
+    "sync",
     "train",
 ]
 
@@ -52,6 +61,10 @@ _HOMES = {
     "models.tensors": ("CloudEncoder",),
     "training.losses": ("info_nce", "proto_nce"),
     "retrieval.adding": ("Addition", "add"),
+    "retrieval.attaching": ("attach_attributes",),
+    "retrieval.attributes": ("Attachment",),
+    "retrieval.removing": ("remove",),
+    "retrieval.syncing": ("Changes", "sync"),
     "retrieval.collection": ("Collection",),
     "correspondence.maps": ("Correspondence",),
     "describer": ("CriticalPoints", "Describer", "PointDescriptors"),

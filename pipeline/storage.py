@@ -134,8 +134,7 @@ class Location:
         try:
             with self.filesystem.open_output_stream(draft.path, compression=None) as stream:
                 yield stream
-            self._check_fence()
-            self.filesystem.move(draft.path, self.path)
+            draft.move_to(self)
         except BaseException:
             draft.delete()
             raise
@@ -155,6 +154,11 @@ class Location:
 
     def write_json(self, value: Any) -> None:
         self.write_bytes(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+    def move_to(self, target: Location) -> None:
+        """Replaces `target` with this file, in one step."""
+        target._check_fence()
+        self.filesystem.move(self.path, target.path)
 
     def delete(self) -> None:
         """Removes this file, if it is there."""

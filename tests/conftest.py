@@ -84,14 +84,13 @@ def build(tmp_path):
     from pipeline.datasets.dataset import Dataset
     from tests.files import SETTINGS, write_tree
 
-    def build(files=None, source="source", dataset="set", skip=None, **settings):
+    def build(files=None, source="source", dataset="set", **settings):
         write_tree(tmp_path / "source", files or {})
         summary = build_dataset(
             tmp_path / source,
             tmp_path / dataset,
             SETTINGS.model_copy(update=settings),
             lambda tasks: enumerate(task() for task in tasks),
-            skip=skip,
         )
         return summary, Dataset.open(tmp_path / dataset)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli import collection, data, matching, serving, settings, sweeps, training
+from pipeline.cli import changing, collection, data, matching, serving, settings, sweeps, training
 from pipeline.cli.terminal import complain, say
 from pipeline.errors import UserError
 
@@ -17,7 +17,10 @@ COMMANDS = (
     collection.search,
     collection.duplicates,
     collection.groups,
-    collection.add,
+    changing.sync,
+    changing.add,
+    changing.remove,
+    changing.attributes,
     serving.explore,
     matching.match,
     data.inspect,

@@ -61,3 +61,11 @@ DatasetArgument = Annotated[str, place_argument("DATASET", "A data set's folder,
 Overrides = Annotated[list[str] | None, settings_argument("KEY=VALUE", "Settings.")]
 ConfigOption = Annotated[Path | None, typer.Option("--config", "-c", help="A YAML file of settings.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+WhereOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="EXPR",
+        help="Only shapes that meet this, such as Material=steel, 'length<40' or group=3. Repeatable.",
+    ),
+]

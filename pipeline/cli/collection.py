@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.arguments import JsonOption, Overrides, RunArgument, SourceArgument
-from pipeline.cli.data import rejection_lines
+from pipeline.cli.arguments import JsonOption, RunArgument, WhereOption
 from pipeline.cli.meter import Meter
 from pipeline.cli.terminal import columns, complain, counted, say, warn
 from pipeline.errors import UserError
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from pipeline.retrieval.collection import Collection
     from pipeline.retrieval.search import Match, Result
 
-LINES_SHOWN = 20
+LINES_SHOWN, ATTRIBUTES_SHOWN = 20, 4
 
 
 def search(
@@ -34,6 +35,7 @@ def search(
     units: Annotated[
         str | None, typer.Option(help="Of files that state none, if not the run's: um, mm, cm, m, in or ft.")
     ] = None,
+    where: WhereOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find the shapes most like a file, in any pose and size.
@@ -43,9 +45,12 @@ def search(
     query's.
     """
     collection, failures = open_collection(run), 0
+    collection.where(where or ())  # A slip in a condition is reported once, and not for each query.
     for query in queries:
         try:
-            (result,) = collection.search([query], count, same_size=same_size, rerank=rerank, units=units)
+            (result,) = collection.search(
+                [query], count, same_size=same_size, rerank=rerank, units=units, where=where or ()
+            )
         except UserError as error:  # One bad file does not cost the others their answers.
             failures += 1
             complain(error)
@@ -53,17 +58,11 @@ def search(
                 say(json.dumps({"query": query, "matches": [], "error": str(error)}))
             continue
         if as_json:
-            say(json.dumps(_as_record(result)))
+            say(json.dumps(result.as_record()))
         else:
             say(*_as_lines(result, collection))
     if failures:
         raise typer.Exit(1)
-
-
-def _as_record(result: Result) -> dict[str, Any]:
-    fields = ("id", "verdict", "score", "close", "deviation", "similarity", "scale", "extents")
-    matches = [{field: getattr(match, field) for field in fields} for match in result.matches]
-    return {"query": result.query, "verdict": result.verdict, "close": result.close, "matches": matches}
 
 
 def _as_lines(result: Result, collection: Collection) -> list[str]:
@@ -80,38 +79,26 @@ def _as_lines(result: Result, collection: Collection) -> list[str]:
     else:
         summary = "nothing is close. The nearest are:"
     heading = ("", "verdict", "score", "gap", "size", "dimensions in mm", "id")
-    return [f"{result.query}: {summary}", *columns([heading, *map(_as_cells, result.matches)], "<<>>><<")]
+    shown = collection.attributes.table.column_names[:ATTRIBUTES_SHOWN]
+    rows = [
+        (*_as_cells(match), *(match.attributes.get(name, "") for name in shown)) for match in result.matches
+    ]
+    return [f"{result.query}: {summary}", *columns([(*heading, *shown), *rows], "<<>>><<" + "<" * len(shown))]
 
 
 def _as_cells(match: Match) -> tuple[str, ...]:
     gap = "-" if match.deviation is None else f"{match.deviation:.2%}"
     size = "-" if match.scale is None else f"x{match.scale:.4g}"
     dimensions = " x ".join(f"{side:g}" for side in match.extents or ()) or "-"
-    return "", match.verdict, f"{match.score:.3f}", gap, size, dimensions, match.id
-
-
-def add(run: RunArgument, source: SourceArgument, overrides: Overrides = None) -> None:
-    """Put new shapes into a run, without training.
-
-    It takes the settings of `prepare`, such as units=in, for these shapes.
-    """
-    from pipeline.config import parse_overrides
-    from pipeline.retrieval.geometry_store import ADDED
-    from pipeline.storage import Location
-    from pipeline.workflows.add import add
-
-    with Meter("Listing") as meter:
-        done = add(run, source, parse_overrides(overrides or ()), meter.count)
-    say(
-        f"Added {counted(len(done.ids), 'shape')}; {done.known:,} known already, "
-        f"{len(done.rejected):,} rejected. The run holds {done.total:,}.",
-        *rejection_lines(done.rejected, Location.of(run) / ADDED),
+    return (
+        "",
+        match.verdict,
+        f"{match.score:.3f}",
+        gap,
+        size,
+        dimensions,
+        match.id + " (stale)" * bool(match.stale),
     )
-    if done.restored:
-        say(f"Restored the geometry of {counted(done.restored, 'shape')}.")
-    if done.renamed:
-        path, id = next(iter(done.renamed.items()))
-        say(f"{len(done.renamed):,} had the path of another shape, and got a prefix: {path} is {id}")
 
 
 def groups(
@@ -122,28 +109,45 @@ def groups(
     subgroups: Annotated[
         int | None, typer.Option(min=1, help="In each group. Left out, the descriptors decide.")
     ] = None,
+    where: WhereOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Sort the shapes into groups and subgroups.
 
-    RUN/groups.csv lists them, and the explorer then shows these in place of the groups from training.
+    RUN/groups.csv lists them, and the explorer then shows these. With --where, the list goes to
+    RUN/groups-filtered.csv, and the run's groups stay as they are.
     """
-    from pipeline.retrieval import grouping
+    from pipeline.retrieval import exports, saving
     from pipeline.retrieval.collection import Collection
+    from pipeline.runs.layout import FILTERED_GROUPS_CSV, GROUPS_CSV
 
     collection = Collection.open(run)
-    table = collection.groups(count, subgroups)
-    grouping.write_groups(collection.run.location, table)
+    table, name = (
+        collection.groups(count, subgroups, where=where or ()),
+        FILTERED_GROUPS_CSV if where else GROUPS_CSV,
+    )
+    if where:
+        is_saved = _saved(
+            lambda: saving.save(collection.run, name, exports.groups_csv(collection.knowledge, table))
+        )
+    else:
+        is_saved = _saved(partial(collection.save_groups, table))
+    if as_json:
+        say(json.dumps({"groups": exports.group_records(collection.knowledge, table)}))
+        return
     sizes = Counter(table["group"].to_pylist())
     parts = Counter(table["group"].filter(table["typical_of_subgroup"]).to_pylist())
     rows = [
         (str(row["group"]), f"{sizes[row['group']]:,}", str(parts[row["group"]]), row["id"])
-        for row in table.filter(table["typical"]).sort_by("group").to_pylist()[:LINES_SHOWN]
+        for row in table.filter(table["typical"]).sort_by("group").to_pylist()
     ]
+    heading, *lines = columns([("group", "shapes", "subgroups", "most typical"), *rows], ">>><")
     say(
-        *columns([("group", "shapes", "subgroups", "most typical"), *rows], ">>><"),
-        *_rest(len(sizes)),
+        heading,
+        *_shortened(lines, is_saved),
         f"{len(table):,} shapes in {counted(len(sizes), 'group')} and {counted(parts.total(), 'subgroup')}, "
-        f"{counted(sum(table['outlier'].to_pylist()), 'outlier')}: {collection.run.location / grouping.FILE}",
+        f"{counted(sum(table['outlier'].to_pylist()), 'outlier')}"
+        + (f": {collection.run.location / name}" if is_saved else "."),
     )
 
 
@@ -158,13 +162,18 @@ def duplicates(
     ] = "auto",
     mirrored: Annotated[bool, typer.Option("--mirrored", help="Also list mirror images.")] = False,
     scaled: Annotated[bool, typer.Option("--scaled", help="Also list copies of another size.")] = False,
+    where: WhereOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Find copies, in any pose, mesh or format.
 
-    Each is confirmed by measuring its surface. RUN/duplicates.csv lists them.
+    Each is confirmed by measuring its surface. RUN/duplicates.csv lists them, and `sync` keeps that up to
+    date. With --where, the list goes to RUN/duplicates-filtered.csv.
     """
     from pipeline.geometry.registration.tolerance import Tolerance
-    from pipeline.retrieval.duplicates import FILE, write_pairs
+    from pipeline.retrieval import exports, saving
+    from pipeline.retrieval.saved_pairs import Options
+    from pipeline.runs.layout import DUPLICATES_CSV, FILTERED_DUPLICATES_CSV
 
     limit, collection = Tolerance.parse(tolerance), open_collection(run)
     if not collection.geometry_store.present.any():
@@ -174,24 +183,46 @@ def duplicates(
             "Warning: shapes prepared with meshes=false have no surface to measure, so of them only "
             "identical files are found. Prepare with meshes=true to find moved and re-meshed copies."
         )
+    options, facts = Options(tolerance, mirrored, scaled), collection.knowledge
     with Meter("Measuring") as meter:
-        pairs = collection.find_duplicates(tolerance, mirrored=mirrored, scaled=scaled, progress=meter.count)
-    write_pairs(collection.run.location, pairs)
-    for pair in pairs[:LINES_SHOWN]:
-        say(f"  {collection.matcher.describe_pair(pair)}")
+        pairs = collection.find_duplicates(**vars(options), where=where or (), progress=meter.count)
+    name = FILTERED_DUPLICATES_CSV if where else DUPLICATES_CSV
+    if where:
+        is_saved = _saved(lambda: saving.save(collection.run, name, exports.duplicates_csv(facts, pairs)))
+    else:
+        is_saved = _saved(partial(collection.save_duplicates, pairs, options))
+    if as_json:
+        say(json.dumps(vars(options) | {"pairs": list(exports.pair_records(facts, pairs))}))
+        return
+    compared = len(collection.rows_where(where or ()))
     within_sets = [pair for pair in pairs if pair.set is not None]
     sets = {pair.set for pair in within_sets}
     involved = {row for pair in within_sets for row in (pair.row_a, pair.row_b)}
     say(
-        *_rest(len(pairs)),
+        *_shortened([f"  {collection.matcher.describe_pair(pair)}" for pair in pairs], is_saved),
         collection.matcher.describe_tolerance(limit),
-        f"{len(involved) - len(sets):,} of {len(collection):,} shapes repeat another, "
-        f"in {counted(len(sets), 'set')}: {collection.run.location / FILE}",
+        f"{len(involved) - len(sets):,} of {compared:,} shapes repeat another, "
+        f"in {counted(len(sets), 'set')}" + (f": {collection.run.location / name}" if is_saved else "."),
     )
+    if stale := sorted(own["id"] for own in facts.of(sorted(involved)) if own["stale"]):
+        warn(f"Warning: the files of {len(stale):,} of these no longer read, such as {stale[0]}.")
 
 
-def _rest(count: int) -> list[str]:
-    return [f"  ... and {count - LINES_SHOWN:,} more"] if count > LINES_SHOWN else []
+def _saved(save: Callable[[], None]) -> bool:
+    """A run that is read-only, or that another command is changing, does not cost the user the result."""
+    try:
+        save()
+    except (OSError, UserError) as error:
+        warn(f"Warning: the result is not saved in the run. {error}")
+        return False
+    return True
+
+
+def _shortened(lines: list[str], is_saved: bool) -> list[str]:
+    """Keeps the first lines of a list that a file holds in full."""
+    if not is_saved or len(lines) <= LINES_SHOWN:
+        return lines
+    return [*lines[:LINES_SHOWN], f"  ... and {len(lines) - LINES_SHOWN:,} more"]
 
 
 def open_collection(run: str) -> Collection:

@@ -55,8 +55,10 @@ def prepare_aloud(meter: Meter, source: PathLike, dataset: PathLike, settings: P
 
 def warn_of_mended_readers(run: Location) -> None:
     from pipeline.datasets.building import note_on_mended_readers
+    from pipeline.retrieval.collection import Collection
+    from pipeline.retrieval.sources import Sources
 
-    if note := note_on_mended_readers(run / "dataset"):
+    if note := note_on_mended_readers(Sources.of(Collection.open(run).geometry_store).files):
         warn(note)
 
 

@@ -1,5 +1,6 @@
 """Commands that serve pages to a browser."""
 
+import os
 import signal
 import sys
 import threading
@@ -11,7 +12,7 @@ import typer
 from pipeline.cli.arguments import ConfigOption, Overrides, RunArgument
 from pipeline.cli.collection import open_collection
 from pipeline.cli.settings import load_settings
-from pipeline.cli.terminal import say, warn
+from pipeline.cli.terminal import say
 from pipeline.errors import UserError
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
@@ -20,19 +21,30 @@ BrowserOption = Annotated[bool, typer.Option(help="Open a browser, if run from a
 
 def explore(
     run: RunArgument,
-    host: Annotated[str, typer.Option(help="The address to listen on. There is no login.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback demands a token.")
+    ] = "127.0.0.1",
     port: PortOption = 8421,
     max_upload_mb: Annotated[int, typer.Option(min=1, help="The largest file to search by.")] = 100,
     browser: BrowserOption = True,
 ) -> None:
-    """Browse a run: its map, groups, copies and similar shapes."""
+    """Browse a run, and answer other programs over HTTP.
+
+    The API is under /api/v1. The token is that in SHAPECLUSTER_TOKEN; if one is needed and none is set, a
+    new one is printed.
+    """
+    from pipeline.explorer.access import TOKEN_VARIABLE
     from pipeline.explorer.server import Explorer
 
     collection = open_collection(run)
-    explorer = Explorer(collection, host, port, max_upload_mb)
-    if not explorer.is_private:
-        warn("Anyone who can reach this address can see and copy the run's shapes.")
-    _invite(f"Exploring {len(collection):,} shapes", explorer.url, browser)
+    explorer = Explorer(collection, host, port, max_upload_mb, given := os.environ.get(TOKEN_VARIABLE))
+    # A token that the user set is not printed, since this may be a log that others read.
+    is_made = explorer.token and not (given or "").strip()
+    _invite(
+        f"Exploring {len(collection):,} shapes",
+        explorer.url + f"?token={explorer.token}" * bool(is_made),
+        browser,
+    )
     with suppress(KeyboardInterrupt):
         explorer.serve_forever()
 

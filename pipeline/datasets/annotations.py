@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import chain
 from typing import Literal
 from unicodedata import normalize
@@ -49,46 +50,58 @@ class Annotations:
             raise UserError(f"{self._what}: {error}.") from None
 
     def _add(self, key: str, value: str) -> None:
-        # The apostrophe is what guards against formulas in the CSV files written here.
-        key = re.sub(r"^'(?=[=+@-])|^\./", "", key.replace("\\", "/"))
+        key = tidy_key(key)
         if self._values.setdefault(key, value) != value:
             raise UserError(f"{key} is both '{self._values[key]}' and '{value}'")
 
     def of(self, ids: list[str]) -> list[str | None]:
-        keys = self._keys_of(ids)
+        keys = keys_of(ids, self._values)
         if not any(keys):
             raise UserError(f"{self._what} names none of the shapes, whose ids are such as '{ids[0]}'.")
         return [self._values[key] if key else None for key in keys]
 
     def note_on_unmatched(self, ids: list[str]) -> str | None:
-        """Describes the keys that match no shape. One that a closer key overrides counts as matched."""
-        matched = {*self._keys_of(ids), *(name for id in ids for name in _names_of(id))}
-        if not (keys := [key for key in self._values if key not in matched]):
+        """Describes the keys that match no shape."""
+        if not (keys := unmatched_keys(ids, self._values, keys_of(ids, self._values))):
             return None
         some = ", ".join(map(repr, keys[:SHOWN])) + (", ..." if len(keys) > SHOWN else "")
         return f"{self._what}: {len(keys):,} of its {len(self._values):,} keys match no shape ({some})."
 
-    def _keys_of(self, ids: list[str]) -> list[str | None]:
-        keys = [next((name for name in _names_of(id) if name in self._values), None) for id in ids]
-        if len(set(keys) - {None}) == len(self._values):
-            return keys
-        retyped = self._retyped_keys(ids)
-        known = retyped | {key: key for key in self._values}
-        return [next((known[name] for name in _names_of(id) if name in known), None) for id in ids]
 
-    def _retyped_keys(self, ids: list[str]) -> dict[str, str]:
-        """Finds the key of each name that lost leading zeros or changed case, where that is unambiguous."""
-        keys, names = defaultdict(list), defaultdict(set)
-        for key in self._values:
-            keys[_loosely(key)].append(key)
-        for name in chain.from_iterable(map(_names_of, ids)):
-            if (loose := _loosely(name)) in keys:
-                names[loose].add(name)
-        return {
-            found.pop(): keys[loose][0]
-            for loose, found in names.items()
-            if len(found) == len(keys[loose]) == 1
-        }
+def tidy_key(key: str) -> str:
+    # The apostrophe is what guards against formulas in the CSV files written here.
+    return re.sub(r"^'(?=[=+@-])|^\./", "", key.replace("\\", "/"))
+
+
+def keys_of(ids: list[str], keys: Collection[str]) -> list[str | None]:
+    """Returns the key that names each shape most closely, if any does."""
+    found = [next((name for name in _names_of(id) if name in keys), None) for id in ids]
+    if len(set(found) - {None}) == len(keys):
+        return found
+    known = _retyped_keys(ids, keys) | {key: key for key in keys}
+    return [next((known[name] for name in _names_of(id) if name in known), None) for id in ids]
+
+
+def unmatched_keys(ids: list[str], keys: Collection[str], found: list[str | None]) -> list[str]:
+    """Lists the keys that match no shape. One that a closer key overrides counts as matched."""
+    if unused := set(keys).difference(found):
+        unused.difference_update(chain.from_iterable(map(_names_of, ids)))
+    return [key for key in keys if key in unused]
+
+
+def _retyped_keys(ids: list[str], keys: Collection[str]) -> dict[str, str]:
+    """Finds the key of each name that lost leading zeros or changed case, where that is unambiguous."""
+    loose_keys, names = defaultdict(list), defaultdict(set)
+    for key in keys:
+        loose_keys[_loosely(key)].append(key)
+    for name in chain.from_iterable(map(_names_of, ids)):
+        if (loose := _loosely(name)) in loose_keys:
+            names[loose].add(name)
+    return {
+        found.pop(): loose_keys[loose][0]
+        for loose, found in names.items()
+        if len(found) == len(loose_keys[loose]) == 1
+    }
 
 
 def _names_of(id: str) -> tuple[str, ...]:

@@ -71,34 +71,27 @@ def build_dataset(
     settings: PrepareSettings,
     execute: Executor = in_process,
     progress: Progress = no_progress,
-    skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
-    """Prepares the source's shapes as a data set, or brings one up to date.
-
-    `skip` takes a shape's id and hash, and says whether to leave it out. It may leave out all of them.
-    """
+    """Prepares the source's shapes as a data set, or brings one up to date."""
     started = time.monotonic()
     source, dataset, settings = Location.of(source), Location.of(dataset), PrepareSettings.within(settings)
     labeller = Labeller(settings)
     listing = scan(source, settings)
     if not listing.entries:
-        if (source / dataset_files.MANIFEST).exists():
-            raise UserError(f"{source} is a data set already: give it to `shapecluster train`.")
-        kinds = " ".join(sorted([*READERS, *CLOUD_SETS]))
-        raise UserError(f"{source} holds no shape files. These are read, in archives too: {kinds}")
+        raise holds_no_shapes(source)
     if dataset.info().is_file:
         raise UserError(f"{dataset} is a file: name a folder for the data set.")
-    run = partial(_run, execute, progress)
+    run = partial(run_tasks, execute, progress)
     with sole_writer(dataset) as held:
         workspace = Workspace(held, source, settings)
         rows, read = _read(workspace, listing.entries, run)
         if not ledger.among(rows["status"], ["ok"]).any():
             raise _nothing_usable(workspace, rows)
-        shapes, others = _set_aside(rows, skip)
+        shapes, others = set_aside(rows)
         del rows
-        shapes, notes = _label(shapes, others, labeller, source) if len(shapes) else (shapes, [])
+        shapes, notes = with_labels(shapes, others, labeller, source)
         removed = workspace.count_removed(shapes, others)
-        fingerprint = _publish(workspace, shapes, others, run)
+        fingerprint = publish(workspace, shapes, others, run)
     rejections = ledger.rejections(others)
     ignored = listing.ignored + Counter(
         map(suffix_of, ledger.with_status(others, "ignored")["id"].to_pylist())
@@ -111,6 +104,13 @@ def build_dataset(
         )
     counts = len(shapes), len(rejections), ignored.total(), dict(ignored.most_common()), read, removed
     return Summary(dataset, *counts, rejections[:SHOWN], notes, fingerprint, time.monotonic() - started)
+
+
+def holds_no_shapes(source: Location) -> UserError:
+    if (source / dataset_files.MANIFEST).exists():
+        return UserError(f"{source} is a data set already: give it to `shapecluster train`.")
+    kinds = " ".join(sorted([*READERS, *CLOUD_SETS]))
+    return UserError(f"{source} holds no shape files. These are read, in archives too: {kinds}")
 
 
 def require_unchanged(source: PathLike, dataset: PathLike, settings: PrepareSettings) -> None:
@@ -131,12 +131,12 @@ def require_unchanged(source: PathLike, dataset: PathLike, settings: PrepareSett
             if strange == SHOWN:  # Enough to name: another source need not be read to its end.
                 break
     rows = ledger.one_row_an_id(pa.concat_tables([known, pa.Table.from_pylist(fresh, ledger.SCHEMA)]))
-    shapes, others = _set_aside(rows, None)
+    shapes, others = set_aside(rows)
     was, now = (dict(zip(t["id"].to_pylist(), t["hash"].to_pylist())) for t in (stored.catalogue, shapes))
     changes = [f"{id!r} {'has changed' if id in was else 'is new'}" for id in now if was.get(id) != now[id]]
     changes += [f"{id!r} is gone or unreadable" for id in was if id not in now and strange < SHOWN]
     if not changes:
-        shapes, _ = _label(shapes, others, labeller, source)
+        shapes, _ = with_labels(shapes, others, labeller, source)
         for column, choice in (("label", settings.labels), ("split", settings.split)):
             # An earlier release matched fewer of a file's keys.
             is_lenient = earlier.applies and choice not in KEYWORDS
@@ -147,22 +147,22 @@ def require_unchanged(source: PathLike, dataset: PathLike, settings: PrepareSett
         named = ", ".join(changes[:SHOWN]) + (", ..." if len(changes) >= SHOWN else "")
         raise UserError(
             f"{source} is not what {stored.location} was prepared from: {named}. "
-            "Train in another folder, or bring new files into the finished run with `shapecluster add`."
+            "`shapecluster sync RUN SOURCE` brings a finished run up to date. "
+            "To train again, choose another folder."
         )
 
 
-def note_on_mended_readers(dataset: PathLike) -> str | None:
-    """Returns a notice if an earlier release may have misread some of the data set's files."""
-    if count := revisions.may_be_misread(ledger.read(Location.of(dataset), [dataset_files.LEDGER])).sum():
+def note_on_mended_readers(rows: pa.Table) -> str | None:
+    """Returns a notice if an earlier release may have misread some of the files in a ledger."""
+    if count := revisions.may_be_misread(rows).sum():
         return (
             f"An earlier release read {count:,} of this run's files, and the readers of their formats "
-            "have been mended since. This run keeps its shapes as they are; a new run folder reads those "
-            "files again."
+            "have been mended since. `shapecluster sync RUN SOURCE` reads those files again."
         )
     return None
 
 
-def _run(
+def run_tasks(
     execute: Executor, progress: Progress, phase: str, tasks: Sequence[Task], weights: list[int]
 ) -> list[str]:
     results, done, total = [], 0, sum(weights)
@@ -183,12 +183,17 @@ def _read(workspace: Workspace, entries: list[Entry], run: Runner) -> tuple[pa.T
     )
     tasks = intake.plan(workspace.source, dataset, settings, entries, known)
     entries.clear()
+    fresh = read_files(dataset, tasks, run)
+    read = int((~ledger.among(fresh["status"], ["opened"])).sum())
+    return ledger.one_row_an_id(pa.concat_tables([known, fresh])), read
+
+
+def read_files(dataset: Location, tasks: list[intake.ReadTask], run: Runner) -> pa.Table:
+    """Runs the tasks, and then those of the files that were put off. Returns the new rows of the ledger."""
     fresh = ledger.read(dataset, run("Reading", tasks, [len(task.entries) for task in tasks]))
     tasks, fresh = intake.second_round(tasks, fresh)
     slow = ledger.read(dataset, run("Reading slow files", tasks, [1] * len(tasks)))
-    fresh = pa.concat_tables([fresh, slow])
-    read = int((~ledger.among(fresh["status"], ["opened"])).sum())
-    return ledger.one_row_an_id(pa.concat_tables([known, fresh])), read
+    return pa.concat_tables([fresh, slow])
 
 
 def _nothing_usable(workspace: Workspace, rows: pa.Table) -> UserError:
@@ -203,7 +208,7 @@ def _nothing_usable(workspace: Workspace, rows: pa.Table) -> UserError:
     )
 
 
-def _publish(workspace: Workspace, shapes: pa.Table, others: pa.Table, run: Runner) -> str:
+def publish(workspace: Workspace, shapes: pa.Table, others: pa.Table, run: Runner) -> str:
     dataset, settings = workspace.dataset, workspace.settings
     shapes, tasks, fingerprint = publishing.plan_shards(dataset, shapes, settings.samples)
     if shapes["surface_file"].null_count < len(shapes):
@@ -216,19 +221,13 @@ def _publish(workspace: Workspace, shapes: pa.Table, others: pa.Table, run: Runn
     return fingerprint
 
 
-def _set_aside(rows: pa.Table, skip: Callable[[str, str], bool] | None) -> tuple[pa.Table, pa.Table]:
+def set_aside(rows: pa.Table) -> tuple[pa.Table, pa.Table]:
     """Splits the rows into those that become the data set's and all the others."""
     shapes = ledger.with_status(rows, "ok")
     ids, hashes = shapes["id"].to_pylist(), shapes["hash"].to_pylist()
     twins = find_twins(ids, hashes)
     aside = {id: {"reason": f"the same shape as {twin}", "twin": twin} for id, twin in twins.items()}
     aside |= {id: {"reason": STRAY, "twin": shape} for id, shape in stray_tables(ids, hashes).items()}
-    if skip:
-        aside |= {
-            id: {"reason": "known already", "limits": ledger.NEVER}
-            for id, hash in zip(ids, hashes)
-            if skip(id, hash)
-        }
     leaving = ledger.among(shapes["id"], aside)
     ignored = [
         row | aside[row["id"]] | {"status": "ignored"}
@@ -238,7 +237,7 @@ def _set_aside(rows: pa.Table, skip: Callable[[str, str], bool] | None) -> tuple
     return shapes.filter(~leaving), pa.concat_tables([others, pa.Table.from_pylist(ignored, ledger.SCHEMA)])
 
 
-def _label(
+def with_labels(
     shapes: pa.Table, others: pa.Table, labeller: Labeller, source: Location
 ) -> tuple[pa.Table, list[str]]:
     beside = others.filter(others["sidecar"].is_valid())

@@ -38,6 +38,7 @@ class Dataset:
     def __init__(self, location: Location, manifest: dict[str, Any]):
         self.location = location
         self.fingerprint: str = manifest["fingerprint"]
+        self.source: str = manifest["source"]
         self.settings = PrepareSettings.checked(manifest["settings"])
         self.modality = GRAPHS if manifest.get("graphs") else SHAPES
         self._length: int = manifest["shapes"]

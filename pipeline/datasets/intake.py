@@ -131,19 +131,24 @@ class ReadTask:
             writer.write_table(pa.table(columns, schema), store.GROUP_ROWS)
 
 
+def unread(entries: list[Entry], known: pa.Table) -> list[Entry]:
+    """Returns the entries that no row of `known` closes."""
+    stamps = pa.chunked_array([[entry.stamp for entry in entries]], pa.int64())
+    return list(compress(entries, ~ledger.among(stamps, known["stamp"].filter(known["closes"]))))
+
+
 def plan(
     source: Location, dataset: Location, settings: PrepareSettings, entries: list[Entry], known: pa.Table
 ) -> list[ReadTask]:
     """Returns reading tasks for the entries that `known` does not close."""
-    stamps = pa.chunked_array([[entry.stamp for entry in entries]])
-    closed = ledger.among(stamps, known["stamp"].filter(known["closes"]))
-    begun = known.select(["stamp", "id"]).filter(ledger.among(known["stamp"], stamps.filter(~closed)))
+    entries = unread(entries, known)
+    begun = known.select(["stamp", "id"]).filter(ledger.among(known["stamp"], [e.stamp for e in entries]))
     settled = defaultdict(list)
     for stamp, id in zip(begun["stamp"].to_pylist(), begun["id"].to_pylist()):
         settled[stamp].append(id)
     return [
         ReadTask(source, dataset, settings, batch, [id for e in batch for id in settled.get(e.stamp, ())])
-        for batch in _batches(list(compress(entries, ~closed)))
+        for batch in _batches(entries)
     ]
 
 

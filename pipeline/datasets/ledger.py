@@ -66,11 +66,22 @@ def rejections(table: pa.Table) -> list[tuple[str, str]]:
     return list(zip(rejected["id"].to_pylist(), rejected["reason"].to_pylist()))
 
 
-def with_columns(table: pa.Table, **columns: Sequence[object] | np.ndarray) -> pa.Table:
+def with_columns(table: pa.Table, **columns: Sequence[object] | np.ndarray | pa.Array) -> pa.Table:
     for name, values in columns.items():
         field = SCHEMA.field(name)
-        table = table.set_column(table.schema.get_field_index(name), field, pa.array(values, field.type))
+        column = values.cast(field.type) if isinstance(values, pa.Array) else pa.array(values, field.type)
+        table = table.set_column(table.schema.get_field_index(name), field, column)
     return table
+
+
+def with_rejections(table: pa.Table, reasons: dict[str, str], settings: PrepareSettings) -> pa.Table:
+    """Turns the rows of these ids into rejections, which stand until their files change."""
+    leaving = among(table["id"], reasons)
+    rejected = [
+        row | {"status": "rejected", "reason": reasons[row["id"]], "limits": limits_stamp(settings)}
+        for row in table.select(["id", "stamp", "closes", "readers"]).filter(leaving).to_pylist()
+    ]
+    return pa.concat_tables([table.filter(~leaving), pa.Table.from_pylist(rejected, SCHEMA)])
 
 
 def one_row_an_id(table: pa.Table) -> pa.Table:

@@ -88,7 +88,7 @@ def readable(
 
 
 def _trained_on(run: Run) -> np.ndarray:
-    return Parts.of(run.dataset, run.table[: len(run.dataset)], run.record.trained_on).trained_on
+    return Parts.of(run.dataset, run.trained_table, run.record.trained_on).trained_on
 
 
 def own_scores(run: Run, progress: Progress) -> Scores:
@@ -103,7 +103,7 @@ def own_scores(run: Run, progress: Progress) -> Scores:
         if kept["format"] == FORMAT:
             return kept["scores"]
     try:
-        table = run.table[: len(run.dataset)]
+        table = run.trained_table
         if is_earlier:
             scores = rescored(run, run.dataset, table, progress)
         else:

@@ -15,15 +15,14 @@ from pipeline.explorer.overview import find_groups, map_data, shuffled_rows
 from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import Stage, encoded
-from pipeline.explorer.uploads import Uploads
+from pipeline.explorer.uploads import Upload
 from pipeline.geometry.operators import Shapes
-from pipeline.geometry.sampling import in_unit_frame
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.duplicates import FILE as DUPLICATES
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.query import Query
 from pipeline.retrieval.search import Result
+from pipeline.runs.layout import DUPLICATES_CSV as DUPLICATES
 
 Json = dict[str, Any]
 
@@ -53,9 +52,8 @@ class Browser:
             self.table = self.table.drop_columns("cluster").append_column("cluster", pa.array(saved))
         self.groups = {group.number: group for group in find_groups(self.table, collection.descriptors)}
         self._telling = telling_part(self.table["id"][:: len(self.table) // 1000 + 1].to_pylist())
-        self.uploads = Uploads()
         self.picture = lru_cache(PICTURES_KEPT)(self._picture)
-        self._pairs_of = lru_cache(1)(lambda written: collection.duplicates())
+        self._pairs_of = lru_cache(1)(lambda written: Collection(collection.run).duplicates())
 
     def group_summaries(self) -> list[Json]:
         return [
@@ -101,10 +99,8 @@ class Browser:
     def similar(self, row: int, same_size: bool) -> Json:
         return self._matches(self.collection.matcher.query_of_row(row), same_size)
 
-    def search_file(self, name: str, data: bytes, same_size: bool) -> Json:
-        model = self.collection.run.model
-        geometry, drawn, shape = self.uploads.read(name, data, model.preprocessing, model.operator)
-        surface = in_unit_frame(geometry, drawn, model.preprocessing)
+    def search_file(self, upload: Upload, same_size: bool) -> Json:
+        name, _, drawn, shape, surface = upload
         stage = Stage.of(surface, self._pose(surface, drawn.points))
         query = self.collection.matcher.query_of_sample(surface, drawn, shape)
         return self._matches(query, same_size) | {

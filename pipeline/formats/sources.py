@@ -21,7 +21,8 @@ from pipeline.storage import Location
 
 UNLISTED, RUN = -1, -2  # The sizes of a folder that cannot be listed, and of a run.
 RUN_MARK = "descriptors.parquet"
-Found = tuple[str, int, object]  # A file's path below the source, its size, and when it last changed.
+# A file's path below the source, its size, and when its content and its status last changed.
+Found = tuple[str, int, object, int]
 
 
 class Entry(NamedTuple):
@@ -32,6 +33,7 @@ class Entry(NamedTuple):
     member: tuple[int, int] | None  # the stamp of the zip file at `path`, and its index there
     size: int
     stamp: int
+    touched: int = 0  # When a local file's status last changed, in ns. Unlike its date, no tool can set that.
 
 
 @dataclass
@@ -45,16 +47,19 @@ def stamp_of(*facts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(facts).encode(), digest_size=8).digest(), signed=True)
 
 
-def scan(source: Location, settings: PrepareSettings, every_file: bool = False) -> Listing:
-    """Lists the files by id. Those that cannot hold shapes are only counted, unless `every_file` is set."""
+def scan(source: Location, settings: PrepareSettings, every_file: bool = False, below: str = "") -> Listing:
+    """Lists the files by id. Those that cannot hold shapes are only counted, unless `every_file` is set.
+
+    `below` is the one folder or file of the source to list.
+    """
     listing = Listing()
     buffers: dict[PurePosixPath, int] = defaultdict(int)
-    for path, size, changed in _without_data_sets(list(_files(source))):
+    for path, size, changed, touched in _without_data_sets(_files_below(source, below)):
         id = printable(path or source.name)
         if size == RUN:
             listing.runs.append(id)
             continue
-        found = [Entry(id, path, None, size, stamp_of(id, size, changed))]
+        found = [Entry(id, path, None, size, stamp_of(id, size, changed), touched)]
         if suffix_of(id) == ".zip" and kind_of(id) is Kind.ARCHIVE:
             found = _zip_entries(source, found[0], settings) or found
         for entry in found:
@@ -97,6 +102,12 @@ def _zip_entries(source: Location, archive: Entry, settings: PrepareSettings) ->
     return entries
 
 
+def _files_below(source: Location, below: str) -> list[Found]:
+    if not below:
+        return list(_files(source))
+    return [(f"{below}/{found[0]}".rstrip("/"), *found[1:]) for found in _files(source / below)]
+
+
 def _files(source: Location) -> Iterator[Found]:
     if not (os.path.exists(source.path) if source.is_local else source.exists()):
         raise UserError(f"{source} does not exist.")
@@ -105,7 +116,7 @@ def _files(source: Location) -> Iterator[Found]:
     elif os.path.isdir(source.path):
         yield from _local_files(source.path, "", (os.path.realpath(source.path),))
     else:
-        yield "", *_size_and_time(source.path)
+        yield "", *_size_and_times(source.path)
 
 
 def _without_data_sets(files: list[Found]) -> Iterator[Found]:
@@ -121,12 +132,12 @@ def _without_data_sets(files: list[Found]) -> Iterator[Found]:
             yield file
 
 
-def _size_and_time(path: str) -> tuple[int, int]:
+def _size_and_times(path: str) -> tuple[int, int, int]:
     try:
         status = os.stat(path)
     except OSError:  # A broken link, say: it is rejected when it is read.
-        return 0, 0
-    return status.st_size, status.st_mtime_ns
+        return 0, 0, 0
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[Found]:
@@ -139,15 +150,15 @@ def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[F
     except OSError:
         if not prefix:
             raise
-        yield prefix.rstrip("/"), UNLISTED, 0
+        yield prefix.rstrip("/"), UNLISTED, 0, 0
         return
     if prefix and RUN_MARK in is_folder:
-        yield prefix.rstrip("/"), RUN, 0
+        yield prefix.rstrip("/"), RUN, 0, 0
         return
     for name, descend in is_folder.items():
         path = os.path.join(folder, name)
         if not descend:
-            yield prefix + name, *_size_and_time(path)
+            yield prefix + name, *_size_and_times(path)
         elif not os.path.islink(path):
             yield from _local_files(path, f"{prefix}{name}/", above)
         else:
@@ -158,7 +169,7 @@ def _local_files(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[F
 
 def _bucket_files(source: Location) -> Iterator[Found]:
     if (info := source.info()).is_file:
-        yield "", info.size, info.mtime_ns
+        yield "", info.size, info.mtime_ns, 0
         return
     found = source.filesystem.get_file_info(fs.FileSelector(source.path, recursive=True))
     below = len(source.path) + 1
@@ -167,7 +178,7 @@ def _bucket_files(source: Location) -> Iterator[Found]:
         for file in found
         if file.base_name == RUN_MARK and "/" in file.path[below:]
     )
-    yield from ((folder[below:-1], RUN, 0) for folder in runs)
+    yield from ((folder[below:-1], RUN, 0, 0) for folder in runs)
     for file in found:
         if file.is_file and not file.path.startswith(runs):
-            yield file.path[below:], file.size, file.mtime_ns
+            yield file.path[below:], file.size, file.mtime_ns, 0

@@ -18,17 +18,22 @@ MOST_UNLIKELY = 100
 BOXES_AT_ONCE = 4
 
 
-def nearest_rows(index: Index, measures: Measures, query: ShapeQuery, count: int) -> np.ndarray:
+def nearest_rows(
+    index: Index, measures: Measures, query: ShapeQuery, count: int, allowed: np.ndarray | None
+) -> np.ndarray:
     """Returns ascending rows that hold the `count` nearest descriptors, without the query's own."""
-    rows = index.nearest(query.descriptor[None], max(POOL, 2 * count))[0][0]
+    rows = index.nearest_among(query.descriptor, max(POOL, 2 * count), allowed)
     # A large collection may hold one shape in more sizes than the pool has room for.
-    nearness = _nearness(measures, query)
-    sized = nearness - np.nan_to_num(np.log(measures.radii / query.radius) ** 2, nan=np.inf)
-    rows = np.r_[rows, highest(nearness, POOL)[0], highest(sized, count)[0]]
+    among = np.arange(len(measures.radii)) if allowed is None else np.flatnonzero(allowed)
+    nearness = _nearness(measures, query)[among]
+    sized = nearness - np.nan_to_num(np.log(measures.radii[among] / query.radius) ** 2, nan=np.inf)
+    rows = np.r_[rows, among[highest(nearness, POOL)[0]], among[highest(sized, count)[0]]]
     return np.unique(rows[rows != query.row])
 
 
-def same_size_rows(index: Index, measures: Measures, query: ShapeQuery, count: int) -> np.ndarray:
+def same_size_rows(
+    index: Index, measures: Measures, query: ShapeQuery, count: int, allowed: np.ndarray | None
+) -> np.ndarray:
     """Returns the ascending rows of the nearest shapes whose extents are all within 8% of the query's."""
     if query.shape is None:
         raise UserError(f"The query's size cannot be measured. {measures.geometry_store.trouble}")
@@ -37,6 +42,8 @@ def same_size_rows(index: Index, measures: Measures, query: ShapeQuery, count: i
     mismatch = np.abs(spreads + np.log(measures.radii / query.radius)[:, None]).max(axis=1)
     if query.row is not None:
         mismatch[query.row] = np.inf
+    if allowed is not None:
+        mismatch[~allowed] = np.inf
     likely = np.flatnonzero(mismatch < LIKELY_SPREAD)
     unlikely = np.flatnonzero((mismatch >= LIKELY_SPREAD) & (mismatch < POSSIBLE_SPREAD))
     unlikely = unlikely[highest(-mismatch[unlikely], max(MOST_UNLIKELY, 2 * count))[0]]

@@ -3,39 +3,65 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.formats.inputs import Shape, as_list, geometry_of
 from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
-from pipeline.retrieval.duplicates import Pair, read_pairs
-from pipeline.retrieval.geometry_store import INDEX, GeometryStore
+from pipeline.retrieval import grouping, saving
+from pipeline.retrieval.arrays import positions, to_arrow, to_numpy
+from pipeline.retrieval.attributes import Attributes
+from pipeline.retrieval.boxes import Boxes
+from pipeline.retrieval.duplicates import Pair
+from pipeline.retrieval.exports import duplicates_csv, groups_csv
+from pipeline.retrieval.facts import Facts, Record
+from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.graphs import GraphMatcher
 from pipeline.retrieval.index import Index
 from pipeline.retrieval.linking import Rules
 from pipeline.retrieval.query import Query
-from pipeline.retrieval.search import Matcher, Result
+from pipeline.retrieval.saved_groups import read_groups, write_groups
+from pipeline.retrieval.saved_pairs import Options, SavedPairs, read_pairs, write_pairs
+from pipeline.retrieval.search import Match, Matcher, Result
 from pipeline.retrieval.shapes import ShapeMatcher
+from pipeline.runs import layout
 from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
     from pipeline.datasets.building import Progress
 
+Conditions = str | Sequence[str]
+
+
+class UnknownShape(UserError):
+    """No shape of the run has this id."""
+
+
+def edition_of(run: Location, version: int) -> str:
+    """Returns a short text that changes with the run's shapes, attributes, groups and duplicates."""
+    state = layout.state_folder(run, version)
+    files = [file.info() for file in (run / layout.ATTRIBUTES, state / layout.GROUPS, state / layout.PAIRS)]
+    return f"{version}-{zlib.crc32(repr([(file.size, file.mtime_ns) for file in files]).encode()):08x}"
+
 
 class Collection:
-    """A run's shapes as they were when it was opened. Rows are those of its `descriptors.parquet`."""
+    """A run's shapes as they were when it was opened. Rows are those of its `descriptors.parquet` then."""
 
     def __init__(self, run: Run) -> None:
         self.run, self.geometry_store = run, GeometryStore(run)
+        self.version, self.edition = run.version, edition_of(run.location, run.version)
+        self._boxes = None if run.plan.domain == "graph" else Boxes(self.geometry_store)
+        self.knowledge = Facts(self.geometry_store, self._boxes, lambda: self.group_numbers)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] | Location) -> Collection:
@@ -52,6 +78,7 @@ class Collection:
         same_size: bool = False,
         rerank: bool = False,
         units: str | None = None,
+        where: Conditions = (),
     ) -> list[Result]:
         """Gives a result for each file, mesh, array, id or row. A stored shape is not among its own matches.
 
@@ -59,12 +86,37 @@ class Collection:
         """
         if count < 1:
             raise UserError(f"Ask for at least one match, not {count}.")
-        results = []
+        results, allowed = [], self.where(where)
         for number, shape in enumerate(as_list(queries)):
             name = os.fspath(shape) if isinstance(shape, str | os.PathLike) else f"query {number}"
-            query = self._query(shape, units)
-            results.append(Result(name, self.matcher.find_matches(query, count, same_size, rerank)))
+            matches = self.matcher.find_matches(self._query(shape, units), count, same_size, rerank, allowed)
+            results.append(self.result(name, matches))
         return results
+
+    def result(self, query: str, matches: Sequence[Match]) -> Result:
+        """Gives each match the facts of its shape."""
+        facts = self.facts([match.row for match in matches])
+        return Result(query, [replace(match, **own) for match, own in zip(matches, facts)])
+
+    def facts(self, rows: Sequence[int] | np.ndarray) -> list[Record]:
+        """Returns each row's id, path, label, group, extents, attributes and stale."""
+        return self.knowledge.of(rows)
+
+    def extents(self, rows: np.ndarray) -> np.ndarray:
+        """Returns (rows, 3) dimensions in mm, longest first. They are NaN for graphs and lost shapes."""
+        return self.knowledge.extents(rows)
+
+    @property
+    def attributes(self) -> Attributes:
+        return self.knowledge.attributes
+
+    def where(self, conditions: Conditions) -> np.ndarray | None:
+        """Marks the rows that meet every condition, such as "length<40". Without any it gives None."""
+        return self.knowledge.where(conditions)
+
+    def rows_where(self, conditions: Conditions) -> np.ndarray:
+        allowed = self.where(conditions)
+        return np.arange(len(self)) if allowed is None else np.flatnonzero(allowed)
 
     def find_duplicates(
         self,
@@ -72,36 +124,118 @@ class Collection:
         *,
         mirrored: bool = False,
         scaled: bool = False,
+        where: Conditions = (),
         progress: Progress = lambda phase, done, total: None,
     ) -> list[Pair]:
         """Finds copies within a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
-        return self.matcher.find_pairs(Rules(Tolerance.parse(tolerance), mirrored, scaled), progress)
+        rules, rows = Rules(Tolerance.parse(tolerance), mirrored, scaled), self.rows_where(where)
+        return self.matcher.find_pairs(rules, rows, progress) if len(rows) else []
+
+    def save_duplicates(self, pairs: list[Pair], options: Options) -> None:
+        """Makes these the run's duplicates, and writes `duplicates.csv`."""
+        content = duplicates_csv(self.knowledge, pairs)
+        saving.save(self.run, layout.DUPLICATES_CSV, content, lambda: write_pairs(self.run, pairs, options))
+        self.saved_pairs = SavedPairs(pairs, options)
 
     def duplicates(self) -> list[Pair] | None:
-        """Reads what `shapecluster duplicates` last wrote, if it has run."""
+        """Returns what `shapecluster duplicates` last found, which every later change has kept up to date."""
+        return self.saved_pairs.pairs if self.saved_pairs else None
+
+    @property
+    def duplicate_options(self) -> Options | None:
+        return self.saved_pairs.options if self.saved_pairs else None
+
+    @cached_property
+    def saved_pairs(self) -> SavedPairs | None:
         return read_pairs(self.run)
 
-    def groups(self, count: int | None = None, subgroups: int | None = None) -> pa.Table:
-        """Groups the shapes, as in `groups.csv`. A number left out is chosen from the descriptors."""
-        from pipeline.retrieval import grouping
+    def groups(
+        self, count: int | None = None, subgroups: int | None = None, *, where: Conditions = ()
+    ) -> pa.Table:
+        """Groups the shapes, as in `groups.csv`. A number left out is chosen from the descriptors.
 
-        return grouping.group(self.descriptors, count, subgroups).add_column(0, "id", self.run.table["id"])
+        With `where` and no `count`, the shapes that it chooses keep the groups that they are in.
+        """
+        rows = self.rows_where(where)
+        if len(rows) == 0:
+            raise UserError("No shape meets the conditions, so there is nothing to group.")
+        descriptors = self.descriptors[rows] if where else self.descriptors
+        kept = self.group_numbers[rows] if where and count is None else None
+        return self.labelled_groups(grouping.group(descriptors, count, subgroups, kept), rows)
+
+    def labelled_groups(self, groups: pa.Table, rows: np.ndarray) -> pa.Table:
+        """Gives a table of groups the columns `id` and `row`."""
+        return groups.add_column(0, "id", self.run.table["id"].take(rows)).append_column("row", [rows])
+
+    def save_groups(self, groups: pa.Table) -> None:
+        """Makes this table from `groups` the run's groups, and writes `groups.csv`."""
+        if len(groups) != len(self):
+            raise UserError("Only groups of all the shapes can be the run's groups.")
+        state, content = groups.drop_columns(["id", "row"]), groups_csv(self.knowledge, groups)
+        saving.save(self.run, layout.GROUPS_CSV, content, lambda: write_groups(self.run, state))
+        self.saved_group_table, self.group_numbers = state, to_numpy(state["group"])
+        self.knowledge = Facts(self.geometry_store, self._boxes, lambda: self.group_numbers)
+
+    def exports(self) -> dict[str, Callable[[], bytes]]:
+        """Returns what makes each CSV file that shows the run's saved groups and duplicates."""
+        exports, state = {}, layout.state_folder(self.run.location, self.version)
+        # Release 0.3.0 saved each list as its CSV file alone, which is then left as it is.
+        if (state / layout.GROUPS).exists():
+            exports[layout.GROUPS_CSV] = lambda: groups_csv(
+                self.knowledge, self.labelled_groups(read_groups(self.run), np.arange(len(self)))
+            )
+        if (state / layout.PAIRS).exists():
+            exports[layout.DUPLICATES_CSV] = lambda: duplicates_csv(self.knowledge, self.duplicates() or [])
+        return exports
 
     def saved_groups(self) -> np.ndarray | None:
-        """Reads each row's group as `shapecluster groups` last wrote them, if it has run."""
-        from pipeline.retrieval import grouping
+        """Returns each row's group as `shapecluster groups` last made them, if it has run."""
+        return None if self.saved_group_table is None else to_numpy(self.saved_group_table["group"])
 
-        return grouping.read_groups(self.run.location, self.descriptors)
+    @cached_property
+    def saved_group_table(self) -> pa.Table | None:
+        return read_groups(self.run)
+
+    @cached_property
+    def group_numbers(self) -> np.ndarray:
+        """Each row's group as users see it: from `shapecluster groups`, or else from training."""
+        saved = self.saved_groups()
+        return to_numpy(self.run.table["cluster"]) if saved is None else saved
+
+    @property
+    def sources(self) -> list[str]:
+        """The folders, archives and files that the shapes were read from."""
+        return [source for source in self.geometry_store.metadata["source"].unique().to_pylist() if source]
+
+    def rejected(self) -> list[tuple[str, str]]:
+        """Lists the sources' files that could not be read when they were last looked at, with the reasons."""
+        from pipeline.retrieval.sources import Sources  # Imports the readers.
+
+        return Sources.of(self.geometry_store).rejected()
 
     @cached_property
     def table(self) -> pa.Table:
-        """id, cluster and label; and size and centre, by which mm = unit frame * size + centre."""
-        table, metadata = self.run.table.select(["id", "cluster", "label"]), self.geometry_store.metadata
-        return table.append_column("size", metadata["size"]).append_column("centre", metadata["centre"])
+        """id, cluster and label; size and centre, by which mm = unit frame * size + centre; and three more.
+
+        `key` stays with a shape through renames and revisions. `hash` is that of its content. `stale` says
+        why its file no longer reads, if it does not.
+        """
+        table = self.run.table.select(["id", "cluster", "label"])
+        for name in ("size", "centre", "key", "hash", "stale"):
+            table = table.append_column(name, self.geometry_store.metadata[name])
+        return table
+
+    @property
+    def descriptors(self) -> np.ndarray:
+        return self.run.descriptors
 
     @cached_property
-    def descriptors(self) -> np.ndarray:
-        return self.run.descriptors[: len(self)]  # Shapes may have been added since the table was read.
+    def keys(self) -> np.ndarray:
+        return to_numpy(self.geometry_store.metadata["key"])
+
+    def rows_of_keys(self, keys: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Returns the row of each key, or -1 if its shape is gone."""
+        return positions(to_arrow(np.asarray(keys, np.int64)), self.geometry_store.metadata["key"])
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -111,13 +245,21 @@ class Collection:
     @cached_property
     def matcher(self) -> Matcher[Any]:
         """The way of searching and of finding duplicates that suits the run's modality."""
-        kind = GraphMatcher if self.run.plan.domain == "graph" else ShapeMatcher
-        return kind(self.index, self.geometry_store)
+        if self._boxes is None:
+            return GraphMatcher(self.index, self.geometry_store)
+        return ShapeMatcher(self.index, self.geometry_store, self._boxes)
 
     def row_of(self, id: str) -> int | None:
-        ids, id = self.run.table["id"], id.encode(errors="replace").decode()
-        rows = pc.indices_nonzero(pc.starts_with(ids, id)).to_pylist()
-        return next((row for row in rows if ids[row].as_py() == id), None)
+        return self._rows.get(id)
+
+    def require_row(self, id: str) -> int:
+        if (row := self.row_of(id)) is None:
+            raise UnknownShape(f"The run has no shape with the id {id!r}.{self._hint(id)}")
+        return row
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.run.table["id"].to_pylist())}
 
     def surface(self, row: int) -> Geometry:
         """Reads a shape in the unit frame. The sampled cloud stands in if no surface is stored."""
@@ -129,14 +271,16 @@ class Collection:
         assert cloud.normals is not None
         return cloud.vertices, cloud.normals
 
-    def build_index(self) -> None:
-        """Work out and store now what the first search would have to."""
+    def build_index(self, progress: Progress = lambda phase, done, total: None) -> None:
+        """Works out and stores now what the first search would have to."""
         _ = self.geometry_store.metadata
+        if self._boxes:
+            self._boxes.extents(np.arange(len(self)), progress)
         self.index.build()
 
     @cached_property
     def index(self) -> Index:
-        return Index(self.descriptors, self.run.location / INDEX)
+        return Index(self.descriptors, self.run.location / layout.INDEX, self.keys)
 
     def _query(self, shape: Shape | int, units: str | None) -> Query:
         if isinstance(shape, int | np.integer):
@@ -158,6 +302,10 @@ class Collection:
     def _unknown(self, name: str) -> UserError:
         if os.path.isdir(name):
             return UserError(f"{name} is a folder: name the files in it, as in {os.path.join(name, '*')}.")
-        ids = (id for id in self.run.table["id"].to_pylist() if name in id)
-        hint = f" Did you mean {like}?" if (like := min(ids, key=len, default=None)) else ""
-        return UserError(f"{name} is neither a file nor the id of a shape in {self.run.location}.{hint}")
+        return UserError(
+            f"{name} is neither a file nor the id of a shape in {self.run.location}.{self._hint(name)}"
+        )
+
+    def _hint(self, name: str) -> str:
+        like = min((id for id in self._rows if name in id), key=len, default=None)
+        return f" Did you mean {like}?" if like else ""

@@ -35,12 +35,16 @@ class GraphMatcher(Matcher[Query]):
     def query_of_sample(self, shape: Geometry, drawn: Sample, shapes: Shapes) -> Query:
         return Query(self.geometry_store.run.model.describe(shapes)[0], drawn.size, shape, None)
 
-    def find_matches(self, query: Query, count: int, same_size: bool, rerank: bool) -> list[Match]:
-        return self._with_fixed_start(lambda wanted: self._ranked(query, wanted, same_size, rerank), count)
+    def find_matches(
+        self, query: Query, count: int, same_size: bool, rerank: bool, allowed: np.ndarray | None = None
+    ) -> list[Match]:
+        return self._with_fixed_start(
+            lambda wanted: self._ranked(query, wanted, same_size, rerank, allowed), count
+        )
 
-    def find_pairs(self, rules: Rules, progress: Progress) -> list[Pair]:
+    def find_pairs(self, rules: Rules, rows: np.ndarray, progress: Progress) -> list[Pair]:
         """Finds the graphs that differ only in the numbers of their nodes. No rule changes what those are."""
-        rows = np.flatnonzero(self.geometry_store.present)
+        rows = rows[self.geometry_store.present[rows]]
         by_signature: dict[int, list[int]] = defaultdict(list)
         for done, (row, shape) in enumerate(zip(rows.tolist(), self.geometry_store.surfaces(rows))):
             assert shape.graph is not None
@@ -66,9 +70,11 @@ class GraphMatcher(Matcher[Query]):
     def describe_tolerance(self, tolerance: Tolerance) -> str:
         return "Copies differ only in the numbers of their nodes."
 
-    def _ranked(self, query: Query, count: int, same_size: bool, rerank: bool) -> list[Match]:
+    def _ranked(
+        self, query: Query, count: int, same_size: bool, rerank: bool, allowed: np.ndarray | None
+    ) -> list[Match]:
         """Lists the best `count` matches: copies of the query first, then the others by descriptor."""
-        rows = self._candidates(query, max(POOL, 2 * count), same_size)
+        rows = self._candidates(query, max(POOL, 2 * count), same_size, allowed)
         if len(rows) == 0:
             return []
         similarity, standing = self._similarities(query, rows, rerank)
@@ -76,13 +82,14 @@ class GraphMatcher(Matcher[Query]):
         copies = self._copies(query, np.sort(rows[best[similarity[best] > SAME_GRAPH]]))
         return self._listed(rows, copies, similarity, standing, self.sizes[rows] / query.size, count)
 
-    def _candidates(self, query: Query, count: int, same_size: bool) -> np.ndarray:
+    def _candidates(
+        self, query: Query, count: int, same_size: bool, allowed: np.ndarray | None
+    ) -> np.ndarray:
         """Returns the ascending rows of the nearest descriptors, without the query's own."""
         if same_size:
-            rows = np.flatnonzero(np.abs(np.log(self.sizes / query.size)) < SAME_SIZE)
-            rows = rows[highest(self.index.descriptors[rows] @ query.descriptor, count)[0]]
-        else:
-            rows = self.index.nearest(query.descriptor[None], count)[0][0]
+            is_same_size = np.abs(np.log(self.sizes / query.size)) < SAME_SIZE
+            allowed = is_same_size if allowed is None else is_same_size & allowed
+        rows = self.index.nearest_among(query.descriptor, count, allowed)
         return np.unique(rows[rows != query.row])
 
     def _copies(self, query: Query, rows: np.ndarray) -> dict[int, Finding]:

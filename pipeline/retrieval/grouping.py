@@ -6,13 +6,9 @@ import pyarrow as pa
 from pipeline.clustering.isolation import call_isolated
 from pipeline.clustering.whitening import unit_rows
 from pipeline.errors import UserError
-from pipeline.formats.spreadsheet import write_csv
 from pipeline.retrieval.index import exact_nearest
 from pipeline.retrieval.linking import members_of
-from pipeline.retrieval.sheets import reading_csv
-from pipeline.storage import Location
 
-FILE = "groups.csv"
 MOST_GROUPS, MOST_SUBGROUPS = 200, 8
 LEAST_MEAN_SIZE = 5
 GROUP_SILHOUETTE, SUBGROUP_SILHOUETTE = 0.02, 0.25  # What no split separates this well stays whole.
@@ -21,58 +17,45 @@ ALIKE = 1e-3  # A cosine distance that sampling alone gives two copies.
 BASELINE, SUSPECT_SHARE, COMPANIONS = 1000, 0.05, 2
 
 
-def group(descriptors: np.ndarray, count: int | None, subgroups: int | None) -> pa.Table:
-    """Groups (n, width) descriptors, and returns the columns of `groups.csv` but for the id and the row."""
+def group(
+    descriptors: np.ndarray, count: int | None, subgroups: int | None, groups: np.ndarray | None = None
+) -> pa.Table:
+    """Groups (n, width) descriptors, and summarises that. Given `groups`, it finds only their subgroups."""
     if count is not None and not 1 <= count <= len(descriptors):
         raise UserError(f"Cannot make {count} groups of {len(descriptors):,} shapes.")
     if subgroups is not None and subgroups < 1:
         raise UserError(f"Cannot make {subgroups} subgroups: ask for at least one.")
-    groups = _split(descriptors, count, MOST_GROUPS, GROUP_SILHOUETTE)
+    if groups is None:
+        groups = _split(descriptors, count, MOST_GROUPS, GROUP_SILHOUETTE)
     within = np.zeros(len(groups), np.int64)
+    for members in filter(len, members_of(groups)):
+        wanted = subgroups and min(subgroups, len(members))
+        within[members] = _split(descriptors[members], wanted, MOST_SUBGROUPS, SUBGROUP_SILHOUETTE)
+    return summarise(descriptors, groups, within)
+
+
+def summarise(descriptors: np.ndarray, groups: np.ndarray, subgroups: np.ndarray) -> pa.Table:
+    """Returns the columns of `groups.csv` from `group` to `outlier`. Some numbers may have no shapes."""
     similarity, fit = np.zeros((2, len(groups)))
     typical, typical_within = np.zeros((2, len(groups)), bool)
-    for members in members_of(groups):
+    for members in filter(len, members_of(groups)):
         own = descriptors[members]
         similarity[members] = own @ _direction(own)
         typical[members[similarity[members].argmax()]] = True
-        within[members] = _split(
-            own, subgroups and min(subgroups, len(own)), MOST_SUBGROUPS, SUBGROUP_SILHOUETTE
-        )
-        for part in members_of(within[members]):
+        for part in filter(len, members_of(subgroups[members])):
             closeness = own[part] @ _direction(own[part])
             typical_within[members[part[closeness.argmax()]]] = True
             fit[members[part]] = closeness if len(part) > 2 * COMPANIONS else -1
     return pa.table(
         {
-            "group": groups,
-            "subgroup": within,
+            "group": groups.astype(np.int64),
+            "subgroup": subgroups,
             "typical": typical,
             "typical_of_subgroup": typical_within,
             "similarity": similarity.round(4),
             "outlier": _outliers(descriptors, fit),
         }
     )
-
-
-def write_groups(run: Location, groups: pa.Table) -> None:
-    """Writes the shapes group by group, the most typical first."""
-    order = [("group", "ascending"), ("typical", "descending"), ("similarity", "descending")]
-    groups = groups.append_column("row", [np.arange(len(groups))]).sort_by(order)
-    write_csv(run / FILE, groups.column_names, zip(*groups.to_pydict().values()))
-
-
-def read_groups(run: Location, descriptors: np.ndarray) -> np.ndarray | None:
-    """Reads each shape's group from the file, if there is one. Shapes added since join the nearest group."""
-    if not (run / FILE).exists():
-        return None
-    groups = np.full(len(descriptors), -1)
-    with reading_csv(run / FILE, "groups") as rows:
-        for row in rows:
-            groups[int(row["row"])] = int(row["group"])
-        added, *listed = members_of(groups + 1)
-        means = np.stack([_direction(descriptors[members]) for members in listed])
-    groups[added] = (descriptors[added] @ means.T).argmax(axis=1)
-    return groups
 
 
 def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:

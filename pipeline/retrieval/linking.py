@@ -14,8 +14,7 @@ from pipeline.geometry.registration.congruence import Overlay, overlay
 from pipeline.geometry.registration.moments import INVARIANTS
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
-from pipeline.retrieval.geometry_store import GeometryStore
-from pipeline.retrieval.measures import read_surfaces
+from pipeline.retrieval.geometry_store import GeometryStore, read_surfaces
 
 NEIGHBOURS = 16
 REFUSALS = 12  # A shape's search ends when this many candidates differ, and two more for each that did not.
@@ -32,6 +31,15 @@ class Rules:
     tolerance: Tolerance
     mirrored: bool = False
     scaled: bool = False
+
+    @property
+    def name(self) -> str:
+        """Tells these rules from any others, in a file's name."""
+        return self.tolerance_name + "-mirrored" * self.mirrored + "-scaled" * self.scaled
+
+    @property
+    def tolerance_name(self) -> str:
+        return "auto" if self.tolerance.auto else f"{self.tolerance.share!r}-{self.tolerance.mm!r}mm"
 
 
 def embedding_of(surface: Surface) -> tuple[np.ndarray, float]:
@@ -53,7 +61,7 @@ def _within_memory(geometry_store: GeometryStore, *rows: int) -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        names = " and ".join(geometry_store.run.table["id"].take(list(rows)).to_pylist())
+        names = " and ".join(geometry_store.metadata["id"].take(list(rows)).to_pylist())
         raise UserError(
             f"There is not enough memory for the geometry of {names}. Allow more, or use a coarser mesh."
         ) from None
@@ -62,11 +70,18 @@ def _within_memory(geometry_store: GeometryStore, *rows: int) -> Iterator[None]:
 class Judge:
     """Compares stored shapes, and keeps the last few in memory."""
 
-    def __init__(self, geometry_store: GeometryStore, rules: Rules) -> None:
-        self.geometry_store, self.rules = geometry_store, rules
+    def __init__(self, geometry_store: GeometryStore, rules: Rules, remembered: Verdicts) -> None:
+        self.geometry_store, self.rules, self._remembered = geometry_store, rules, remembered
+        self.made: Verdicts = {}  # The verdicts that it had to work out.
         self._kept: dict[int, Surface] = {}
 
     def __call__(self, a: int, b: int) -> Overlay | None:
+        if (a, b) in self._remembered:
+            return self._remembered[a, b]
+        self.made[a, b] = self._compare(a, b)
+        return self.made[a, b]
+
+    def _compare(self, a: int, b: int) -> Overlay | None:
         with _within_memory(self.geometry_store, a, b):
             fixed, moving = self._surface(a), self._surface(b)
             while len(self._kept) > 2 and sum(len(s.vertices) for s in self._kept.values()) > KEPT_VERTICES:
@@ -83,8 +98,8 @@ class Judge:
 
 
 def compare(pairs: Sequence[Rows], rules: Rules, geometry_store: GeometryStore) -> Verdicts:
-    judge = Judge(geometry_store, rules)
-    return {pair: found for pair in pairs if (found := judge(*pair))}
+    judge = Judge(geometry_store, rules, {})
+    return {pair: judge(*pair) for pair in pairs}
 
 
 def coordinates(embeddings: np.ndarray, scaled: bool) -> np.ndarray:
@@ -125,12 +140,13 @@ class Neighbourhood:
     reach: float  # How far apart the coordinates of two candidates may be.
     rules: Rules
     verdicts: Verdicts  # Those known already; the search adds its own.
+    remembered: Verdicts = field(default_factory=dict)  # From earlier searches. They only save comparing.
     stand_ins: dict[int, int] = field(default_factory=dict)  # The earlier shape that stands for each.
 
     def __call__(self, geometry_store: GeometryStore) -> tuple[Verdicts, dict[int, int]]:
         from scipy.spatial import cKDTree
 
-        judge, tree = Judge(geometry_store, self.rules), cKDTree(self.coordinates)
+        judge, tree = Judge(geometry_store, self.rules, self.remembered), cKDTree(self.coordinates)
         for row, own in zip(self.rows.tolist(), self.coordinates):
             copies: dict[int, Overlay] = {}
             seen, patience, count = {row}, REFUSALS, 0

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -43,6 +43,11 @@ class Match:
     deviation: float | None  # Of a close match: the RMS surface distance, as a share of its radius.
     scale: float | None  # Its size over the query's, unless the run has lost one of them.
     extents: list[float] | None  # The box of least volume in mm, longest side first. A graph has none.
+    path: str = ""  # Of the file that it was read from.
+    label: str | None = None
+    group: int | None = None
+    attributes: dict[str, str] = field(default_factory=dict, hash=False)
+    stale: str | None = None  # Why its file no longer reads, if this is its last good shape.
 
     @property
     def close(self) -> bool:
@@ -63,6 +68,13 @@ class Result:
     def close(self) -> bool:
         return self.verdict != "none"
 
+    def as_record(self) -> dict[str, Any]:
+        """Returns a line of `search --json`."""
+        matches = [vars(match) | {"close": match.close} for match in self.matches]
+        for match in matches:
+            del match["row"]
+        return {"query": self.query, "verdict": self.verdict, "close": self.close, "matches": matches}
+
 
 class Matcher(ABC, Generic[QueryKind]):
     """Searches an index and a geometry store, and finds their duplicates. Each modality has a subclass."""
@@ -79,12 +91,14 @@ class Matcher(ABC, Generic[QueryKind]):
         """Makes a query of a new `shape` in the unit frame. `shapes` is what the model reads of it."""
 
     @abstractmethod
-    def find_matches(self, query: QueryKind, count: int, same_size: bool, rerank: bool) -> list[Match]:
-        """Lists the best `count` matches, the close ones first."""
+    def find_matches(
+        self, query: QueryKind, count: int, same_size: bool, rerank: bool, allowed: np.ndarray | None = None
+    ) -> list[Match]:
+        """Lists the best `count` matches among the rows that `allowed` marks, the close ones first."""
 
     @abstractmethod
-    def find_pairs(self, rules: Rules, progress: Progress) -> list[Pair]:
-        """Lists the stored shapes that are copies of one another."""
+    def find_pairs(self, rules: Rules, rows: np.ndarray, progress: Progress) -> list[Pair]:
+        """Lists the shapes among these ascending rows that are copies of one another."""
 
     @property
     @abstractmethod

@@ -14,6 +14,7 @@ from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.sampling import Sample
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval import duplicates
+from pipeline.retrieval.boxes import Boxes
 from pipeline.retrieval.candidates import nearest_rows, same_size_rows
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.geometry_store import GeometryStore
@@ -37,9 +38,9 @@ OTHER_SHAPE = 0.04  # Invariants further apart than this are seldom those of one
 
 
 class ShapeMatcher(Matcher[ShapeQuery]):
-    def __init__(self, index: Index, geometry_store: GeometryStore) -> None:
+    def __init__(self, index: Index, geometry_store: GeometryStore, boxes: Boxes) -> None:
         super().__init__(index, geometry_store)
-        self.measures = Measures(geometry_store)
+        self.measures = Measures(geometry_store, boxes)
 
     def query_of_row(self, row: int) -> ShapeQuery:
         shape, metadata = self._stored_shape(row), self.geometry_store.metadata.slice(row, 1).to_pylist()[0]
@@ -69,19 +70,21 @@ class ShapeMatcher(Matcher[ShapeQuery]):
             cloud=Geometry(drawn.points, normals=drawn.normals),
         )
 
-    def find_matches(self, query: ShapeQuery, count: int, same_size: bool, rerank: bool) -> list[Match]:
+    def find_matches(
+        self, query: ShapeQuery, count: int, same_size: bool, rerank: bool, allowed: np.ndarray | None = None
+    ) -> list[Match]:
         judge = Judge(self.measures, query)
         matches = self._with_fixed_start(
-            lambda wanted: self._ranked(query, judge, wanted, same_size, rerank), count
+            lambda wanted: self._ranked(query, judge, wanted, same_size, rerank, allowed), count
         )
-        boxes = self._extents(matches, judge.same_meshes)
+        boxes = self.measures.boxes.extents(np.array([match.row for match in matches], int))
         return [
             match if np.isnan(box).any() else replace(match, extents=rounded(box))
             for match, box in zip(matches, boxes)
         ]
 
-    def find_pairs(self, rules: Rules, progress: Progress) -> list[Pair]:
-        return duplicates.find_pairs(self.geometry_store, rules, progress)
+    def find_pairs(self, rules: Rules, rows: np.ndarray, progress: Progress) -> list[Pair]:
+        return duplicates.find_pairs(self.geometry_store, rules, rows, progress)
 
     @property
     def judges_similarity(self) -> bool:
@@ -94,24 +97,22 @@ class ShapeMatcher(Matcher[ShapeQuery]):
     def describe_tolerance(self, tolerance: Tolerance) -> str:
         return f"Tolerance: {tolerance}."
 
-    def _extents(self, matches: list[Match], same_meshes: dict[int, float]) -> np.ndarray:
-        """Returns (matches, 3) extents in mm. The matches that are one mesh share one measurement."""
-        rows = np.array([match.row for match in matches], int)
-        shared = np.isin(rows, list(same_meshes))
-        radii = np.array([same_meshes[row] for row in rows[shared]])
-        rows[shared] = rows[shared][:1]
-        extents = self.measures.boxes.extents(rows)
-        extents[shared] *= (radii / radii[:1])[:, None]
-        return extents
-
     def _ranked(
-        self, query: ShapeQuery, judge: Judge, count: int, same_size: bool, rerank: bool
+        self,
+        query: ShapeQuery,
+        judge: Judge,
+        count: int,
+        same_size: bool,
+        rerank: bool,
+        allowed: np.ndarray | None,
     ) -> list[Match]:
         """Lists the best `count` matches: close ones by verdict and distance, then others by descriptor."""
         if same_size:
-            rows = same_size_rows(self.index, self.measures, query, max(count, RERANKED_AT_LEAST * rerank))
+            rows = same_size_rows(
+                self.index, self.measures, query, max(count, RERANKED_AT_LEAST * rerank), allowed
+            )
         else:
-            rows = nearest_rows(self.index, self.measures, query, count)
+            rows = nearest_rows(self.index, self.measures, query, count, allowed)
         if len(rows) == 0:
             return []
         similarity, standing = self._similarities(query, rows, rerank)

@@ -15,7 +15,8 @@ from pipeline.geometry.registration.rms_distance import CLOSE, FINE, Cloud, Regi
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
-from pipeline.retrieval.measures import Measures, read_surfaces
+from pipeline.retrieval.geometry_store import read_surfaces
+from pipeline.retrieval.measures import Measures
 from pipeline.retrieval.query import ShapeQuery
 
 Verdict = Literal["copy", "mirrored", "resized", "similar", "none"]
@@ -49,7 +50,6 @@ class Judge:
 
     def __init__(self, measures: Measures, query: ShapeQuery) -> None:
         self._measures, self._query = measures, query
-        self.same_meshes: dict[int, float] = {}  # The exact radius of each row that has the query's mesh.
         self._known: dict[tuple[str, Support], Finding | None] = {}
 
     def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
@@ -82,7 +82,6 @@ class Judge:
         # A file that was only moved or resized needs no ICP.
         is_same = stored is not None and is_same_mesh(stored, self._query.surface)
         if stored and is_same and (congruent := _congruent(stored, self._query.surface, CLOSE)):
-            self.same_meshes[row] = stored.radius
             return congruent
         cloud = Cloud(points)
         if not (support is Support.BEST or may_be_same or self._is_as_flat(cloud)):

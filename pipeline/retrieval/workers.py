@@ -43,9 +43,9 @@ class Workers:
         else:
             from joblib import Parallel, cpu_count, delayed
 
+            address = self.geometry_store.run.location, self.geometry_store.version, self.visit
             finished = Parallel(min(cpu_count(), MOST_WORKERS), return_as="generator", max_nbytes=None)(
-                delayed(_run)(self.geometry_store.run.location, self.visit, batch)
-                for batch in batches.values()
+                delayed(_run)(*address, batch) for batch in batches.values()
             )
         outcomes: list[Outcome] = []
         self.progress(phase, 0, len(jobs))
@@ -61,10 +61,12 @@ class Workers:
         return outcomes
 
 
-def _run(run: Location, visit: uuid.UUID, jobs: list[Callable[[GeometryStore], Any]]) -> list[Any]:
-    return [job(_opened(run, visit)) for job in jobs]
+def _run(
+    run: Location, version: int, visit: uuid.UUID, jobs: list[Callable[[GeometryStore], Any]]
+) -> list[Any]:
+    return [job(_opened(run, version, visit)) for job in jobs]
 
 
 @lru_cache(maxsize=1)
-def _opened(run: Location, visit: uuid.UUID) -> GeometryStore:
-    return GeometryStore(Run.open(run))
+def _opened(run: Location, version: int, visit: uuid.UUID) -> GeometryStore:
+    return GeometryStore(Run.open(run), version)

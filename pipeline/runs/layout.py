@@ -11,6 +11,17 @@ REPORT = "report.html"
 INDEX = "index"
 CHECKPOINT = "checkpoint.safetensors"
 PROGRESS = "progress.json"
+ADDED = "added"  # The geometry of the shapes that came after training.
+COLLECTION = "collection"  # The state that goes with each version of `descriptors.parquet`.
+GROUPS, PAIRS = "groups.parquet", "pairs.parquet"  # Both lie in a state's folder.
+TRAINED = "trained.parquet"  # It lies in `COLLECTION`, and holds the ids, labels and splits of training.
+ATTRIBUTES = "attributes.parquet"
+GROUPS_CSV, DUPLICATES_CSV = "groups.csv", "duplicates.csv"
+FILTERED_GROUPS_CSV, FILTERED_DUPLICATES_CSV = "groups-filtered.csv", "duplicates-filtered.csv"
+
+
+def state_folder(run: Location, version: int) -> Location:
+    return run / COLLECTION / f"{version:06d}"
 
 
 def is_trained(run: Location) -> bool:

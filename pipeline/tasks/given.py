@@ -94,7 +94,7 @@ def begun_with(run: Location, settings: Settings) -> RunRecord | None:
 
 def changed(run: Location, difference: str) -> UserError:
     advice = (
-        "It is trained: choose another folder to train again, or put new shapes in with `shapecluster add`."
+        "It is trained: choose another folder to train again, or follow the files with `shapecluster sync`."
         if layout.is_trained(run)
         else "Repeat its command to resume it, or choose another folder."
     )

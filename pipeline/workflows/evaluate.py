@@ -95,5 +95,5 @@ def _annotated(run: Run | None, dataset_path: str | None, overrides: list[str]) 
     table = annotate(run.dataset, PrepareSettings.checked(changes))
     for index, (setting, column) in enumerate({"labels": "label", "split": "split"}.items(), 1):
         if setting not in changes:
-            table = table.set_column(index, column, run.table[column][: len(table)])
+            table = table.set_column(index, column, run.trained_table[column])
     return run.dataset, table

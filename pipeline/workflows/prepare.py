@@ -1,6 +1,6 @@
 """Runs the tasks of `build_dataset` on Ray Data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from pipeline.backends.ray.data import on_ray_data
@@ -16,7 +16,6 @@ def prepare(
     dataset: PathLike,
     settings: PrepareSettings,
     progress: Progress = no_progress,
-    skip: Callable[[str, str], bool] | None = None,
 ) -> Summary:
     """Builds the data set, and starts an embedded Ray only if there is something to do."""
     with shared_paths([source], [dataset]), ExitStack() as stack:
@@ -27,4 +26,4 @@ def prepare(
             stack.enter_context(ray_session())
             return on_ray_data(tasks)
 
-        return build_dataset(source, dataset, settings, execute, progress, skip)
+        return build_dataset(source, dataset, settings, execute, progress)

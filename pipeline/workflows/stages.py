@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from pipeline.retrieval.adding import catch_up
+from pipeline.retrieval.collection import Collection
 from pipeline.runs import layout
 from pipeline.runs.progress import Progress, read_progress, seconds_between_writes
 from pipeline.runs.record import RECORD, RunRecord
@@ -94,7 +94,7 @@ def _following(spec: RunSpec, tracker: Tracker | None, watch: Watch | None) -> I
 def _index_and_report(run: Location) -> None:
     from pipeline.explorer.report import write_report
 
-    catch_up(run)
+    Collection(Run(run)).build_index()
     write_report(Run.open(run))
     _clear_partial_files(run)
     for leftover in (layout.PROGRESS, layout.CHECKPOINT):

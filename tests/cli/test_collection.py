@@ -70,7 +70,7 @@ def test_groups_and_duplicates_write_files_that_a_spreadsheet_opens_safely(shape
     assert [row["group"] for row in before if row["typical"] == "True"] == list("01234")
     shapecluster("add", "runs/parts", "new-parts")
     saved = Collection.open("runs/parts").saved_groups()
-    assert len(saved) == len(before) + 2
+    assert len(saved) == len(rows("groups.csv")) == len(before) + 2
     assert all(saved[int(row["row"])] == int(row["group"]) for row in before)
     shapecluster("duplicates", "runs/parts")
     (pair,) = (row for row in rows("duplicates.csv") if row["b"] == "b.obj")

@@ -272,12 +272,6 @@ def test_without_surfaces(build, tmp_path):
         next(dataset.surfaces([0]))
 
 
-def test_skipped_shapes_are_left_out_this_time_only(build):
-    assert build(PARTS, skip=lambda id, hash: id.startswith("a/"))[0].shapes == 10
-    assert build(skip=lambda id, hash: True)[0].ignored == 20
-    assert build()[0].shapes == 20
-
-
 def test_a_second_writer_and_a_later_format_are_refused(build, tmp_path):
     build(PARTS)
     with sole_writer(Location.of(tmp_path / "set")), pytest.raises(UserError, match="Another command"):

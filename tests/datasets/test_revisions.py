@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.datasets import store
+from pipeline.datasets import ledger, store
 from pipeline.datasets.building import note_on_mended_readers, require_unchanged
 from pipeline.datasets.dataset import Dataset
 from pipeline.errors import UserError
 from pipeline.formats import dataset_files
+from pipeline.storage import Location
 from tests import files
 from tests.files import CORNERS, SETTINGS, part, write_tree
 from tests.step_files import step_box
@@ -33,16 +34,20 @@ def make_format_1(dataset, renamed=None):
     store._footer.cache_clear()
 
 
+def note(dataset):
+    return note_on_mended_readers(ledger.read(Location.of(dataset), [dataset_files.LEDGER]))
+
+
 def test_it_opens_as_it_is_and_prepare_reads_only_the_mended_formats_again(build, tmp_path):
     _, first = build(SOURCE | {"both.tgz": files.tarred({"c.off": part(3), "d.stp": step_box(CORNERS * 2)})})
     make_format_1(tmp_path / "set")
     assert [mesh.bodies for mesh in Dataset.open(tmp_path / "set").surfaces(range(5))] == [()] * 5
-    assert "read 3 of this run's files" in note_on_mended_readers(tmp_path / "set")
+    assert "read 3 of this run's files" in note(tmp_path / "set")
 
     summary, dataset = build()
     assert (summary.read, summary.rejected, dataset.fingerprint) == (4, 1, first.fingerprint)
     assert [len(mesh.bodies) for mesh in dataset.surfaces(range(5))] == [0, 1, 0, 1, 0]
-    assert note_on_mended_readers(tmp_path / "set") is None and build()[0].read == 0
+    assert note(tmp_path / "set") is None and build()[0].read == 0
 
 
 @pytest.fixture

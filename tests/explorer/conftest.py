@@ -13,7 +13,7 @@ from pipeline.explorer.server import Explorer
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.adding import add
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.duplicates import write_pairs
+from pipeline.retrieval.saved_pairs import Options
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -37,7 +37,7 @@ def explored_run(trained_run, tmp_path_factory, markup):
         trimesh.Trimesh(posed.vertices, posed.faces).export(folder / "new" / name)
     add(folder / "run", folder / "new")
     collection = Collection.open(folder / "run")
-    write_pairs(collection.run.location, collection.find_duplicates(mirrored=True))
+    collection.save_duplicates(collection.find_duplicates(mirrored=True), Options(mirrored=True))
     return folder / "run"
 
 

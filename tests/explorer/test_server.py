@@ -19,7 +19,6 @@ from pipeline.errors import UserError
 from pipeline.explorer.browsing import Browser, telling_part
 from pipeline.explorer.server import Explorer
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.grouping import write_groups
 
 
 def get(url, path, **parameters):
@@ -81,7 +80,7 @@ def test_copies_are_shown_in_one_pose_and_a_mirror_image_as_one(url):
 
 def test_groups_that_the_user_made_are_the_ones_shown(explored_run, tmp_path):
     collection = Collection.open(shutil.copytree(explored_run, tmp_path / "run"))
-    write_groups(collection.run.location, collection.groups(3))
+    collection.save_groups(collection.groups(3))
     assert len(Browser(collection).group_summaries()) == 3
 
 

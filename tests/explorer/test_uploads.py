@@ -25,4 +25,4 @@ def test_an_upload_that_crashes_or_hangs_a_library_costs_that_request_alone():
             uploads.read("box.off", off(), settings.model_copy(update={"read_seconds": 60}), operator)
         with pytest.raises(UserError, match="raise read_seconds"):
             uploads.read("open.off", off(faces=TRIANGLES[:6]), settings, operator)
-        assert len(uploads.read("box.off", off(), PrepareSettings(), None)[0].faces) == 12
+        assert len(uploads.read("box.off", off(), PrepareSettings(), None).geometry.faces) == 12

@@ -6,10 +6,8 @@ import pytest
 
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
-from pipeline.retrieval.adding import add, catch_up
+from pipeline.retrieval.adding import add
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.geometry_store import METADATA
-from pipeline.runs.run import Run, write_descriptors
 from pipeline.storage import Location
 from tests.stock import contents, part, write_shapes
 
@@ -59,41 +57,34 @@ def test_a_path_taken_by_other_content_gets_a_prefix_once(run, source):
     assert [result.matches[0].id for result in found] == ["crank.stl", "new/crank.stl", "new-2/crank.stl"]
 
 
-class Interrupted(BaseException):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("unwritten", "same_source_next"),
-    [("ledger.parquet", True), ("batches.json", False), ("descriptors.parquet", False), (METADATA, True)],
-)
-def test_an_interruption_loses_nothing(run, source, tmp_path, monkeypatch, unwritten, same_source_next):
-    writing, before = Location.writing, Run.open(run).table["id"].to_pylist()
-
-    def failing(file):
-        if file.name == unwritten:
-            raise Interrupted
-        return writing(file)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Location, "writing", failing)
-        with pytest.raises(Interrupted):
-            add(run, source)
-    assert Collection.open(run).search(0)[0].matches
-    if not same_source_next:
-        before += add(run, write_shapes(tmp_path / "other", {"bolt.stl": part("bolt")})).ids
+def test_a_subfolder_of_a_known_source_makes_no_second_copies(run, source):
     add(run, source)
-    collection = Collection.open(run)
-    assert sorted(collection.table["id"].to_pylist()) == sorted([*before, "crank.stl", "sub/cube.obj"])
-    assert collection.search(part("cube"), 1)[0].matches[0].id == "sub/cube.obj"
+    write_shapes(source, {"sub/bolt.stl": part("bolt")})
+    done = add(run, source / "sub")
+    assert (done.ids, done.known, done.outdated) == (["sub/bolt.stl"], 1, 0)
+    assert add(run, source / "sub/bolt.stl").known == 1
+    assert add(run, source).known == 3
 
 
-def test_added_shapes_return_after_training_rewrites_the_descriptors(run, source):
-    trained = Run.open(run)
-    table, descriptors = trained.table, trained.descriptors
+def test_a_folder_around_a_known_source_makes_no_second_copies(run, source):
+    add(run, source / "sub")
+    done = add(run, source)
+    assert (done.ids, done.known) == (["crank.stl"], 1)
+    assert Collection.open(run).sources[1:] == [str(source)]
+
+
+def test_it_deletes_nothing_and_says_what_a_sync_would(run, source):
     add(run, source)
-    write_descriptors(trained.location, table, descriptors)
-    assert catch_up(trained.location).table["id"][-1].as_py() == "sub/cube.obj"
+    (source / "crank.stl").rename(source / "lever.stl")
+    done = add(run, source)
+    assert (done.ids, done.outdated, done.total) == (["lever.stl"], 1, 99)
+
+
+def test_an_open_run_stays_as_it_was_opened(run, source):
+    opened = Collection.open(run)
+    add(run, source)
+    assert len(opened) == len(opened.descriptors) == 96
+    assert "crank.stl" not in [match.id for match in opened.search(part("crank"))[0].matches]
 
 
 def test_a_second_writer_is_refused(run, source):

@@ -1,3 +1,4 @@
+import shutil
 import tracemalloc
 from itertools import combinations
 
@@ -9,9 +10,11 @@ from pipeline.errors import UserError
 from pipeline.geometry.registration.icp import moved
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.types import Geometry
-from pipeline.retrieval import duplicates, linking, workers
+from pipeline.retrieval import linking, workers
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.measures import read_surfaces
+from pipeline.retrieval.geometry_store import read_surfaces
+from pipeline.retrieval.saved_pairs import Options
+from pipeline.runs.layout import DUPLICATES_CSV
 from tests.geometry.registration.solids import o_ring, washer
 from tests.stock import part, stocked
 
@@ -31,6 +34,10 @@ def collection(trained_run, tmp_path_factory):
             f"x/{name}-longer.stl": longer(part(name), 0.03),
         }
     return Collection.open(stocked(trained_run, tmp_path_factory.mktemp("duplicates"), shapes))
+
+
+def forget(collection):
+    shutil.rmtree((collection.run.location / "index").path, ignore_errors=True)
 
 
 def kinds(pairs):
@@ -62,9 +69,21 @@ def test_mirrored_and_scaled_copies_are_named_when_asked_for(collection):
 
 def test_worker_processes_find_the_same(collection, monkeypatch):
     alone = kinds(collection.find_duplicates())
+    forget(collection)
     monkeypatch.setattr(workers, "PARALLEL_SECONDS", 0)
     monkeypatch.setattr(workers, "BATCH_SECONDS", 0.01)
     assert kinds(collection.find_duplicates()) == alone
+
+
+@pytest.mark.parametrize("options", [{}, {"mirrored": True}, {"tolerance": "0.2%"}])
+def test_a_second_search_compares_and_measures_nothing(collection, options, monkeypatch):
+    first = collection.find_duplicates(**options)
+    for step in ("overlay", "read_surfaces"):
+        monkeypatch.setattr(linking, step, None)
+    again = Collection.open(collection.run.location).find_duplicates(**options)
+    assert [(p.a, p.b, p.kind, p.set, p.deviation) for p in again] == [
+        (p.a, p.b, p.kind, p.set, p.deviation) for p in first
+    ]
 
 
 def test_the_tolerance_decides(collection):
@@ -75,15 +94,12 @@ def test_the_tolerance_decides(collection):
 def test_the_file_gives_back_the_pairs(collection):
     assert collection.duplicates() is None
     pairs = collection.find_duplicates(scaled=True)
-    duplicates.write_pairs(collection.run.location, pairs)
-    read = collection.duplicates()
+    collection.save_duplicates(pairs, Options(scaled=True))
+    read = Collection.open(collection.run.location).duplicates()
     assert [(pair.a, pair.b, pair.kind) for pair in read] == [(pair.a, pair.b, pair.kind) for pair in pairs]
     np.testing.assert_allclose(
         [pair.transform for pair in read], [pair.transform for pair in pairs], atol=1e-5
     )
-    (collection.run.location / duplicates.FILE).write_bytes(b"a,b\n1,2\n")
-    with pytest.raises(UserError, match="run that again"):
-        collection.duplicates()
 
 
 def test_a_crowd_of_copies_costs_one_comparison_and_one_row_each(trained_run, tmp_path, monkeypatch):
@@ -143,17 +159,23 @@ def test_the_best_fit_decides_the_set(washers):
 
 def test_pairs_without_a_set_survive_the_file(washers):
     pairs = washers.find_duplicates("0.15mm")
-    duplicates.write_pairs(washers.run.location, pairs)
+    washers.save_duplicates(pairs, Options("0.15mm"))
     assert None in [pair.set for pair in pairs]
-    assert [pair.set for pair in washers.duplicates()] == [pair.set for pair in pairs]
+    assert [pair.set for pair in Collection.open(washers.run.location).duplicates()] == [
+        pair.set for pair in pairs
+    ]
 
 
-def test_a_file_of_release_0_3_0_opens(washers):
-    (washers.run.location / duplicates.FILE).write_bytes(
+def test_a_file_of_release_0_3_0_opens(trained_run, tmp_path):
+    run = shutil.copytree(trained_run, tmp_path / "run")
+    (run / DUPLICATES_CSV).write_bytes(b"a,b\n1,2\n")
+    with pytest.raises(UserError, match="run that again"):
+        Collection.open(run).duplicates()
+    (run / DUPLICATES_CSV).write_bytes(
         b"a,b,deviation,kind,scale,set,row_a,row_b,transform\r\n"
         b'p.stl,q.stl,0.0123,scaled,2.0,1,0,3,"[0.5, 0, 0, 0, 0, 0.5, 0, 0, 0, 0, 0.5, 7, 0, 0, 0, 1]"\r\n'
     )
-    (pair,) = washers.duplicates()
+    (pair,) = Collection.open(run).duplicates()
     assert (pair.deviation, pair.kind, pair.set, pair.row_b, pair.transform[2, 3]) == (
         0.0123,
         "scaled",
@@ -183,6 +205,7 @@ def test_measuring_a_mesh_takes_little_memory_beyond_its_own():
 
 @pytest.mark.parametrize("step", ["embedding_of", "overlay"])
 def test_lack_of_memory_is_reported_with_the_shape(step, collection, monkeypatch):
+    forget(collection)
     monkeypatch.setattr(linking, step, lambda *given: np.empty(1 << 60, np.uint8))
     with pytest.raises(UserError, match=r"not enough memory for the geometry of \S+\.\w+"):
         collection.find_duplicates()

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from pipeline.datasets.building import build_dataset
 from pipeline.datasets.generated import write_catalogue
 from pipeline.errors import UserError
 from pipeline.retrieval.adding import add
+from pipeline.retrieval.catalogue import MEASURES
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.geometry_store import ADDED, BATCHES, INDEX
+from pipeline.runs.layout import ADDED, INDEX
 from pipeline.runs.run import Run
 from pipeline.storage import Location
 from tests.servers import BUCKET, s3_server
@@ -26,6 +28,14 @@ print(*[pair.a for pair in run.find_duplicates() if pair.b == "b.obj"])
 """
 
 
+def measures(collection):
+    return collection.geometry_store.metadata.select(MEASURES.names)
+
+
+def best_match(collection, row):
+    return replace(collection.search(row)[0].matches[0], path="")
+
+
 def test_a_data_set_prepared_again_still_serves_the_shapes_it_kept(trained_run, tmp_path):
     run, source = shutil.copytree(trained_run, tmp_path / "run"), tmp_path / "source"
     before = Collection.open(trained_run)
@@ -38,24 +48,23 @@ def test_a_data_set_prepared_again_still_serves_the_shapes_it_kept(trained_run, 
     assert np.flatnonzero(~after.geometry_store.present).tolist() == [0]
     assert after.geometry_store.trouble.startswith("1 of")
     np.testing.assert_array_equal(after.surface(9).vertices, before.surface(9).vertices)
-    assert after.search(9)[0].matches[0] == before.search(9)[0].matches[0]
+    assert best_match(after, 9) == best_match(before, 9)
     assert len(after.search(0)[0].matches) == 10
     assert [pair.b for pair in after.find_duplicates()] == [pair.b for pair in before.find_duplicates()]
     with pytest.raises(UserError, match="no longer"):
         after.surface(0)
 
 
-def test_the_index_is_rebuilt_but_added_shapes_are_not_guessed(trained_run, tmp_path):
+def test_the_index_is_rebuilt_and_add_restores_a_deleted_batch(trained_run, tmp_path):
     run = stocked(trained_run, tmp_path, {"a.stl": part("cube")})
-    invariants = Collection.open(run).matcher.measures.invariants
+    before = Collection.open(run).search(part("cube"))
     shutil.rmtree(run / INDEX)
-    np.testing.assert_array_equal(Collection.open(run).matcher.measures.invariants, invariants)
-    (run / ADDED / BATCHES).write_text('{"format": 99}')
-    with pytest.raises(UserError, match="upgrade"):
-        Collection.open(run).search(0)
+    assert Collection.open(run).search(part("cube")) == before
     shutil.rmtree(run / ADDED)
-    with pytest.raises(UserError, match="restore"):
-        Collection.open(run).search(0)
+    assert Collection.open(run).geometry_store.trouble.startswith("1 of")
+    done = add(run, tmp_path / "stock")
+    assert (done.ids, done.restored) == ([], 1)
+    assert Collection.open(run).search(part("cube")) == before
 
 
 @pytest.mark.cluster
@@ -89,9 +98,9 @@ def test_the_index_is_rebuilt_after_the_data_set_has_changed(changed, trained_ru
     for _ in range(2):  # The second reads what the first has stored.
         after = Collection.open(changed)
         assert np.flatnonzero(~after.geometry_store.present).tolist() == [0, 1]
-        assert after.geometry_store.metadata[2:].equals(before.geometry_store.metadata[2:])
+        assert measures(after)[2:].equals(measures(before)[2:])
         np.testing.assert_array_equal(after.surface(9).vertices, before.surface(9).vertices)
-        assert after.search(50)[0].matches[0] == before.search(50)[0].matches[0]
+        assert best_match(after, 50) == best_match(before, 50)
         assert len(after.search(0)[0].matches) == 10
         assert not any({pair.row_a, pair.row_b} == {0, 1} for pair in after.find_duplicates())
 
@@ -104,9 +113,7 @@ def test_add_restores_lost_geometry_and_makes_no_new_row_of_it(changed, trained_
     done = add(changed, source)
     assert (done.ids, done.restored, done.known, done.rejected) == (["new.stl"], lost, 96 - lost, [])
     before, after = Collection.open(trained_run), Collection.open(changed)
-    assert after.geometry_store.trouble is None and after.geometry_store.metadata[:96].equals(
-        before.geometry_store.metadata
-    )
+    assert after.geometry_store.trouble is None and measures(after)[:96].equals(measures(before))
     np.testing.assert_array_equal(after.surface(1).vertices, before.surface(1).vertices)
     assert after.search(part("crank"), 1)[0].matches[0].id == "new.stl"
     assert add(changed, source).known == 97

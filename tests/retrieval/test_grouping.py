@@ -3,8 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from pipeline.errors import UserError
-from pipeline.retrieval.grouping import group, read_groups, silhouette, write_groups
-from pipeline.storage import Location
+from pipeline.retrieval.grouping import group, silhouette
 
 
 def unit(rows):
@@ -56,10 +55,11 @@ def test_copies_of_one_shape_are_one_group(families, size):
     assert not any(table["outlier"])
 
 
-def test_shapes_added_since_the_file_was_written_join_their_family(families, tmp_path):
+def test_given_groups_keep_their_numbers_even_with_gaps(families):
     descriptors, kinds = families
-    write_groups(Location.of(tmp_path), group(descriptors[:500], None, 1))
-    assert adjusted_rand_score(read_groups(Location.of(tmp_path), descriptors), kinds // 2) == 1
+    table = group(descriptors, None, None, groups=3 * (kinds // 2))
+    assert table["group"].to_pylist() == (3 * (kinds // 2)).tolist()
+    assert adjusted_rand_score(table["group"].to_numpy() + table["subgroup"].to_numpy(), kinds) == 1
 
 
 def test_more_groups_than_shapes_are_refused(families):

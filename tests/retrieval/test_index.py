@@ -33,11 +33,28 @@ def test_the_approximate_index_finds_nearly_all_neighbours(descriptors, tmp_path
 def test_a_stored_index_serves_a_few_more_rows_but_not_other_descriptors(descriptors, tmp_path):
     folder = Location.of(tmp_path)
     Index(descriptors[:4000], folder).build()
-    (built,) = folder.names()
+    built = folder.names()
     assert Index(descriptors, folder).nearest(descriptors[[5, 4050]], 1)[0].tolist() == [[5], [4050]]
-    assert folder.names() == [built]
+    assert folder.names() == built
     assert Index(descriptors[::-1].copy(), folder).nearest(descriptors[:1], 1)[0].tolist() == [[4099]]
-    assert built not in folder.names()
+    assert set(built).isdisjoint(folder.names())
+
+
+def test_a_stored_index_follows_rows_that_are_deleted_or_revised(descriptors, tmp_path):
+    folder, keys = Location.of(tmp_path), np.delete(np.arange(4000), [3, 4])
+    Index(descriptors[:4000], folder).build()
+    built, changed = folder.names(), descriptors[keys]
+    changed[1001] = descriptors[4050]
+    rows, scores = Index(changed, folder, keys).nearest(descriptors[[5, 4050, 3, 1003]], 1)
+    assert rows[:2].tolist() == [[3], [1001]] and (scores[2:] < 0.99).all()
+    assert folder.names() == built
+
+
+def test_a_mask_is_applied_before_the_ranking(descriptors, tmp_path):
+    for step in (2, 50):
+        allowed = np.arange(len(descriptors)) % step == 1
+        rows = Index(descriptors, Location.of(tmp_path)).nearest_among(descriptors[0], 20, allowed)
+        assert rows.tolist() == (1 + step * np.argsort(-descriptors[allowed] @ descriptors[0])[:20]).tolist()
 
 
 def test_a_folder_that_cannot_be_written_still_gives_answers(descriptors, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.retrieval import adding
 from pipeline.runs.run import Run
-from pipeline.workflows import add as on_ray
+from pipeline.workflows import changing as on_ray
 from tests.stock import part, write_shapes
 
 
@@ -15,7 +15,8 @@ def test_a_large_batch_goes_through_ray_to_the_same_result(trained_run, ray_up, 
     monkeypatch.setattr(on_ray, "MANY_SHAPES", 2)
     monkeypatch.setattr(on_ray, "SHAPES_PER_TASK", 2)
     seen = []
-    on_ray.add(there, source, {}, lambda *progress: seen.append(progress))
-    assert seen[-1] == ("Describing", 3, 3)
+    with on_ray.labour_for(there, source, lambda *progress: seen.append(progress)) as labour:
+        adding.add(there, source, {}, labour)
+    assert ("Describing", 3, 3) in seen
     assert Run.open(there).table.equals(Run.open(here).table)
     np.testing.assert_allclose(Run.open(there).descriptors, Run.open(here).descriptors, atol=1e-5)

@@ -12,6 +12,7 @@ from pipeline.describer import Describer
 from pipeline.errors import UserError
 from pipeline.evaluation.folds import cross_validated
 from pipeline.explorer.browsing import Browser
+from pipeline.explorer.uploads import Uploads
 from pipeline.retrieval.adding import add
 from pipeline.retrieval.collection import Collection
 from pipeline.storage import Location
@@ -88,7 +89,8 @@ def test_an_array_of_edges_is_a_graph_in_python_and_to_mlflow(run):
 
 def test_the_explorer_draws_a_graph_and_takes_one_as_a_query(run):
     browser = Browser(Collection(run))
-    found = browser.search_file("q.edges", lines(ring(12)), same_size=False)
+    upload = Uploads().read("q.edges", lines(ring(12)), run.preprocessing, run.model.operator)
+    found = browser.search_file(upload, same_size=False)
 
     assert (found["matches"][0]["id"], found["scene"]["links"]) == ("rings/12.txt", 12)
     assert 0 < browser.critical_points(0)["count"] <= browser.scene(0)["elements"] == 10

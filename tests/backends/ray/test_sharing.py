@@ -6,7 +6,7 @@ from pipeline.backends.mlflow.store import Store
 from pipeline.config import Settings
 from pipeline.errors import UserError
 from pipeline.storage import Location
-from pipeline.workflows.add import add
+from pipeline.workflows.changing import labour_for
 from pipeline.workflows.prepare import prepare
 from pipeline.workflows.sweep.grid import trials_of
 from pipeline.workflows.sweep.running import sweep
@@ -28,7 +28,7 @@ def test_no_command_writes_into_a_jobs_folder(job_folder, few_parts, tiny_datase
         lambda: run_all(few_parts, "out", Settings(), prepare, print),
         lambda: train(tiny_dataset, "out", Settings(), print),
         lambda: sweep(tiny_dataset, "out", trials_of(None, ["seed=0,1"]), print),
-        lambda: add("out", few_parts, {}, print),
+        lambda: labour_for("out", few_parts, print).__enter__(),
     ):
         with pytest.raises(UserError, match="would vanish"):
             command()

@@ -1,0 +1,1 @@
+"""What `sync`, `add` and `remove` share: reading what has changed, planning the edit, and committing it."""
