@@ -51,7 +51,7 @@ def multistart_icp(
         positions = moved(points[:count], poses)
         offsets = fixed.offsets(positions)
         error = _root_mean_square(offsets)
-        poses = (_steps(positions, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[np.argsort(error)]
+        poses = (gauss_newton_steps(positions, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[np.argsort(error)]
         if error.min() > worthwhile:
             break
     return poses[0], float(error.min())
@@ -66,7 +66,7 @@ def robust_icp(
         offsets = fixed.offsets(positions)
         distances = lengths(offsets)
         weights = 1 / (distances + 0.02 * distances.mean(axis=1, keepdims=True) + 1e-12)
-        poses = _steps(positions, offsets, weights, scaling) @ poses
+        poses = gauss_newton_steps(positions, offsets, weights, scaling) @ poses
     return poses
 
 
@@ -75,8 +75,8 @@ class LinearFit:
 
     def __init__(self, points: np.ndarray, offsets: np.ndarray, allowed: np.ndarray, scaling: bool) -> None:
         self._ratios = lengths(offsets) / allowed
-        self._slopes = _slopes(points, unit(offsets), scaling) / allowed
-        self._damping = _inertia(points) * (0.03 / allowed.max()) ** 2
+        self._slopes = motion_slopes(points, unit(offsets), scaling) / allowed
+        self._damping = inertia_of(points) * (0.03 / allowed.max()) ** 2
 
     def minimax(self, hopeless: float) -> np.ndarray | None:
         """Finds the step that lowers the worst ratio most (Lawson), or None if that stays `hopeless`."""
@@ -121,16 +121,16 @@ def _root_mean_square(offsets: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("kpx,kpx->k", offsets, offsets) / offsets.shape[1])
 
 
-def _steps(positions: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool) -> np.ndarray:
+def gauss_newton_steps(positions: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool) -> np.ndarray:
     """Takes one Gauss-Newton step on the distances of (k, n, 3) points, and returns (k, 4, 4) poses."""
     distances = lengths(offsets)
-    slopes = _slopes(positions, offsets / (distances[..., None] + 1e-11), scaling)  # Rounding points nowhere.
+    slopes = motion_slopes(positions, offsets / (distances[..., None] + 1e-11), scaling)  # Rounding points nowhere.
     weighted = slopes * (weights / weights.sum(axis=1, keepdims=True))[:, None]
-    normal = weighted @ slopes.mT + DAMPING * _inertia(positions)
+    normal = weighted @ slopes.mT + DAMPING * inertia_of(positions)
     return _poses_of_steps(-np.linalg.solve(normal, weighted @ distances[..., None])[..., 0])
 
 
-def _slopes(points: np.ndarray, directions: np.ndarray, scaling: bool) -> np.ndarray:
+def motion_slopes(points: np.ndarray, directions: np.ndarray, scaling: bool) -> np.ndarray:
     """Returns the (..., 7, n) Jacobian of motion along `directions` by rotation, shift and scale."""
     x, y, z = (points[..., axis] for axis in range(3))
     u, v, w = (directions[..., axis] for axis in range(3))
@@ -138,7 +138,7 @@ def _slopes(points: np.ndarray, directions: np.ndarray, scaling: bool) -> np.nda
     return np.stack([*rotating, u, v, w, growing], axis=-2)
 
 
-def _inertia(points: np.ndarray) -> np.ndarray:
+def inertia_of(points: np.ndarray) -> np.ndarray:
     """Weighs a step by how far it moves the points, so that a long bar is free to rotate about its axis."""
     spread = points.mT @ points / points.shape[-2]
     inertia = np.zeros((*spread.shape[:-2], 7, 7)) + np.eye(7)
