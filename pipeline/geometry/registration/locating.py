@@ -1,123 +1,145 @@
-"""Finds where a piece lies on a shape: spin images propose poses, and ICP on its triangles decides."""
+"""Finds where a piece lies on a mesh: spin images propose poses, and ICP on its triangles decides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from pipeline.geometry.registration.icp import gauss_newton_steps, moved
 from pipeline.geometry.registration.moments import dots, lengths
 from pipeline.geometry.registration.piece import DETAIL, Piece, Samples, sample_mesh
 from pipeline.geometry.registration.spin_images import SpinImages, propose_poses
 from pipeline.geometry.registration.surface import Surface
-from pipeline.geometry.triangles import face_areas
+from pipeline.geometry.types import Geometry
 
-PIECE_ORIGINS, PIECE_PARTNERS = 48, 192
-# On as much of a shape as the piece could cover, and at most on the whole of it.
-ORIGINS, MOST_ORIGINS, PARTNERS, MOST_PARTNERS = 64, 640, 400, 4096
+PIECE_ORIGINS, PIECE_PARTNERS = 48, 160
+# The mesh's samples of each kind: on as much area as the piece has, and at most on the whole.
+ORIGINS, MOST_ORIGINS = 40, 512
+PARTNERS, MOST_PARTNERS = 300, 3072
+DISCS, MOST_DISCS = 1500, 12_000
 REACH = 0.7  # Of a descriptor, in diameters of the piece.
 # Each round of ICP: how many of the best poses are still in, and how many points judge them.
-SCREENING = ((24, 32), (16, 32), (10, 48), (6, 64), (4, 64), (3, 96), (2, 128), (1, 128), (1, 256))
-POLISHING = ((1, 512),) * 4
+SCREENING = ((20, 32), (12, 32), (8, 48), (5, 64), (3, 64), (2, 96), (1, 256))
+POLISHING = ((1, 128), (1, 128), (1, 256), (1, 256))
+PROBES, SCAN_PROBES = 512, 1024
+
+Offsets = Callable[[np.ndarray], np.ndarray]  # From a surface's nearest points to (..., 3) points.
 
 
 @dataclass(frozen=True)
 class Location:
-    pose: np.ndarray  # (4, 4), from the piece's frame to the shape's
-    distances: np.ndarray  # Of the points that judged it.
-    cost: float  # The mean Cauchy loss, which is 0 for a perfect fit.
+    pose: np.ndarray  # (4, 4), in mm: from the piece about its centre to the mesh where its file has it.
+    distances: np.ndarray  # Of the first of the piece's probes.
+
+    def cost(self, scale: float) -> float:
+        return float(_cauchy(self.distances, scale))
 
 
 class Locator:
-    """Looks for one piece on one mesh. Poses are in mm, between the centres of the two."""
+    """Looks for one piece on one mesh, whose area is known. Lengths are in mm."""
 
-    def __init__(self, piece: Piece, surface: Surface) -> None:
-        self.piece, self.surface = piece, surface
+    def __init__(self, piece: Piece, mesh: Geometry, area: float) -> None:
+        self.piece, self.mesh, self._ratio = piece, mesh, max(area / piece.samples.area, 2)
+        count = min(int(DISCS * self._ratio), MOST_DISCS)
+        self._samples = sample_mesh(mesh.vertices, mesh.faces, count, 1 if piece.is_scan else DETAIL)
 
     def screen(self) -> Location:
-        """Finds a likely pose quickly."""
-        poses = propose_poses(_whole_images(self.piece), self._images, SCREENING[0][0])
-        return self.icp(poses, self.piece.probes, SCREENING)
+        """Finds a likely pose quickly, on samples of the mesh."""
+        return self._best_of(_whole_images(self.piece), self.piece.probes)
 
-    def transform(self, location: Location) -> np.ndarray:
-        """Returns the (4, 4) matrix that lays the piece on the mesh, where their files have them."""
-        transform = location.pose.copy()
-        transform[:3, 3] += self.surface.centre - transform[:3, :3] @ self.piece.centre
-        return transform
+    def polish(self, found: Location) -> Location:
+        """Settles a pose on the triangles."""
+        probes = self.piece.probes[: SCAN_PROBES if self.piece.is_scan else PROBES]
+        pose = self._icp(found.pose[None], probes, POLISHING, self._from_triangles).pose
+        return Location(pose, self.distances(probes, pose))
+
+    def retry(self, best: Location, attempts: int) -> Location:
+        """Tries poses that begin at the points which a polished one leaves uncovered, and keeps the best.
+
+        Most of a machined surface fits in many poses, and only a hole or a keyway tells them apart.
+        """
+        piece, random = self.piece, np.random.default_rng(0)
+        for _ in range(attempts):
+            misfits = np.flatnonzero(best.distances > max(piece.tolerance / 4, 3.5 * piece.noise))
+            if len(misfits) <= len(best.distances) / 500:
+                break
+            misfits, others = random.permutation(misfits), random.integers(len(piece.probes), size=256)
+            origins, partners = misfits[: PIECE_ORIGINS // 2], misfits[: PIECE_PARTNERS // 3]
+            images = _piece_images(piece, np.r_[origins, others], np.r_[partners, others])
+            mixed = np.column_stack([others.reshape(-1, 2), np.resize(misfits, 128)]).ravel()
+            other = self.polish(self._best_of(images, piece.probes[mixed]))
+            best = min(best, other, key=lambda location: location.cost(piece.precision))
+        return best
 
     def distances(self, points: np.ndarray, pose: np.ndarray) -> np.ndarray:
-        return lengths(self._offsets(moved(points, pose)))
+        return lengths(self._from_triangles(moved(points, pose)))
 
     def is_inside_out(self, location: Location) -> bool:
         """Tells whether the piece's faces point against the mesh's, as a shaft's do against its bore's."""
         if self.piece.is_scan:
             return False
-        points, normals, _ = self.piece.samples
-        faces = self.surface.offsets_and_faces(moved(points[:64], location.pose) / self.surface.radius)[1]
-        a, b, c = self.surface.vertices[self.surface.faces[faces].T]
+        surface, (points, normals, _) = self._surface, self.piece.samples
+        placed = (moved(points[:64], location.pose) - surface.centre) / surface.radius
+        a, b, c = surface.vertices[surface.faces[surface.offsets_and_faces(placed)[1]].T]
         return bool(np.mean(dots(normals[:64] @ location.pose[:3, :3].T, np.cross(b - a, c - a)) < 0) > 0.8)
 
-    def refine(self, found: Location, attempts: int) -> Location:
-        """Polishes a pose, then tries others that begin at the points which it leaves uncovered.
+    def _best_of(self, images: SpinImages, points: np.ndarray) -> Location:
+        poses = propose_poses(images, self._images, SCREENING[0][0])
+        return self._icp(poses, points, SCREENING, self._from_discs)
 
-        Most of a machined surface fits in many poses, and only a hole or a keyway tells them apart.
-        """
-        piece, random = self.piece, np.random.default_rng(0)
-        best = self.polish(found.pose)
-        for _ in range(attempts):
-            misfits = np.flatnonzero(best.distances > max(piece.tolerance / 2, 3.5 * piece.noise))
-            if len(misfits) <= 2:
-                break
-            misfits = random.permutation(misfits)
-            others = np.resize(random.permutation(len(piece.probes)), 256)
-            some = misfits[: PIECE_PARTNERS // 3]
-            images = _piece_images(piece, np.r_[misfits[: PIECE_ORIGINS // 2], others], np.r_[some, others])
-            mixed = np.column_stack([others.reshape(-1, 2), np.resize(misfits, 128)]).ravel()
-            poses = propose_poses(images, self._images, SCREENING[0][0])
-            other = self.polish(self.icp(poses, piece.probes[mixed], SCREENING).pose)
-            best = min(best, other, key=lambda location: location.cost)
-        return best
-
-    def polish(self, pose: np.ndarray) -> Location:
-        pose = self.icp(pose[None], self.piece.probes, POLISHING).pose
-        distances = self.distances(self.piece.probes, pose)
-        return Location(pose, distances, float(_cauchy(distances, self.piece.precision)))
-
-    def icp(self, poses: np.ndarray, points: np.ndarray, rounds: Sequence[tuple[int, int]]) -> Location:
+    def _icp(
+        self, poses: np.ndarray, points: np.ndarray, rounds: Sequence[tuple[int, int]], offsets_of: Offsets
+    ) -> Location:
         """Moves all poses a step and drops the worst, round by round. Far points count for little."""
         piece = self.piece
         for kept, count in rounds:
-            poses = poses[:kept]
+            poses = poses[:kept].copy()
             positions = moved(points[:count], poses)
-            offsets = self._offsets(positions)
+            offsets = offsets_of(positions)
             distances = lengths(offsets)
-            order = np.argsort(_cauchy(distances, 2 * piece.tolerance), kind="stable")
             scales = 3 * distances.mean(axis=1, keepdims=True) + piece.precision
-            centres = poses[:, None, :3, 3]
             steps = gauss_newton_steps(
-                (positions - centres) / piece.diameter,
+                (positions - poses[:, None, :3, 3]) / piece.diameter,
                 offsets / piece.diameter,
-                1 / (1 + (distances / scales) ** 2) ** 2,
+                1 / (1 + (distances / scales) ** 2) ** 2,  # The weights of Geman and McClure.
                 scaling=False,
             )
-            poses = poses.copy()
             poses[:, :3, :3] = steps[:, :3, :3] @ poses[:, :3, :3]
             poses[:, :3, 3] += steps[:, :3, 3] * piece.diameter
-            poses, distances = poses[order], distances[order[0]]
-        return Location(poses[0], distances, float(_cauchy(distances, piece.precision)))
+            order = np.argsort(_cauchy(distances, 2 * piece.tolerance), kind="stable")
+            poses = poses[order]
+        return Location(poses[0], distances[order[0]])
 
-    def _offsets(self, points: np.ndarray) -> np.ndarray:
-        return self.surface.offsets(points / self.surface.radius) * self.surface.radius
+    def _from_triangles(self, points: np.ndarray) -> np.ndarray:
+        surface = self._surface
+        return surface.offsets((points - surface.centre) / surface.radius) * surface.radius
+
+    def _from_discs(self, points: np.ndarray) -> np.ndarray:
+        """Measures from a small disc at the nearest sample, which is far quicker than from slim triangles."""
+        centres, normals, area = self._samples
+        nearest = self._tree.query(points, eps=0.3)[1]
+        offsets, normals = points - centres[nearest], normals[nearest]
+        along = offsets - normals * dots(offsets, normals)[..., None]
+        radius = 1.2 * (area / len(centres)) ** 0.5
+        return offsets - along * np.minimum(1, radius / (lengths(along) + 1e-30))[..., None]
+
+    @cached_property
+    def _surface(self) -> Surface:
+        return Surface(self.mesh)
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self._samples.points, balanced_tree=False, compact_nodes=False)
 
     @cached_property
     def _images(self) -> SpinImages:
-        piece, vertices, faces = self.piece, self.surface.vertices * self.surface.radius, self.surface.faces
-        ratio = max(face_areas(vertices, faces).sum() / piece.samples.area, 2)
-        count = min(int(PARTNERS * ratio), MOST_PARTNERS)
-        samples = sample_mesh(vertices, faces, count, 1 if piece.is_scan else DETAIL)
-        origins = slice(min(int(ORIGINS * ratio), MOST_ORIGINS))
-        return SpinImages(samples.points[origins], samples.normals[origins], samples, REACH * piece.diameter)
+        points, normals, area = self._samples
+        origins = slice(min(int(ORIGINS * self._ratio), MOST_ORIGINS))
+        partners = slice(min(int(PARTNERS * self._ratio), MOST_PARTNERS))
+        samples = Samples(points[partners], normals[partners], area)
+        return SpinImages(points[origins], normals[origins], samples, REACH * self.piece.diameter)
 
 
 @lru_cache(maxsize=4)

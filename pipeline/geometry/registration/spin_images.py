@@ -7,13 +7,15 @@ set contains its own. That fixes a pose but for the spin about the normal, which
 
 import numpy as np
 
-from pipeline.geometry.registration.moments import unit
+from pipeline.geometry.registration.moments import blocks, dots, unit
 from pipeline.geometry.registration.piece import Samples
 
-DISTANCES, ELEVATIONS, TWISTS, SLANTS = 16, 13, 4, 3
-CELLS = DISTANCES * ELEVATIONS * TWISTS * SLANTS
+DISTANCES, ELEVATIONS = 16, 13
+TWISTS, SLANTS = (np.cos(np.radians(bounds, dtype=np.float32)) for bounds in ([18, 45, 72], [35, 72]))
+CELLS = DISTANCES * ELEVATIONS * (len(TWISTS) + 1) * (len(SLANTS) + 1)
 BEYOND = CELLS  # The cell of all pairs that are out of reach.
 SPINS = 32
+PAIRS_AT_ONCE = 1 << 15  # So many stay in the processor's cache.
 
 
 def frames_of(normals: np.ndarray) -> np.ndarray:
@@ -27,29 +29,19 @@ class SpinImages:
 
     def __init__(self, origins: np.ndarray, normals: np.ndarray, samples: Samples, reach: float) -> None:
         self.origins, self.frames, self.points = origins, frames_of(normals), samples.points
-        a, b = ((points / reach).astype(np.float32) for points in (origins, samples.points))
+        a, b = (((points - origins[0]) / reach).astype(np.float32) for points in (origins, samples.points))
         m, n = normals.astype(np.float32), samples.normals.astype(np.float32)
-        ones_a, ones_b = np.ones((len(a), 1), np.float32), np.ones((len(b), 1), np.float32)
-
-        def own(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            return (first * second).sum(axis=1, keepdims=True)
-
-        distance = np.hstack([-2 * a, own(a, a), ones_a]) @ np.hstack([b, ones_b, own(b, b)]).T
-        np.sqrt(np.maximum(distance, 1e-8, out=distance), out=distance)
-        elevation = np.hstack([m, -own(a, m)]) @ np.hstack([b, ones_b]).T / distance
-        slant = np.abs(np.hstack([-a, ones_a]) @ np.hstack([n, own(b, n)]).T / distance)
-        twist = np.abs(m @ n.T)
-        cells = np.minimum(distance * DISTANCES, DISTANCES).astype(np.int16) * np.int16(ELEVATIONS)
-        cells += (elevation.clip(-1, 1) * (ELEVATIONS // 2) + ELEVATIONS / 2).astype(np.int16)
-        cells *= TWISTS
-        for bound in np.cos(np.radians([18, 45, 72], dtype=np.float32)):
-            cells += twist > bound
-        cells *= SLANTS
-        for bound in np.cos(np.radians([35, 72], dtype=np.float32)):
-            cells += slant > bound
-        self.cells = np.minimum(cells, BEYOND, out=cells)  # (origins, samples)
+        # With a column of ones, each product below is one matrix product.
+        from_a = np.column_stack([a, np.ones_like(a[:, 0]), dots(a, a), m, -dots(a, m)])
+        to_b = np.column_stack([-2 * b, dots(b, b), np.ones_like(b[:, 0]), b, np.ones_like(b[:, 0])]).T
+        to_planes = np.column_stack([n, -dots(b, n)]).T
+        self.cells = np.empty((len(a), len(b)), np.int16)  # The cell of each origin with each sample.
         self.occupied = np.zeros((len(a), CELLS + 1), np.float32)
-        self.occupied[np.arange(len(a))[:, None], cells] = 1
+        for block in blocks(len(a), PAIRS_AT_ONCE // len(b) + 1):
+            distance = np.sqrt(np.maximum(from_a[block, :5] @ to_b[:5], 1e-8))
+            height, slant = from_a[block, 5:] @ to_b[5:], np.abs(from_a[block, :4] @ to_planes)
+            self.cells[block] = cells = _cells(distance, height / distance, np.abs(m[block] @ n.T), slant / distance)
+            self.occupied[block].ravel()[cells + np.arange(len(cells))[:, None] * (CELLS + 1)] = 1
         self.occupied[:, BEYOND] = 0
 
     def spins(self, which: np.ndarray) -> np.ndarray:
@@ -58,7 +50,18 @@ class SpinImages:
         x, y = (axes @ self.points.T - axes @ self.origins[which, :, None]).astype(np.float32).swapaxes(0, 1)
         return (np.arctan2(y, x) * np.float32(SPINS / (2 * np.pi)) + np.float32(SPINS + 0.5)).astype(
             np.int16
-        ) % SPINS
+        ) & (SPINS - 1)
+
+
+def _cells(distance: np.ndarray, elevation: np.ndarray, twist: np.ndarray, slant: np.ndarray) -> np.ndarray:
+    """Numbers pairs by their distance and by three cosines: of each normal with their line, and between both."""
+    cells = np.minimum(distance * DISTANCES, DISTANCES).astype(np.int16) * np.int16(ELEVATIONS)
+    cells += (elevation.clip(-1, 1) * (ELEVATIONS // 2) + ELEVATIONS / 2).astype(np.int16)
+    for cosine, bounds in ((twist, TWISTS), (slant, SLANTS)):
+        cells *= len(bounds) + 1
+        for bound in bounds:
+            cells += cosine > bound
+    return np.minimum(cells, BEYOND, out=cells)
 
 
 def propose_poses(piece: SpinImages, shape: SpinImages, count: int) -> np.ndarray:
@@ -71,10 +74,8 @@ def propose_poses(piece: SpinImages, shape: SpinImages, count: int) -> np.ndarra
     rarity[BEYOND] = 0
     wanted = piece.occupied * rarity
     contained = (wanted / (wanted.sum(axis=1, keepdims=True) + 1e-9)) @ shape.occupied.T
-    partners = np.argsort(-contained, axis=1)[:, :2].ravel()
-    own = np.arange(len(contained)).repeat(2)
-    best = np.argsort(-contained[own, partners], kind="stable")[: 2 * count]
-    own, partners = own[best], partners[best]
+    own = np.argsort(-contained.max(axis=1), kind="stable")[: 2 * count]
+    partners = contained[own].argmax(axis=1)
 
     # For each pair of origins and each cell, one bit for each bearing at which the shape has a sample.
     pairs = np.arange(len(own))[:, None]

@@ -54,15 +54,15 @@ class StoredShape:
     def mesh(self) -> Geometry:
         return next(self.geometry_store.surfaces([self.row]))
 
-    def in_mm(self) -> Geometry:
-        return Geometry(self.mesh.vertices.astype(float) * self.size + self.centre, self.mesh.faces, unit_mm=1.0)
+    def in_mm(self, region: dict[str, Any] | None = None) -> Geometry:
+        """Returns the mesh, or that of a region's first instance, where the file has it."""
+        mesh = self.mesh if region is None or region["body"] == WHOLE else self._body(region)
+        return Geometry(mesh.vertices.astype(float) * self.size + self.centre, mesh.faces, unit_mm=1.0)
 
-    def surface(self, region: dict[str, Any]) -> Surface:
-        if region["body"] == WHOLE:
-            return Surface(self.mesh, self.size, self.centre)
+    def _body(self, region: dict[str, Any]) -> Geometry:
         starts, stops = np.reshape(region["face_runs"], (-1, 2)).T
         faces = np.arange((stops - starts).sum()) + np.repeat(stops - np.cumsum(stops - starts), stops - starts)
-        return Surface(submesh(self.mesh, faces), self.size, self.centre)
+        return submesh(self.mesh, faces)
 
     def occurrences(self, region: dict[str, Any], transform: np.ndarray, centre: np.ndarray) -> list[Occurrence]:
         """Lists a query's places, given its `centre` and the `transform` onto the region's first instance."""

@@ -24,10 +24,11 @@ from pipeline.retrieval.partial.proposing import propose_regions
 from pipeline.retrieval.partial.regions import WHOLE, StoredShape, spreads_of
 from pipeline.retrieval.partial.results import VERDICTS, PartialMatch, PartialResult, PartialVerdict
 
-# Regions are screened a batch at a time: always the first few batches, and more while that seems to pay.
-BATCH, FIRST_BATCHES, MOST_BATCHES = 8, 2, 6
-REFINED = 6  # So many of the best get a thorough search for their pose.
-PROMISING, HOLDS, HOLDS_SCAN, PARTLY = 0.9, 0.98, 0.95, 0.6  # Shares of the query that are covered.
+# Regions are screened in the order proposed: always the first few, and more while that seems to pay.
+FEWEST, MOST, PATIENCE = 12, 48, 6
+RETRIED, ATTEMPTS = 4, 2  # So many of the best get further attempts at their pose.
+TIGHT = 0.3  # A fit that costs less than this is as good as the query's precision allows.
+PROMISING, HOLDS, HOLDS_SCAN, PARTLY = 0.8, 0.98, 0.95, 0.6  # Shares of the query that are covered.
 # Of shapes that fit equally well, the smallest is the likeliest source. This weighs the logarithm of area.
 AREA, AREA_FOR_SCAN = 0.1, 0.01
 INSIDE_OUT = 1.0  # The cost of fitting as a shaft fits its bore.
@@ -35,12 +36,13 @@ TWINS_TRIED = 3  # After so many regions of one size have failed, the rest are t
 SAME_AREA, SPANNED = 0.03, 0.9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Candidate:
     region: int
     locator: Locator
     location: Location
     cost: float
+    polished: bool
 
 
 class PartialSearch:
@@ -80,7 +82,7 @@ class PartialSearch:
             rows = index.rows_of(region, self.allowed)
             if len(found) >= count and rows[0] not in found:
                 continue
-            stored = self._surface(region)
+            stored = Surface(self._mesh(region))
             if same := overlay(surface, stored, Tolerance(auto=True)):
                 placed = moved(self.piece.measured[:256] + self.piece.centre, same.transform)
                 distances = lengths(stored.offsets((placed - stored.centre) / stored.radius)) * stored.radius
@@ -97,12 +99,16 @@ class PartialSearch:
         if plain and is_flat(self.piece):  # It lies on any wide face, so only its outline can mean anything.
             regions &= SPANNED * self.index.diameters < self.piece.diameter
         screened = sorted(self._screened(regions, count, bool(listed)), key=lambda candidate: candidate.cost)
-        refined = [
-            self._refined(candidate, attempts=2 if place < REFINED else 0)
-            for place, candidate in enumerate(screened[: REFINED + count])
-        ]
+        rough = [candidate for candidate in screened if not candidate.polished]
+        polished = [candidate for candidate in screened if candidate.polished]
+        polished += map(self._polished, rough[: max(2, RETRIED - len(polished))])
+        polished.sort(key=lambda candidate: candidate.cost)
+        loose = [candidate for candidate in polished if not self._is_tight(candidate)][:RETRIED]
+        refined = [self._polished(one, ATTEMPTS) if one in loose else one for one in polished]
         found: dict[int, PartialMatch] = {}
         for candidate in sorted(refined, key=lambda candidate: candidate.cost):
+            if sum(match.close for match in found.values()) >= count:
+                break
             for match in self._judged(candidate):
                 if match.row not in found or (match.close and not found[match.row].close):
                     found[match.row] = match
@@ -110,7 +116,7 @@ class PartialSearch:
 
     def _screened(self, regions: np.ndarray, count: int, has_answer: bool) -> list[_Candidate]:
         """Registers the piece quickly with the likeliest regions, and returns those that it partly fits."""
-        index, piece, most = self.index, self.piece, BATCH * MOST_BATCHES + 3 * max(count - 10, 0)
+        index, piece, most = self.index, self.piece, MOST + 3 * max(count - 10, 0)
         failures: Counter[tuple[int, ...]] = Counter()
 
         def size_of(region: int) -> tuple[int, ...]:
@@ -118,42 +124,46 @@ class PartialSearch:
 
         proposed = propose_regions(index, piece, regions, 20 * most).tolist()
         waiting = islice((region for region in proposed if failures[size_of(region)] < TWINS_TRIED), most)
-        candidates, promising, last_hit = [], 0, -1
+        candidates, tight, last_hit = [], 0, -1
         for number, region in enumerate(waiting):
-            if number >= BATCH * FIRST_BATCHES and (
-                promising >= count + BATCH or ((promising or has_answer) and number - last_hit > BATCH)
-            ):
+            has_dried_up = (tight or has_answer) and number - last_hit > PATIENCE
+            if number >= FEWEST and (has_dried_up or tight >= count + PATIENCE):
                 break
-            locator = Locator(piece, self._surface(region))
+            locator = Locator(piece, self._mesh(region), index.areas[region])
             location = locator.screen()
-            covered = np.mean(location.distances <= piece.tolerance)
-            if covered >= PROMISING:
-                promising, last_hit = promising + 1, number
+            candidate = _Candidate(region, locator, location, location.cost(piece.tolerance), polished=False)
+            if np.mean(location.distances <= piece.tolerance) >= PROMISING:
+                candidate = self._polished(candidate)
+            if self._is_tight(candidate):
+                tight, last_hit = tight + 1, number
             else:
                 failures[size_of(region)] += 1
-            if covered >= PARTLY / 2:
-                candidates.append(self._candidate(region, locator, location))
+            candidates.append(candidate)
         return candidates
 
-    def _candidate(self, region: int, locator: Locator, location: Location) -> _Candidate:
-        weight = AREA_FOR_SCAN if self.piece.is_scan else AREA
-        return _Candidate(region, locator, location, location.cost + weight * np.log(self.index.areas[region]))
+    def _polished(self, candidate: _Candidate, attempts: int = 0) -> _Candidate:
+        piece, locator, location = self.piece, candidate.locator, candidate.location
+        location = locator.retry(location if candidate.polished else locator.polish(location), attempts)
+        cost = location.cost(piece.precision) + INSIDE_OUT * locator.is_inside_out(location)
+        cost += (AREA_FOR_SCAN if piece.is_scan else AREA) * np.log(self.index.areas[candidate.region])
+        return replace(candidate, location=location, cost=cost, polished=True)
 
-    def _refined(self, candidate: _Candidate, attempts: int) -> _Candidate:
-        location = candidate.locator.refine(candidate.location, attempts)
-        refined = self._candidate(candidate.region, candidate.locator, location)
-        return replace(refined, cost=refined.cost + INSIDE_OUT * candidate.locator.is_inside_out(location))
+    def _is_tight(self, candidate: _Candidate) -> bool:
+        return candidate.polished and candidate.location.cost(self.piece.precision) < TIGHT
 
     def _judged(self, candidate: _Candidate) -> list[PartialMatch]:
         piece, locator, region = self.piece, candidate.locator, candidate.region
-        distances = locator.distances(piece.measured, candidate.location.pose)
+        pose, distances = candidate.location.pose, candidate.location.distances
+        if not piece.is_scan:  # A mesh's probes favour its details, and the share is to be one of area.
+            distances = locator.distances(piece.measured[: len(distances)], pose)
         near = distances[distances <= piece.tolerance]
         if (covered := len(near) / len(distances)) < PARTLY:
             return []
         holds = covered >= (HOLDS_SCAN if piece.is_scan else HOLDS)
         # A whole part is no piece of another part of its own size, which the stricter test has refused.
         is_rival = piece.is_closed and self.index.areas[region] < (1 + SAME_AREA) * piece.samples.area
-        transform = locator.transform(candidate.location)
+        transform = pose.copy()
+        transform[:3, 3] -= pose[:3, :3] @ piece.centre
         return self._matches(region, "piece" if holds and not is_rival else "partly", covered, _rms(near), transform)
 
     def _matches(
@@ -166,8 +176,8 @@ class PartialSearch:
             for occurrences in [self._shape(row).occurrences(record, transform, self.piece.centre)]
         ]
 
-    def _surface(self, region: int) -> Surface:
-        return self._shape(self.index.rows_of(region, self.allowed)[0]).surface(self.index.region(region))
+    def _mesh(self, region: int) -> Geometry:
+        return self._shape(self.index.rows_of(region, self.allowed)[0]).in_mm(self.index.region(region))
 
     def _shape(self, row: int) -> StoredShape:
         if row not in self._shapes:
