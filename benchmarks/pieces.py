@@ -1,12 +1,17 @@
 """Cuts pieces out of meshes and scans them, as queries for partial search. All lengths are in mm."""
 
 import igl
+import manifold3d
 import numpy as np
 import trimesh
 from scipy.spatial.transform import Rotation
 
+from pipeline.geometry.registration.congruence import overlay
+from pipeline.geometry.registration.surface import Surface
+from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.triangles import face_areas
 from pipeline.geometry.types import Geometry
+from pipeline.retrieval.partial.regions import StoredShape
 
 SCAN_POINTS, SCAN_NOISE = 5000, 0.003
 
@@ -34,6 +39,17 @@ def half(mesh, random):
     normal = direction(random)
     level = np.median(surface_points(mesh, 4000, random)[0] @ normal)
     return compact(*trimesh.intersections.slice_faces_plane(mesh.vertices, mesh.faces, normal, level * normal)[:2])
+
+
+def capped_half(mesh, random):
+    """A half as a Boolean operation leaves it, closed by a face that the whole lacks. Open meshes get none."""
+    whole = trimesh.Trimesh(mesh.vertices, mesh.faces)
+    solid = manifold3d.Manifold(manifold3d.Mesh64(np.array(whole.vertices), np.array(whole.faces, np.uint64)))
+    if solid.is_empty():
+        return half(mesh, random)
+    normal = direction(random)
+    cut = solid.trim_by_plane(normal, np.median(surface_points(mesh, 4000, random)[0] @ normal)).to_mesh64()
+    return Geometry(np.array(cut.vert_properties[:, :3]), np.array(cut.tri_verts, int))
 
 
 def ball(mesh, random, share):
@@ -79,7 +95,22 @@ def turned(shape, random):
     """The shape in a random pose, with its faces shuffled and its coordinates rounded as in an STL file."""
     centred = shape.vertices - shape.vertices.mean(axis=0)
     vertices = Rotation.random(rng=random).apply(centred) + random.normal(0, np.abs(centred).max(), 3)
-    return Geometry(vertices.astype(np.float32).astype(float), random.permutation(shape.faces))
+    return Geometry(vertices.astype(np.float32).astype(float), random.permutation(shape.faces), unit_mm=1.0)
+
+
+def in_mm(collection, row):
+    return StoredShape(collection.geometry_store, row).in_mm()
+
+
+def queries(collection, kind, count, rows=None):
+    """Yields the rows of random shapes, each with a turned piece of it. A smaller count gives a prefix."""
+    for row in np.random.default_rng(2027).permutation(len(collection) if rows is None else rows)[:count].tolist():
+        random = np.random.default_rng([row, 1])
+        yield row, turned(KINDS[kind](in_mm(collection, row), random), random)
+
+
+def are_twins(first, second):
+    return overlay(Surface(first), Surface(second), Tolerance(auto=True)) is not None
 
 
 KINDS = {
@@ -88,5 +119,6 @@ KINDS = {
     "scan": scan,
     "half, other triangles": lambda mesh, random: other_triangles(half(mesh, random), random),
     "quarter, other triangles": lambda mesh, random: other_triangles(ball(mesh, random, 0.25), random),
+    "half, capped": capped_half,
     "twentieth": lambda mesh, random: ball(mesh, random, 0.05),
 }

@@ -10,6 +10,7 @@ from pipeline.geometry.types import Geometry
 # A body may have cracks whose rims are this long, in roots of its area. A hemisphere's rim is 2.5 long.
 CRACKS = 0.5
 FLAT = 1e-6  # A closed surface with less volume than this, in cubed roots of its area, is a doubled sheet.
+MOST_BODIES = 20_000  # Of a mesh with more, such as a lattice, those with the most faces are kept.
 _OWNER_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -25,7 +26,7 @@ def split_bodies(mesh: Geometry) -> list[np.ndarray]:
     corners = (position_keys(vertices).take(mesh.faces) + owners.astype(np.uint64)[:, None] * _OWNER_MIXER).T
     found: dict[int, list[np.ndarray]] = {}
     if len(pieces := _grouped(_pieces(corners))) > len(declared):
-        for faces in pieces:
+        for faces in _largest(pieces):
             if len(faces) >= 4:
                 found.setdefault(owners[faces[0]], []).append(faces)
     bodies = declared if len(declared) > 1 else []
@@ -33,7 +34,7 @@ def split_bodies(mesh: Geometry) -> list[np.ndarray]:
         solids = _solids(vertices, mesh.faces, corners, pieces) if len(pieces) > 1 else []
         if len(solids) > 1 or (solids and sum(map(len, pieces)) > len(solids[0])):
             bodies += solids
-    return bodies
+    return _largest(bodies)
 
 
 def declared_owners(mesh: Geometry, faces: np.ndarray) -> np.ndarray:
@@ -44,6 +45,11 @@ def declared_owners(mesh: Geometry, faces: np.ndarray) -> np.ndarray:
 def submesh(mesh: Geometry, faces: np.ndarray) -> Geometry:
     used, corners = np.unique(mesh.faces[faces], return_inverse=True)
     return Geometry(mesh.vertices[used], corners.reshape(-1, 3).astype(np.int32))
+
+
+def _largest(groups: list[np.ndarray]) -> list[np.ndarray]:
+    order = np.argsort([-len(group) for group in groups], kind="stable")
+    return [groups[index] for index in np.sort(order[:MOST_BODIES])]
 
 
 def _grouped(labels: np.ndarray) -> list[np.ndarray]:

@@ -74,9 +74,10 @@ def _clean_mesh(mesh: Geometry) -> Geometry:
         # Such a vertex keeps its number, and lies where it can do no harm.
         vertices = np.where(sound[:, None], vertices, vertices[faces[0, 0]])
     keys = position_keys(vertices).take(faces)
-    if (first := first_occurrences(keys[:, 0] + keys[:, 1] + keys[:, 2])) is not None:
-        if bodies:
-            faces, bodies = _without_repeated_bodies(faces, bodies, first)
+    keys = keys[:, 0] + keys[:, 1] + keys[:, 2]
+    if (first := first_occurrences(keys)) is not None:
+        if len(bodies) > 1:
+            faces, bodies = _without_repeated_bodies(faces, keys, bodies, first)
         else:
             faces = faces.take(first, axis=0)
     blocks = chain([faces[:4]], (faces[start : start + BLOCK] for start in range(0, len(faces), BLOCK)))
@@ -86,11 +87,13 @@ def _clean_mesh(mesh: Geometry) -> Geometry:
 
 
 def _without_repeated_bodies(
-    faces: np.ndarray, bodies: tuple[Body, ...], first: np.ndarray
+    faces: np.ndarray, keys: np.ndarray, bodies: tuple[Body, ...], first: np.ndarray
 ) -> tuple[np.ndarray, tuple[Body, ...]]:
     """Drops bodies that repeat others. Bodies that touch keep their shared triangles, to stay closed."""
     owners = np.searchsorted([body.vertices.stop for body in bodies], faces[:, 0], side="right")
     is_new = np.bincount(owners[first], minlength=len(bodies)) > 0
+    if (once := first_occurrences(keys + owners.astype(np.uint64))) is not None:  # Repeats within a body.
+        faces, owners = faces[once], owners[once]
     return faces[is_new[owners]], tuple(compress(bodies, is_new))
 
 

@@ -19,7 +19,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class Body:
-    """One solid or sheet of a CAD file. A part that an assembly uses four times gives four bodies."""
+    """A solid or sheet of a CAD file, or a mesh in a scene. A part used four times gives four bodies."""
 
     name: str
     placement: np.ndarray  # (4, 4), from the body's own axes to the file's, in the file's unit
@@ -34,7 +34,7 @@ class Geometry:
     unit_mm: float | None = None  # millimetres in one unit, where it is known
     graph: Graph | None = None  # of which the vertices are only a drawing
     kept: np.ndarray | None = None  # a mask of the file's rows, if a cloud lost those that are not points
-    bodies: tuple[Body, ...] = ()  # of a CAD file, in the order of their vertices
+    bodies: tuple[Body, ...] = ()  # those that the file declares, in the order of their vertices
 
     @property
     def is_cloud(self) -> bool:

@@ -108,12 +108,13 @@ class _Document:
     def _load(self, key: tuple[str, int]) -> Node:
         kind, index = key
         if kind == "mesh":
-            return Node(
-                [p for primitive in self.root["meshes"][index]["primitives"] if (p := self._piece(primitive))]
-            )
+            primitives = self.root["meshes"][index]["primitives"]
+            return Node([piece for primitive in primitives if (piece := self._piece(primitive))], name="")
         node = self.root["nodes"][index]
+        mesh = self.root["meshes"][node["mesh"]] if "mesh" in node else {}
+        name = _text(node.get("name") or mesh.get("name") or "")
         if kind == "skin":
-            return Node(list(self._skinned(node)))
+            return Node(list(self._skinned(node)), name=name)
         children: list[Placed] = [self._placed(child) for child in node.get("children", ())]
         if "mesh" in node and "skin" not in node:
             instances = node.get("extensions", {}).get(INSTANCING, {}).get("attributes", {})
@@ -122,7 +123,7 @@ class _Document:
                 for p in ("TRANSLATION", "ROTATION", "SCALE")
             ]
             children.insert(0, (("mesh", node["mesh"]), _transforms(*parts)))
-        return Node(children=children)
+        return Node(children=children, name=name)
 
     def _piece(self, primitive: dict[str, Any]) -> Geometry | None:
         mode = primitive.get("mode", TRIANGLES)
@@ -200,6 +201,11 @@ class _Document:
         if len(content) < buffer["byteLength"]:
             raise MissingPiece(f"its buffer {name!r} is cut short: copy that again")
         return memoryview(content)
+
+
+def _text(name: object) -> str:
+    """JSON can spell half of a character, which could not be stored."""
+    return str(name).encode(errors="replace").decode()
 
 
 def _transforms(translation: Any, rotation: Any, scale: Any) -> np.ndarray:

@@ -18,6 +18,8 @@ Placed = tuple[Hashable, np.ndarray]  # A node's key, and one 4 x 4 transform of
 class Node:
     pieces: list[Geometry] = field(default_factory=list)
     children: list[Placed] = field(default_factory=list)
+    # With a name, even an empty one, its pieces are one body. Bodies below it that have no name take this.
+    name: str | None = None
 
 
 def flatten(
@@ -38,7 +40,10 @@ def flatten(
 
     @cache
     def built(key: Hashable) -> list[Geometry]:
-        return _joined(node(key).pieces + placed(node(key).children))
+        pieces, name = node(key).pieces, node(key).name
+        if name is None:
+            return _joined(pieces + placed(node(key).children))
+        return [_named(piece, name) for piece in _joined([*map(_as_body, _joined(pieces)), *placed(node(key).children)])]
 
     def placed(children: Iterable[Placed]) -> list[Geometry]:
         return [_copies(piece, moves.reshape(-1, 4, 4)) for key, moves in children for piece in built(key)]
@@ -52,6 +57,14 @@ def flatten(
     if not pieces:
         raise UnreadableShape(if_empty)
     return replace(pieces[0], unit_mm=unit_mm)
+
+
+def _as_body(piece: Geometry) -> Geometry:
+    return piece if piece.is_cloud else replace(piece, bodies=(Body("", np.eye(4), range(len(piece.vertices))),))
+
+
+def _named(piece: Geometry, name: str) -> Geometry:
+    return replace(piece, bodies=tuple(body if body.name else replace(body, name=name) for body in piece.bodies))
 
 
 def _copies(piece: Geometry, moves: np.ndarray) -> Geometry:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import unquote
 from xml.parsers import expat
@@ -73,12 +73,12 @@ def read(data: bytes, settings: PrepareSettings) -> Geometry:
         if roles.keys() <= {Role.PART}:
             return node
         if Role.CUTTER not in roles:
-            return roles[Role.PART]
+            return replace(roles[Role.PART], name=node.name)
         solids, cutters = (
             roles[role].pieces + [flatten([child], load, None, settings) for child in roles[role].children]
             for role in (Role.PART, Role.CUTTER)
         )
-        return Node([slicers.subtract(solid, cutters) for solid in solids])
+        return Node([slicers.subtract(solid, cutters) for solid in solids], name=node.name)
 
     return flatten(root.items, load, root.unit_mm, settings)
 
@@ -131,7 +131,7 @@ def _parse(part: str, xml: bytes) -> Model:
             case "metadata" if attributes.get("name") in slicers.CURA_HELPERS:
                 helper_flag = ""
             case "object":
-                node, id = Node(), attributes["id"]
+                node, id = Node(name=attributes.get("name", "")), attributes["id"]
                 # Supports, and a slicer's modifier volumes, are no part of the shape.
                 is_part = attributes.get("type", "model") in ("model", "surface")
                 model.objects[id] = node if is_part else Node()

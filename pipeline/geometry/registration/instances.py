@@ -34,6 +34,8 @@ def parts_of(mesh: Geometry, size: float, centre: np.ndarray) -> list[Part]:
         surface = Surface(body, size, centre)
         step = round(np.log(surface.radius) / SAME_RADIUS)
         for part in (part for near in (0, -1, 1) for part in alike[len(faces), step + near]):
+            if np.abs(part.surface.moments.extents / surface.moments.extents - 1).max() > SAME_RADIUS:
+                continue
             if (found := overlay(part.surface, surface, Tolerance(auto=True))) and found.exact:
                 placement = found.transform
                 break

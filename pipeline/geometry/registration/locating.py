@@ -10,6 +10,7 @@ from scipy.spatial import cKDTree
 from pipeline.geometry.registration.icp import gauss_newton_steps, moved
 from pipeline.geometry.registration.moments import dots, lengths
 from pipeline.geometry.registration.piece import DETAIL, Piece, Samples, sample_mesh
+from pipeline.geometry.registration.shared_triangles import Triangles, pose_by_triangles
 from pipeline.geometry.registration.spin_images import SpinImages, propose_poses
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.types import Geometry
@@ -42,8 +43,13 @@ class Locator:
 
     def __init__(self, piece: Piece, mesh: Geometry, area: float) -> None:
         self.piece, self.mesh, self._ratio = piece, mesh, max(area / piece.samples.area, 2)
-        count = min(int(DISCS * self._ratio), MOST_DISCS)
-        self._samples = sample_mesh(mesh.vertices, mesh.faces, count, 1 if piece.is_scan else DETAIL)
+
+    def by_triangles(self) -> tuple[Location, float] | None:
+        """Finds the pose, if the piece was cut from this mesh, and the share of its triangles that show it."""
+        piece = self.piece
+        if found := pose_by_triangles(piece.triangles, Triangles(self.mesh), 3 * piece.precision):
+            return Location(found[0], self.distances(piece.probes[:PROBES], found[0])), found[1]
+        return None
 
     def screen(self) -> Location:
         """Finds a likely pose quickly, on samples of the mesh."""
@@ -124,6 +130,11 @@ class Locator:
         along = offsets - normals * dots(offsets, normals)[..., None]
         radius = 1.2 * (area / len(centres)) ** 0.5
         return offsets - along * np.minimum(1, radius / (lengths(along) + 1e-30))[..., None]
+
+    @cached_property
+    def _samples(self) -> Samples:
+        count, power = min(int(DISCS * self._ratio), MOST_DISCS), 1 if self.piece.is_scan else DETAIL
+        return sample_mesh(self.mesh.vertices, self.mesh.faces, count, power)
 
     @cached_property
     def _surface(self) -> Surface:

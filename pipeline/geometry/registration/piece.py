@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from pipeline.geometry.registration.moments import dots, lengths, unit
+from pipeline.geometry.registration.shared_triangles import Triangles
 from pipeline.geometry.triangles import face_areas, is_closed, proper, welding
 from pipeline.geometry.types import Geometry
 
@@ -69,6 +70,10 @@ class Piece:
     def is_closed(self) -> bool:
         """Whether it is the whole surface of a solid."""
         return not self.is_scan and is_closed(proper(welding(self.vertices)[self.faces]))
+
+    @cached_property
+    def triangles(self) -> Triangles:
+        return Triangles(Geometry(self.vertices, self.faces))
 
     @cached_property
     def details(self) -> Samples:

@@ -18,6 +18,7 @@ from pipeline.geometry.registration.moments import blocks
 from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.partial.bags import CELLS, Bags
 from pipeline.retrieval.partial.regions import SCHEMA, regions_of_rows
+from pipeline.retrieval.partial.words import Words
 from pipeline.retrieval.workers import Workers
 from pipeline.runs.layout import INDEX
 from pipeline.storage import Location
@@ -68,12 +69,13 @@ class RegionIndex:
         contents = pc.index_in(table["hash"], hashes.dictionary).fill_null(-1).to_numpy()
         kept = np.flatnonzero((contents >= 0) & (table["area"].to_numpy() > 0))
         kept = kept[np.argsort(table["diameter"].to_numpy()[kept], kind="stable")]
-        self.contents, self._table = contents[kept], table.drop_columns("bag").take(kept).combine_chunks()
+        self.contents, self._table = contents[kept], table.drop_columns(["bag", "words"]).take(kept).combine_chunks()
         self.bodies, self.areas, self.diameters = (
             self._table[name].to_numpy() for name in ("body", "area", "diameter")
         )
         self.spreads = pc.list_flatten(self._table["spreads"]).to_numpy().reshape(-1, 3)
         self.bags = Bags(_levels(table["bag"], kept), self.diameters)
+        self.words = Words(table["words"].take(kept))
 
     def __len__(self) -> int:
         return len(self.contents)

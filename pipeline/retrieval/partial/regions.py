@@ -8,14 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.geometry.bodies import declared_owners, submesh
+from pipeline.geometry.polygons import spans
 from pipeline.geometry.registration.instances import Part, parts_of
 from pipeline.geometry.registration.piece import SAMPLES, diameter_of, sample_mesh
+from pipeline.geometry.registration.shared_triangles import Triangles, distinct_words
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.partial.bags import CELLS, bag_of
 
 WHOLE = 0  # The `body` of the region that is the whole shape. Bodies are numbered from 1.
+WORDS = 96
 SCHEMA = pa.schema(
     {
         "hash": pa.string(),
@@ -26,6 +29,7 @@ SCHEMA = pa.schema(
         "face_runs": pa.list_(pa.int32()),  # Where each run of a body's face numbers starts and stops.
         "first_faces": pa.list_(pa.int32()),  # One face of each instance.
         "placements": pa.list_(pa.float64()),  # A 4 x 4 matrix in mm from the first instance to each.
+        "words": pa.list_(pa.uint32()),  # The lowest of its triangles' words, which are a fair sample of them.
         "bag": pa.binary(CELLS),
     }
 )
@@ -61,8 +65,7 @@ class StoredShape:
 
     def _body(self, region: dict[str, Any]) -> Geometry:
         starts, stops = np.reshape(region["face_runs"], (-1, 2)).T
-        faces = np.arange((stops - starts).sum()) + np.repeat(stops - np.cumsum(stops - starts), stops - starts)
-        return submesh(self.mesh, faces)
+        return submesh(self.mesh, spans(starts, stops - starts))
 
     def occurrences(self, region: dict[str, Any], transform: np.ndarray, centre: np.ndarray) -> list[Occurrence]:
         """Lists a query's places, given its `centre` and the `transform` onto the region's first instance."""
@@ -94,7 +97,8 @@ def spreads_of(surface: Surface) -> np.ndarray:
 
 def _region(part: Part) -> dict[str, Any]:
     surface = part.surface
-    samples = sample_mesh(surface.vertices * surface.radius, surface.faces, SAMPLES)
+    mesh = Geometry(surface.vertices * surface.radius, surface.faces)
+    samples = sample_mesh(mesh.vertices, mesh.faces, SAMPLES)
     diameter = diameter_of(samples.points)
     return {
         "area": samples.area,
@@ -103,5 +107,6 @@ def _region(part: Part) -> dict[str, Any]:
         "face_runs": np.setxor1d(part.faces, part.faces + 1, assume_unique=True).tolist(),
         "first_faces": part.first_faces,
         "placements": np.ravel(part.placements).tolist(),
+        "words": distinct_words(Triangles(mesh))[:WORDS],
         "bag": bag_of(samples, diameter).tobytes(),
     }

@@ -15,6 +15,7 @@ from pipeline.geometry.registration.icp import moved
 from pipeline.geometry.registration.locating import Location, Locator
 from pipeline.geometry.registration.moments import lengths
 from pipeline.geometry.registration.piece import Piece
+from pipeline.geometry.registration.shared_triangles import distinct_words
 from pipeline.geometry.registration.slippage import is_flat, is_plain
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
@@ -28,9 +29,10 @@ from pipeline.retrieval.partial.results import VERDICTS, PartialMatch, PartialRe
 FEWEST, MOST, PATIENCE = 12, 48, 6
 RETRIED, ATTEMPTS = 4, 2  # So many of the best get further attempts at their pose.
 TIGHT = 0.3  # A fit that costs less than this is as good as the query's precision allows.
-PROMISING, HOLDS, HOLDS_SCAN, PARTLY = 0.8, 0.98, 0.95, 0.6  # Shares of the query that are covered.
+PROMISING, HOLDS, HOLDS_SCAN, PARTLY = 0.85, 0.98, 0.95, 0.6  # Shares of the query that are covered.
 # Of shapes that fit equally well, the smallest is the likeliest source. This weighs the logarithm of area.
 AREA, AREA_FOR_SCAN = 0.1, 0.01
+SHARED = 0.5  # So is one whose own triangles the piece has.
 INSIDE_OUT = 1.0  # The cost of fitting as a shaft fits its bore.
 TWINS_TRIED = 3  # After so many regions of one size have failed, the rest are taken to be copies of them.
 SAME_AREA, SPANNED = 0.03, 0.9
@@ -43,6 +45,7 @@ class _Candidate:
     location: Location
     cost: float
     polished: bool
+    shared: float = 0.0  # The share of the piece's triangles that are the region's own.
 
 
 class PartialSearch:
@@ -122,18 +125,15 @@ class PartialSearch:
         def size_of(region: int) -> tuple[int, ...]:
             return tuple(np.rint(1e4 * np.log([index.areas[region], *index.spreads[region]])).astype(int))
 
-        proposed = propose_regions(index, piece, regions, 20 * most).tolist()
+        shared = np.zeros(len(index)) if piece.is_scan else index.words.shared(distinct_words(piece.triangles))
+        proposed = propose_regions(index, piece, regions, shared, 20 * most).tolist()
         waiting = islice((region for region in proposed if failures[size_of(region)] < TWINS_TRIED), most)
         candidates, tight, last_hit = [], 0, -1
         for number, region in enumerate(waiting):
             has_dried_up = (tight or has_answer) and number - last_hit > PATIENCE
             if number >= FEWEST and (has_dried_up or tight >= count + PATIENCE):
                 break
-            locator = Locator(piece, self._mesh(region), index.areas[region])
-            location = locator.screen()
-            candidate = _Candidate(region, locator, location, location.cost(piece.tolerance), polished=False)
-            if np.mean(location.distances <= piece.tolerance) >= PROMISING:
-                candidate = self._polished(candidate)
+            candidate = self._registered(region, shared[region] > 0)
             if self._is_tight(candidate):
                 tight, last_hit = tight + 1, number
             else:
@@ -141,15 +141,36 @@ class PartialSearch:
             candidates.append(candidate)
         return candidates
 
+    def _registered(self, region: int, shares_triangles: bool) -> _Candidate:
+        piece = self.piece
+        locator = Locator(piece, self._mesh(region), self.index.areas[region])
+        exact = None
+        if shares_triangles and (found := locator.by_triangles()):
+            location, shared = found
+            exact = self._polished(_Candidate(region, locator, location, 0, polished=True, shared=shared))
+            if self._is_tight(exact):
+                return exact
+        location = locator.screen()
+        candidate = _Candidate(region, locator, location, location.cost(piece.tolerance), polished=False)
+        if np.mean(location.distances <= (1 if piece.is_scan else 2) * piece.tolerance) >= PROMISING:
+            candidate = self._polished(candidate)
+        elif exact is None or np.mean(exact.location.distances <= piece.tolerance) < PARTLY:
+            return candidate
+        return exact if exact and not (candidate.polished and candidate.cost < exact.cost) else candidate
+
     def _polished(self, candidate: _Candidate, attempts: int = 0) -> _Candidate:
         piece, locator, location = self.piece, candidate.locator, candidate.location
         location = locator.retry(location if candidate.polished else locator.polish(location), attempts)
         cost = location.cost(piece.precision) + INSIDE_OUT * locator.is_inside_out(location)
+        cost -= SHARED * candidate.shared
         cost += (AREA_FOR_SCAN if piece.is_scan else AREA) * np.log(self.index.areas[candidate.region])
         return replace(candidate, location=location, cost=cost, polished=True)
 
     def _is_tight(self, candidate: _Candidate) -> bool:
-        return candidate.polished and candidate.location.cost(self.piece.precision) < TIGHT
+        piece, location = self.piece, candidate.location
+        covered = np.mean(location.distances <= piece.tolerance)
+        holds = covered >= (HOLDS_SCAN if piece.is_scan else 1)
+        return bool(candidate.polished and holds and location.cost(piece.precision) < TIGHT)
 
     def _judged(self, candidate: _Candidate) -> list[PartialMatch]:
         piece, locator, region = self.piece, candidate.locator, candidate.region
@@ -160,11 +181,13 @@ class PartialSearch:
         if (covered := len(near) / len(distances)) < PARTLY:
             return []
         holds = covered >= (HOLDS_SCAN if piece.is_scan else HOLDS)
-        # A whole part is no piece of another part of its own size, which the stricter test has refused.
-        is_rival = piece.is_closed and self.index.areas[region] < (1 + SAME_AREA) * piece.samples.area
+        if piece.is_closed:
+            # A whole part is no piece of a part that is nearly the same, which the stricter test has refused.
+            is_larger = self.index.areas[region] > (1 + SAME_AREA) * piece.samples.area
+            holds = bool(is_larger and candidate.location.distances.max() < 3 * piece.precision)
         transform = pose.copy()
         transform[:3, 3] -= pose[:3, :3] @ piece.centre
-        return self._matches(region, "piece" if holds and not is_rival else "partly", covered, _rms(near), transform)
+        return self._matches(region, "piece" if holds else "partly", covered, _rms(near), transform)
 
     def _matches(
         self, region: int, verdict: PartialVerdict, covered: float, gap: float, transform: np.ndarray

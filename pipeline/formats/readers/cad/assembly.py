@@ -1,7 +1,7 @@
 """A CAD file's tree of parts as a scene, with only the bodies that belong to each part."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from OCP.BRepBuilderAPI import BRepBuilderAPI_Sewing
@@ -22,7 +22,7 @@ from pipeline.formats.readers.cad.topology import (
 from pipeline.formats.readers.scene import Node, Placed
 from pipeline.geometry.faults import UnreadableShape
 from pipeline.geometry.triangles import is_closed
-from pipeline.geometry.types import Body, Geometry
+from pipeline.geometry.types import Geometry
 
 SEWING_GAP = 1e-4  # The widest gap between loose faces that is closed, as a share of the root of their area.
 SAME_BOUNDS = 0.02  # How far a body's stored triangles may reach past its exact faces, or fall short of them.
@@ -147,7 +147,7 @@ class Assembly:
             mesh = self._mesh(number)
         except UnreadableShape as fault:
             raise UnreadableShape(f"the body {name!r} cannot be read whole. {fault}") from None
-        return Node([replace(mesh, bodies=(Body(name, np.eye(4), range(len(mesh.vertices))),))])
+        return Node([mesh], name=name)
 
 
 def _is_group(shape: TopoDS_Shape) -> bool:
