@@ -22,7 +22,6 @@ from benchmarks.partial import Method
 from pipeline.geometry.registration.piece import diameter_of
 from pipeline.geometry.triangles import face_areas
 from pipeline.geometry.types import Geometry
-from pipeline.workflows.add import add
 
 ASSEMBLIES, PARTS, MOST_FACES = 80, 120, 20_000
 FORMATS = ("stl", "obj", "glb", "3mf")
@@ -46,10 +45,14 @@ def write_assemblies(collection, folder):
         name = f"assembly-{number}.{FORMATS[number % len(FORMATS)]}"
         for row in chosen:
             vertices = meshes[row].vertices
-            scene.geometry[f"part {row}"] = trimesh.Trimesh(vertices - vertices.mean(axis=0), meshes[row].faces)
+            scene.geometry[f"part {row}"] = trimesh.Trimesh(
+                vertices - vertices.mean(axis=0), meshes[row].faces
+            )
             for copy in range(random.choice([1, 1, 2, 4])):
                 pose = np.eye(4)
-                pose[:3] = np.column_stack([Rotation.random(rng=random).as_matrix(), random.normal(0, reach / 3, 3)])
+                pose[:3] = np.column_stack(
+                    [Rotation.random(rng=random).as_matrix(), random.normal(0, reach / 3, 3)]
+                )
                 scene.graph.update(f"part {row}:{copy}", matrix=pose, geometry=f"part {row}")
         if name.endswith("glb"):
             scene.apply_scale(1e-3)
@@ -68,7 +71,11 @@ def main():
     original, record = pipeline.open_run(options.run), options.scratch / "contents.json"
     if not record.exists():
         contents = write_assemblies(original, options.scratch / "assemblies")
-        add(shutil.copytree(options.run, options.scratch / "run"), options.scratch / "assemblies", {"units": "mm"})
+        pipeline.add(
+            shutil.copytree(options.run, options.scratch / "run"),
+            options.scratch / "assemblies",
+            {"units": "mm"},
+        )
         record.write_text(json.dumps(contents))
     collection, contents = pipeline.open_run(options.scratch / "run"), json.loads(record.read_text())
 
@@ -78,7 +85,10 @@ def main():
     for row, id in enumerate(original.table["id"].to_pylist()):
         if len(bodies := original.surface(row).bodies) > 1:
             whole = pieces.in_mm(original, row)
-            real += [(Geometry(whole.vertices, whole.faces).mesh_of(body), collection.row_of(id)) for body in bodies]
+            real += [
+                (Geometry(whole.vertices, whole.faces).mesh_of(body), collection.row_of(id))
+                for body in bodies
+            ]
     bodies = generated + real
     areas = np.array([face_areas(mesh.vertices, mesh.faces).sum() for mesh, _ in bodies])
     assemblies, method = {row for _, row in bodies}, Method(options.method, collection)
@@ -87,7 +97,11 @@ def main():
         for number in random.permutation(len(parts))[: options.queries]:
             part = parts[number]
             alike = np.flatnonzero(np.abs(np.log(areas / face_areas(part.vertices, part.faces).sum())) < 0.05)
-            holders = {bodies[one][1] for one in alike if bodies[one][0] is part or pieces.are_twins(part, bodies[one][0])}
+            holders = {
+                bodies[one][1]
+                for one in alike
+                if bodies[one][0] is part or pieces.are_twins(part, bodies[one][0])
+            }
             matches = method.search(pieces.turned(part, random), LISTED)
             # Plain search makes no claim about what is inside, so all of its list counts.
             listed = {row for row, holds in matches if holds or options.method == "plain"} & assemblies

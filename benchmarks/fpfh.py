@@ -52,7 +52,9 @@ class Baseline:
             dense = _cloud(*self.samples[row][:2])
             for reach in (1.5 * voxel, 0.5 * voxel):
                 method = registration.TransformationEstimationPointToPlane()
-                pose = (result := registration.registration_icp(own, dense, reach, pose, method)).transformation
+                pose = (
+                    result := registration.registration_icp(own, dense, reach, pose, method)
+                ).transformation
             refined.append((-round(result.fitness, 2), result.inlier_rmse, row))
         return [(row, -fitness) for fitness, _, row in sorted(refined)[:count]]
 
@@ -81,4 +83,6 @@ def _described(points, normals, voxel):
         estimated = np.asarray(cloud.normals)
         estimated *= np.sign(np.vdot(estimated, points - points.mean(axis=0))) or 1
     cloud = cloud.voxel_down_sample(voxel).normalize_normals()
-    return cloud, registration.compute_fpfh_feature(cloud, o3d.geometry.KDTreeSearchParamHybrid(5 * voxel, 100))
+    return cloud, registration.compute_fpfh_feature(
+        cloud, o3d.geometry.KDTreeSearchParamHybrid(5 * voxel, 100)
+    )

@@ -29,7 +29,7 @@ def main():
     parser.add_argument("--queries", type=int, default=100)
     options = parser.parse_args()
     collection = pipeline.open_run(options.run)
-    model, index = collection.run.model, collection.regions
+    model, index = collection.run.model, collection.partial.index()
     wholes = np.flatnonzero(index.bodies == WHOLE)
     rows = [index.rows_of(region, collection.geometry_store.present)[0] for region in wholes]
     local = [model.local(collection.geometry_store.shape(row))[1] for row in rows]
@@ -61,7 +61,9 @@ def main():
             hits.append((costs <= costs[:, is_own]).sum(axis=1) <= FEWEST)
         size, hand_made, *others = np.sum(hits, axis=0)
         alone, both = np.reshape(others, (2, -1)).max(axis=1)
-        print(f"{kind}, of {len(hits)}: size alone {size}, hand-made {hand_made}, learned {alone}, both {both}")
+        print(
+            f"{kind}, of {len(hits)}: size alone {size}, hand-made {hand_made}, learned {alone}, both {both}"
+        )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ import numpy as np
 
 import pipeline
 from benchmarks import pieces
-from pipeline.retrieval.partial.search import PartialSearch
 
 
 class Method:
@@ -50,7 +49,9 @@ class Method:
         if self.name == "plain":
             result = self.collection.search(query, count)[0]
         else:
-            result = PartialSearch(self.collection.regions, query, self.allowed).run("query", count)
+            result = self.collection.partial.search(
+                "query", query, count, self.allowed, self.collection.knowledge
+            )
         return [(match.row, match.close) for match in result.matches]
 
 
@@ -71,8 +72,12 @@ def main():
         right = []
         for row, query in pieces.queries(collection, kind, options.queries, np.flatnonzero(cut)):
             whole, best = pieces.in_mm(collection, row), [found for found, _ in method.search(query)[:3]]
-            right.append(row in best or any(pieces.are_twins(pieces.in_mm(collection, one), whole) for one in best))
-        print(f"{kind}: {sum(right)} of {len(right)} among {among.sum():,} shapes; {method.times()}", flush=True)
+            right.append(
+                row in best or any(pieces.are_twins(pieces.in_mm(collection, one), whole) for one in best)
+            )
+        print(
+            f"{kind}: {sum(right)} of {len(right)} among {among.sum():,} shapes; {method.times()}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,9 @@ def half(mesh, random):
     """What lies on one side of a random plane that halves the area."""
     normal = direction(random)
     level = np.median(surface_points(mesh, 4000, random)[0] @ normal)
-    return compact(*trimesh.intersections.slice_faces_plane(mesh.vertices, mesh.faces, normal, level * normal)[:2])
+    return compact(
+        *trimesh.intersections.slice_faces_plane(mesh.vertices, mesh.faces, normal, level * normal)[:2]
+    )
 
 
 def capped_half(mesh, random):
@@ -104,7 +106,9 @@ def in_mm(collection, row):
 
 def queries(collection, kind, count, rows=None):
     """Yields the rows of random shapes, each with a turned piece of it. A smaller count gives a prefix."""
-    for row in np.random.default_rng(2027).permutation(len(collection) if rows is None else rows)[:count].tolist():
+    for row in (
+        np.random.default_rng(2027).permutation(len(collection) if rows is None else rows)[:count].tolist()
+    ):
         random = np.random.default_rng([row, 1])
         yield row, turned(KINDS[kind](in_mm(collection, row), random), random)
 

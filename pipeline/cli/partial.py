@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from pipeline.cli.meter import Meter
-from pipeline.cli.terminal import columns, counted, say
+from pipeline.cli.terminal import columns, counted, warn
 
 if TYPE_CHECKING:
     from pipeline.retrieval.collection import Collection
+    from pipeline.retrieval.partial.contained import Containment
     from pipeline.retrieval.partial.results import PartialMatch, PartialResult
 
-LINES_SHOWN = 20
 PLAIN = "too plain to mean anything, like a flat or a round patch. Include an edge, a hole or a step."
 
 
@@ -30,23 +30,34 @@ def partial_lines(result: PartialResult) -> list[str]:
 def _cells(match: PartialMatch) -> tuple[str, ...]:
     position = ", ".join(f"{round(value, 2) + 0:g}" for value in match.occurrences[0].position)
     measures = f"{match.covered:.1%}", f"{match.gap:.3f}", str(match.count)
-    return "", match.verdict, *measures, position, match.id, match.body or "-"
-
-
-def list_contained(collection: Collection, tolerance: str, mirrored: bool) -> None:
-    from pipeline.retrieval.partial.contained import FILE, write_contained
-
-    with Meter("Measuring") as meter:
-        found = collection.find_contained(tolerance, mirrored=mirrored, progress=meter.count)
-    write_contained(collection.run.location, found)
-    parts, assemblies = {one.part for one in found}, {one.assembly for one in found}
-    say(
-        *(
-            f"  {one.part} is in {one.assembly} as {one.occurrences[0].body} "
-            f"({one.kind}, {counted(len(one.occurrences), 'time')})"
-            for one in found[:LINES_SHOWN]
-        ),
-        *[f"  ... and {len(found) - LINES_SHOWN:,} more"] * (len(found) > LINES_SHOWN),
-        f"{counted(len(parts), 'part')} found as bodies of {counted(len(assemblies), 'other shape')}: "
-        f"{collection.run.location / FILE}",
+    return (
+        "",
+        match.verdict,
+        *measures,
+        position,
+        match.id + " (stale)" * bool(match.stale),
+        match.body or "-",
     )
+
+
+def contained_lines(found: list[Containment]) -> list[str]:
+    return [
+        f"  {one.part} is in {one.assembly} as {one.occurrences[0].body} "
+        f"({one.kind}, {counted(len(one.occurrences), 'time')})"
+        for one in found
+    ]
+
+
+def contained_summary(found: list[Containment]) -> str:
+    parts, assemblies = {one.part for one in found}, {one.assembly for one in found}
+    return (
+        f"{counted(len(parts), 'part')} found among the bodies of {counted(len(assemblies), 'other shape')}"
+    )
+
+
+def open_index(collection: Collection) -> None:
+    """Shows the progress of indexing a run that is older than partial search."""
+    with Meter("Opening the index") as meter:
+        index = collection.partial.index(meter.count)
+    if left_out := int((collection.geometry_store.present & ~index.searchable).sum()):
+        warn(f"Warning: partial search leaves out {counted(left_out, 'shape')} with no triangles stored.")

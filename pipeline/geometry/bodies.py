@@ -95,7 +95,10 @@ def _solids(
         root = face_areas(points.reshape(-1, 3), np.arange(3 * len(piece)).reshape(3, -1).T).sum() ** 0.5
         a, b, c = (points - points[0, 0]).swapaxes(1, 2)
         volumes_of_faces = (a * cross(b, c)).sum(axis=0) / 6
-        if np.linalg.norm(sides, axis=1).sum() < CRACKS * root and np.abs(volumes_of_faces).sum() > FLAT * root**3:
+        if (
+            np.linalg.norm(sides, axis=1).sum() < CRACKS * root
+            and np.abs(volumes_of_faces).sum() > FLAT * root**3
+        ):
             solids.append(piece)
             volumes.append(volumes_of_faces.sum())
             bounds.append([-points.min(axis=(0, 1)), points.max(axis=(0, 1))])

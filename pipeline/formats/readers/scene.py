@@ -43,7 +43,10 @@ def flatten(
         pieces, name = node(key).pieces, node(key).name
         if name is None:
             return _joined(pieces + placed(node(key).children))
-        return [_named(piece, name) for piece in _joined([*map(_as_body, _joined(pieces)), *placed(node(key).children)])]
+        return [
+            _named(piece, name)
+            for piece in _joined([*map(_as_body, _joined(pieces)), *placed(node(key).children)])
+        ]
 
     def placed(children: Iterable[Placed]) -> list[Geometry]:
         return [_copies(piece, moves.reshape(-1, 4, 4)) for key, moves in children for piece in built(key)]
@@ -60,11 +63,15 @@ def flatten(
 
 
 def _as_body(piece: Geometry) -> Geometry:
-    return piece if piece.is_cloud else replace(piece, bodies=(Body("", np.eye(4), range(len(piece.vertices))),))
+    return (
+        piece if piece.is_cloud else replace(piece, bodies=(Body("", np.eye(4), range(len(piece.vertices))),))
+    )
 
 
 def _named(piece: Geometry, name: str) -> Geometry:
-    return replace(piece, bodies=tuple(body if body.name else replace(body, name=name) for body in piece.bodies))
+    return replace(
+        piece, bodies=tuple(body if body.name else replace(body, name=name) for body in piece.bodies)
+    )
 
 
 def _copies(piece: Geometry, moves: np.ndarray) -> Geometry:

@@ -51,7 +51,9 @@ def multistart_icp(
         positions = moved(points[:count], poses)
         offsets = fixed.offsets(positions)
         error = _root_mean_square(offsets)
-        poses = (gauss_newton_steps(positions, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[np.argsort(error)]
+        poses = (gauss_newton_steps(positions, offsets, np.ones(offsets.shape[:2]), scaling) @ poses)[
+            np.argsort(error)
+        ]
         if error.min() > worthwhile:
             break
     return poses[0], float(error.min())
@@ -121,10 +123,14 @@ def _root_mean_square(offsets: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("kpx,kpx->k", offsets, offsets) / offsets.shape[1])
 
 
-def gauss_newton_steps(positions: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool) -> np.ndarray:
+def gauss_newton_steps(
+    positions: np.ndarray, offsets: np.ndarray, weights: np.ndarray, scaling: bool
+) -> np.ndarray:
     """Takes one Gauss-Newton step on the distances of (k, n, 3) points, and returns (k, 4, 4) poses."""
     distances = lengths(offsets)
-    slopes = motion_slopes(positions, offsets / (distances[..., None] + 1e-11), scaling)  # Rounding points nowhere.
+    slopes = motion_slopes(
+        positions, offsets / (distances[..., None] + 1e-11), scaling
+    )  # Rounding points nowhere.
     weighted = slopes * (weights / weights.sum(axis=1, keepdims=True))[:, None]
     normal = weighted @ slopes.mT + DAMPING * inertia_of(positions)
     return _poses_of_steps(-np.linalg.solve(normal, weighted @ distances[..., None])[..., 0])

@@ -13,7 +13,11 @@ from pipeline.geometry.types import Geometry
 
 STEP = 0.004  # Of the logarithm of a side. Rounding seldom moves a side into the next step.
 SEEDS, PARTNERS = 4, 48  # So many of the piece's triangles are each laid on so many of the mesh's.
-JUDGES = ((400, 12), (32, 64), (4, 512))  # Each round: how many poses are still in, and triangles to judge by.
+JUDGES = (
+    (400, 12),
+    (32, 64),
+    (4, 512),
+)  # Each round: how many poses are still in, and triangles to judge by.
 ORDERS = np.array(list(permutations(range(3))))
 
 
@@ -46,7 +50,10 @@ def pose_by_triangles(piece: Triangles, mesh: Triangles, tolerance: float) -> tu
     order = np.argsort(counts[places[shared]] / (areas + 1e-30) ** 0.1)
     seeds = shared[order[np.sort(np.unique(places[shared][order], return_index=True)[1])[:SEEDS]]]
     poses = np.concatenate(
-        [_overlays(piece.corners[seed], mesh.corners[mesh.words == piece.words[seed]], tolerance) for seed in seeds]
+        [
+            _overlays(piece.corners[seed], mesh.corners[mesh.words == piece.words[seed]], tolerance)
+            for seed in seeds
+        ]
     )
     centres = np.random.default_rng(0).permutation(corners.mean(axis=1))
     tree = cKDTree(mesh.corners[np.isin(mesh.words, piece.words[shared])].mean(axis=1), balanced_tree=False)

@@ -40,7 +40,9 @@ class SpinImages:
         for block in blocks(len(a), PAIRS_AT_ONCE // len(b) + 1):
             distance = np.sqrt(np.maximum(from_a[block, :5] @ to_b[:5], 1e-8))
             height, slant = from_a[block, 5:] @ to_b[5:], np.abs(from_a[block, :4] @ to_planes)
-            self.cells[block] = cells = _cells(distance, height / distance, np.abs(m[block] @ n.T), slant / distance)
+            self.cells[block] = cells = _cells(
+                distance, height / distance, np.abs(m[block] @ n.T), slant / distance
+            )
             self.occupied[block].ravel()[cells + np.arange(len(cells))[:, None] * (CELLS + 1)] = 1
         self.occupied[:, BEYOND] = 0
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial import cKDTree
 
-from pipeline.formats.spreadsheet import write_csv
+from pipeline.formats.spreadsheet import csv_bytes
 from pipeline.geometry.registration.allowance import SAME_SIZE
 from pipeline.geometry.registration.congruence import overlay
 from pipeline.geometry.registration.surface import Surface
@@ -21,12 +21,10 @@ from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.partial.index import RegionIndex
 from pipeline.retrieval.partial.regions import WHOLE, Occurrence, StoredShape
 from pipeline.retrieval.workers import Workers
-from pipeline.storage import Location
 
 if TYPE_CHECKING:
     from pipeline.datasets.building import Progress
 
-FILE = "contained.csv"
 COMPARING_SECONDS = 0.01
 
 
@@ -38,11 +36,18 @@ class Containment:
     deviation: float  # The Hausdorff distance in mm.
     occurrences: list[Occurrence]
 
+    def as_record(self) -> dict[str, Any]:
+        return vars(self) | {"occurrences": [one.as_record() for one in self.occurrences]}
 
-def find_contained(index: RegionIndex, tolerance: Tolerance, mirrored: bool, progress: Progress) -> list[Containment]:
+
+def find_contained(
+    index: RegionIndex, tolerance: Tolerance, mirrored: bool, allowed: np.ndarray, progress: Progress
+) -> list[Containment]:
     """Lists each part with each assembly that has it as a body, in the order of their ids."""
-    wholes, bodies = np.flatnonzero(index.bodies == WHOLE), np.flatnonzero(index.bodies != WHOLE)
-    tree, present = cKDTree(index.spreads[wholes]), index.geometry_store.present
+    wholes, bodies = (
+        np.flatnonzero(index.within(allowed) & ((index.bodies == WHOLE) == whole)) for whole in (True, False)
+    )
+    tree = cKDTree(index.spreads[wholes])
     jobs = []
     for body in bodies.tolist():
         spreads = index.spreads[body]
@@ -50,8 +55,12 @@ def find_contained(index: RegionIndex, tolerance: Tolerance, mirrored: bool, pro
         slack = SAME_SIZE * spreads + 2 * (tolerance.mm + tolerance.share * index.diameters[body])
         near = wholes[tree.query_ball_point(spreads, slack.max(), p=np.inf)]
         near = near[(np.abs(index.spreads[near] - spreads) <= slack).all(axis=1)]
-        if parts := [index.rows_of(one, present) for one in near if index.contents[one] != index.contents[body]]:
-            job = partial(_compare, index.region(body), index.rows_of(body, present), parts, tolerance, mirrored)
+        if parts := [
+            index.rows_of(one, allowed) for one in near if index.contents[one] != index.contents[body]
+        ]:
+            job = partial(
+                _compare, index.region(body), index.rows_of(body, allowed), parts, tolerance, mirrored
+            )
             jobs.append((len(parts) * COMPARING_SECONDS, job))
     found: dict[tuple[str, str, str], list[Containment]] = defaultdict(list)
     for outcome in Workers(index.geometry_store, progress).run("Comparing parts with bodies", jobs):
@@ -85,14 +94,16 @@ def _compare(
             for shape in shapes:
                 places = shape.occurrences(region, same.transform, part.centre)
                 found += [
-                    Containment(ids[row].as_py(), ids[shape.row].as_py(), kind, same.hausdorff_distance, places)
+                    Containment(
+                        ids[row].as_py(), ids[shape.row].as_py(), kind, same.hausdorff_distance, places
+                    )
                     for row in rows
                 ]
     return found
 
 
-def write_contained(run: Location, found: Sequence[Containment]) -> None:
-    """Writes a line for each occurrence."""
+def contained_csv(found: Sequence[Containment]) -> bytes:
+    """Returns the content of `contained.csv`: a line for each occurrence."""
     header = ("part", "assembly", "body", "count", "kind", "deviation", "transform")
     rows = (
         (
@@ -102,4 +113,4 @@ def write_contained(run: Location, found: Sequence[Containment]) -> None:
         for one in found
         for place in one.occurrences
     )
-    write_csv(run / FILE, header, rows)
+    return csv_bytes(header, rows)

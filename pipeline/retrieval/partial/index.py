@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from pipeline.datasets import store
 from pipeline.geometry.registration.moments import blocks
+from pipeline.retrieval.arrays import to_numpy
 from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.partial.bags import CELLS, Bags
 from pipeline.retrieval.partial.regions import SCHEMA, regions_of_rows
@@ -43,7 +44,9 @@ def update_index(geometry_store: GeometryStore, progress: Progress = silent) -> 
     for _ in _new_regions(geometry_store, list(stored.values()), progress):
         pass
     hashes = geometry_store.metadata["hash"].combine_chunks()
-    live = {file: pc.sum(pc.is_in(table["hash"], hashes), min_count=0).as_py() for file, table in stored.items()}
+    live = {
+        file: pc.sum(pc.is_in(table["hash"], hashes), min_count=0).as_py() for file, table in stored.items()
+    }
     small = [file for file in stored if live[file] < SHAPES_IN_FILE / SMALL_FILES]
     worn = [file for file in stored if live[file] < (1 - GONE) * len(stored[file])]
     for files in [small] * (len(small) >= SMALL_FILES) + [[file] for file in worn]:
@@ -61,7 +64,7 @@ class RegionIndex:
         self.geometry_store = geometry_store
         stored = [table for _, table in _stored(geometry_store, SCHEMA.names)]
         table = _distinct([*stored, *_new_regions(geometry_store, stored, progress)])
-        rows = np.flatnonzero(geometry_store.present)
+        rows = _rows_with_surfaces(geometry_store)
         hashes = geometry_store.metadata["hash"].take(rows).combine_chunks().dictionary_encode()
         # Files with the same content share their regions. Each content has a number.
         self.content_of_row = np.full(len(geometry_store.present), -1)
@@ -69,7 +72,10 @@ class RegionIndex:
         contents = pc.index_in(table["hash"], hashes.dictionary).fill_null(-1).to_numpy()
         kept = np.flatnonzero((contents >= 0) & (table["area"].to_numpy() > 0))
         kept = kept[np.argsort(table["diameter"].to_numpy()[kept], kind="stable")]
-        self.contents, self._table = contents[kept], table.drop_columns(["bag", "words"]).take(kept).combine_chunks()
+        self.contents, self._table = (
+            contents[kept],
+            table.drop_columns(["bag", "words"]).take(kept).combine_chunks(),
+        )
         self.bodies, self.areas, self.diameters = (
             self._table[name].to_numpy() for name in ("body", "area", "diameter")
         )
@@ -79,6 +85,11 @@ class RegionIndex:
 
     def __len__(self) -> int:
         return len(self.contents)
+
+    @property
+    def searchable(self) -> np.ndarray:
+        """Marks the rows that have regions."""
+        return np.isin(self.content_of_row, self.contents)
 
     def region(self, number: int) -> dict[str, Any]:
         return self._table.slice(number, 1).to_pylist()[0]
@@ -92,10 +103,17 @@ class RegionIndex:
         return np.isin(self.contents, self.content_of_row[allowed])
 
 
+def _rows_with_surfaces(geometry_store: GeometryStore) -> np.ndarray:
+    is_3d = geometry_store.run.plan.domain != "graph"
+    return np.flatnonzero(geometry_store.present & to_numpy(geometry_store.metadata["has_surface"]) & is_3d)
+
+
 def _levels(bags: pa.ChunkedArray, kept: np.ndarray) -> np.ndarray:
     levels = np.empty((CELLS, len(kept)), np.uint8)
     views = [
-        np.frombuffer(chunk.buffers()[1], np.uint8, len(chunk) * CELLS, chunk.offset * CELLS).reshape(-1, CELLS)
+        np.frombuffer(chunk.buffers()[1], np.uint8, len(chunk) * CELLS, chunk.offset * CELLS).reshape(
+            -1, CELLS
+        )
         for chunk in bags.chunks
         if len(chunk)
     ]
@@ -115,20 +133,21 @@ def _stored(geometry_store: GeometryStore, columns: list[str]) -> Iterator[tuple
                 (folder / name).delete()
 
 
-def _new_regions(geometry_store: GeometryStore, stored: list[pa.Table], progress: Progress) -> Iterator[pa.Table]:
+def _new_regions(
+    geometry_store: GeometryStore, stored: list[pa.Table], progress: Progress
+) -> Iterator[pa.Table]:
     """Works out and stores the regions of the shapes that have none, a file at a time."""
-    if not any(dataset.has_surfaces for dataset in geometry_store.datasets):
-        return
     known = {hash for table in stored for hash in table["hash"].to_pylist()}
     hashes = geometry_store.metadata["hash"].to_pylist()
-    wanted = {hashes[row]: row for row in np.flatnonzero(geometry_store.present) if hashes[row] not in known}
+    wanted = {hashes[row]: row for row in _rows_with_surfaces(geometry_store) if hashes[row] not in known}
     rows = np.array(sorted(wanted.values()), int)
-    workers = Workers(geometry_store, silent)
+    workers = Workers(geometry_store, lambda phase, jobs, _: progress(phase, done(jobs), len(rows)))
+
+    def done(jobs: int) -> int:
+        return min(block.start + jobs * SHAPES_IN_JOB, len(rows))
+
     for block in blocks(len(rows), SHAPES_IN_FILE):
         shares = [rows[block][share] for share in blocks(len(rows[block]), SHAPES_IN_JOB)]
-        workers.progress = lambda phase, done, _, first=block.start: progress(  # type: ignore[misc]
-            phase, min(first + done * SHAPES_IN_JOB, len(rows)), len(rows)
-        )
         jobs = [(len(share) * SECONDS_A_SHAPE, partial(regions_of_rows, share)) for share in shares]
         table = pa.concat_tables(workers.run("Indexing bodies and surfaces", jobs))
         with suppress(OSError):  # A run that may only be read can still be searched.

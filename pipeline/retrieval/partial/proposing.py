@@ -16,7 +16,9 @@ SHARED = 3
 SPAN = 4  # A scan of a whole side is as long as the shape, which says more than its noisy normals do.
 
 
-def propose_regions(index: RegionIndex, piece: Piece, allowed: np.ndarray, shared: np.ndarray, count: int) -> np.ndarray:
+def propose_regions(
+    index: RegionIndex, piece: Piece, allowed: np.ndarray, shared: np.ndarray, count: int
+) -> np.ndarray:
     """Returns up to `count` of the `allowed` regions, the likeliest first.
 
     `shared` is the share of the piece's kinds of triangle that each region has.

@@ -29,7 +29,9 @@ SCHEMA = pa.schema(
         "face_runs": pa.list_(pa.int32()),  # Where each run of a body's face numbers starts and stops.
         "first_faces": pa.list_(pa.int32()),  # One face of each instance.
         "placements": pa.list_(pa.float64()),  # A 4 x 4 matrix in mm from the first instance to each.
-        "words": pa.list_(pa.uint32()),  # The lowest of its triangles' words, which are a fair sample of them.
+        "words": pa.list_(
+            pa.uint32()
+        ),  # The lowest of its triangles' words, which are a fair sample of them.
         "bag": pa.binary(CELLS),
     }
 )
@@ -42,6 +44,13 @@ class Occurrence:
     body: str | None  # The name of the body, if the shape has several and the query lies on one.
     transform: np.ndarray  # (4, 4): lays the query on the shape.
     position: np.ndarray  # Where that puts the query's centre.
+
+    def as_record(self) -> dict[str, Any]:
+        return {
+            "body": self.body,
+            "position": self.position.tolist(),
+            "transform": self.transform.ravel().tolist(),
+        }
 
 
 class StoredShape:
@@ -67,14 +76,18 @@ class StoredShape:
         starts, stops = np.reshape(region["face_runs"], (-1, 2)).T
         return submesh(self.mesh, spans(starts, stops - starts))
 
-    def occurrences(self, region: dict[str, Any], transform: np.ndarray, centre: np.ndarray) -> list[Occurrence]:
+    def occurrences(
+        self, region: dict[str, Any], transform: np.ndarray, centre: np.ndarray
+    ) -> list[Occurrence]:
         """Lists a query's places, given its `centre` and the `transform` onto the region's first instance."""
         names: list[str | None] = [None]
         if region["body"] != WHOLE:
             owners, bodies = declared_owners(self.mesh, np.array(region["first_faces"])), self.mesh.bodies
             names = [(bodies[owner].name if bodies else "") or f"body {region['body']}" for owner in owners]
         transforms = np.reshape(region["placements"], (-1, 4, 4)) @ transform
-        return [Occurrence(name, own, own[:3, :3] @ centre + own[:3, 3]) for name, own in zip(names, transforms)]
+        return [
+            Occurrence(name, own, own[:3, :3] @ centre + own[:3, 3]) for name, own in zip(names, transforms)
+        ]
 
 
 def regions_of_rows(rows: np.ndarray, geometry_store: GeometryStore) -> pa.Table:
@@ -86,7 +99,7 @@ def regions_of_rows(rows: np.ndarray, geometry_store: GeometryStore) -> pa.Table
             whole = Part(np.empty(0, int), Surface(mesh, shape.size, shape.centre), [0], [np.eye(4)])
             parts = [whole, *parts_of(mesh, shape.size, shape.centre)]
             regions += [_region(part) | {"hash": shape.hash, "body": body} for body, part in enumerate(parts)]
-        elif geometry_store.has_surfaces:  # Otherwise the file may have triangles that were not stored.
+        else:
             regions.append({"hash": shape.hash, "body": WHOLE, "area": 0.0, "spreads": [0.0] * 3})
     return pa.Table.from_pylist(regions, SCHEMA)
 

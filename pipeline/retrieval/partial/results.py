@@ -1,6 +1,6 @@
 """What a partial search returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -19,6 +19,13 @@ class PartialMatch:
     covered: float  # The share of the query's surface that lies on the shape.
     gap: float  # The RMS distance of that share from the shape, in mm.
     occurrences: list[Occurrence]  # One for each instance of the body.
+    # The facts of the shape, as a match of a plain search has them.
+    extents: list[float] | None = None
+    path: str = ""
+    label: str | None = None
+    group: int | None = None
+    attributes: dict[str, str] = field(default_factory=dict)
+    stale: str | None = None
 
     @property
     def body(self) -> str | None:
@@ -38,12 +45,10 @@ class PartialMatch:
 
     def as_record(self) -> dict[str, Any]:
         fields = ("id", "verdict", "close", "body", "count", "covered", "gap")
-        return {field: getattr(self, field) for field in fields} | {
-            "transform": self.transform.tolist(),
-            "occurrences": [
-                {"body": one.body, "position": one.position.tolist(), "transform": one.transform.tolist()}
-                for one in self.occurrences
-            ],
+        facts = ("extents", "path", "label", "group", "attributes", "stale")
+        return {name: getattr(self, name) for name in (*fields, *facts)} | {
+            "transform": self.transform.ravel().tolist(),
+            "occurrences": [one.as_record() for one in self.occurrences],
         }
 
 
@@ -67,4 +72,4 @@ class PartialResult:
         """Returns a line of `search --partial --json`."""
         fields = ("query", "verdict", "close", "plain", "tolerance")
         matches = [match.as_record() for match in self.matches]
-        return {field: getattr(self, field) for field in fields} | {"matches": matches}
+        return {name: getattr(self, name) for name in fields} | {"matches": matches}

@@ -8,7 +8,6 @@ from itertools import islice
 
 import numpy as np
 
-from pipeline.errors import UserError
 from pipeline.geometry.registration.allowance import SAME_SIZE
 from pipeline.geometry.registration.congruence import overlay
 from pipeline.geometry.registration.icp import moved
@@ -52,13 +51,6 @@ class PartialSearch:
     """One search. The query is in mm, and `allowed` masks the rows that may be listed."""
 
     def __init__(self, index: RegionIndex, query: Geometry, allowed: np.ndarray) -> None:
-        if query.graph is not None:
-            raise UserError("Partial search is for 3D shapes, and the query is a graph.")
-        if len(index) == 0:
-            raise UserError(
-                "Partial search needs triangles, and this run stores none: its shapes are point clouds, "
-                "or were prepared with meshes=false."
-            )
         self.index, self.query, self.allowed, self.piece = index, query, allowed, Piece(query)
         self._shapes: dict[int, StoredShape] = {}
 
@@ -92,7 +84,9 @@ class PartialSearch:
                 verdict: PartialVerdict = "copy" if index.bodies[region] == WHOLE else "body"
                 for match in self._matches(region, verdict, 1.0, _rms(distances), same.transform):
                     if (earlier := found.setdefault(match.row, match)) is not match and verdict == "body":
-                        found[match.row] = replace(earlier, occurrences=earlier.occurrences + match.occurrences)
+                        found[match.row] = replace(
+                            earlier, occurrences=earlier.occurrences + match.occurrences
+                        )
         return sorted(found.values(), key=lambda match: (VERDICTS.index(match.verdict), match.id))
 
     def _as_piece(self, listed: set[int], count: int, plain: bool) -> list[PartialMatch]:
@@ -125,7 +119,9 @@ class PartialSearch:
         def size_of(region: int) -> tuple[int, ...]:
             return tuple(np.rint(1e4 * np.log([index.areas[region], *index.spreads[region]])).astype(int))
 
-        shared = np.zeros(len(index)) if piece.is_scan else index.words.shared(distinct_words(piece.triangles))
+        shared = (
+            np.zeros(len(index)) if piece.is_scan else index.words.shared(distinct_words(piece.triangles))
+        )
         proposed = propose_regions(index, piece, regions, shared, 20 * most).tolist()
         waiting = islice((region for region in proposed if failures[size_of(region)] < TWINS_TRIED), most)
         candidates, tight, last_hit = [], 0, -1
