@@ -2,9 +2,9 @@
 
 usage: python -m benchmarks.assemblies RUN SCRATCH [--method partial|plain|fpfh] [--queries 100]
 
-SCRATCH gets a copy of the run, with assemblies of its parts added as STL, OBJ, GLB and 3MF. The queries are those
-parts, and the bodies of the run's own multi-body CAD files, each in a new pose. An assembly holds a query if one of
-the bodies that went into it is a copy, which is decided here for every body of about the same area.
+SCRATCH gets a copy of the run, with assemblies of its parts added as STL, OBJ, GLB and 3MF. The queries are
+those parts, and the bodies of the run's own multi-body CAD files, each in a new pose. An assembly holds a
+query if a body that went into it is a copy, which is decided here for every body of about the same area.
 """
 
 import argparse

@@ -2,9 +2,10 @@
 
 usage: python -m benchmarks.local_descriptors RUN [--queries 100]
 
-It counts how often the whole is among the first 12 proposals, which are always registered. The learned descriptors
-are quantised by k-means and compared as TF-IDF bags. They ignore size, so they get the same limits and preferences
-of size as the hand-made ones. Each ranking with learned descriptors is given at its best weight.
+It counts how often the whole is among the first 12 proposals, which are always registered. The learned
+descriptors are quantised by k-means and compared as TF-IDF bags. They ignore size, so they get the limits and
+preferences of size that the hand-made ones have. Rankings that use them are given at their best weight.
+Shared triangles are left out, since they would decide the cut pieces for both.
 """
 
 import argparse

@@ -3,8 +3,8 @@
 usage: python -m benchmarks.partial RUN [--method partial|plain|fpfh] [--queries 100] [--kinds half scan]
 
 A twin of the whole, by the test that `duplicates` uses, counts as right. `fpfh` needs Open3D.
-`--cut TEXT --among TEXT` cuts pieces from the shapes with one text in their ids, and looks among those with the
-other, as for STEP and STL files of the same parts.
+`--cut TEXT --among TEXT` cuts pieces from the shapes with one text in their ids, and looks among those with
+the other, as for STEP and STL files of the same parts.
 """
 
 import argparse

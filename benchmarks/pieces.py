@@ -44,7 +44,7 @@ def half(mesh, random):
 
 
 def capped_half(mesh, random):
-    """A half as a Boolean operation leaves it, closed by a face that the whole lacks. Open meshes get none."""
+    """A half that is closed by a face which the whole lacks. An open mesh gets no such face."""
     whole = trimesh.Trimesh(mesh.vertices, mesh.faces)
     solid = manifold3d.Manifold(manifold3d.Mesh64(np.array(whole.vertices), np.array(whole.faces, np.uint64)))
     if solid.is_empty():

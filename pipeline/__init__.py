@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pipeline.retrieval.attributes import Attachment
     from pipeline.retrieval.collection import Collection
     from pipeline.retrieval.duplicates import Pair
+    from pipeline.retrieval.partial.results import PartialMatch, PartialResult
     from pipeline.retrieval.removing import remove
     from pipeline.retrieval.search import Match, Result
     from pipeline.retrieval.syncing import Changes, sync
@@ -39,6 +40,8 @@ __all__ = [
     "Geometry",
     "Match",
     "Pair",
+    "PartialMatch",
+    "PartialResult",
     "PointDescriptors",
     "Result",
     "UserError",
@@ -69,6 +72,7 @@ _HOMES = {
     "correspondence.maps": ("Correspondence",),
     "describer": ("CriticalPoints", "Describer", "PointDescriptors"),
     "retrieval.duplicates": ("Pair",),
+    "retrieval.partial.results": ("PartialMatch", "PartialResult"),
     "retrieval.search": ("Match", "Result"),
     "errors": ("UserError",),
     "geometry.types": ("Geometry",),

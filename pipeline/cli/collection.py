@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.arguments import JsonOption, RunArgument, WhereOption
 from pipeline.cli.meter import Meter
+from pipeline.cli.partial import contained_lines, contained_summary, open_index, partial_lines
 from pipeline.cli.terminal import columns, complain, counted, say, warn
 from pipeline.errors import UserError
+from pipeline.retrieval.partial import refuse_with_partial
 
 if TYPE_CHECKING:
     from pipeline.retrieval.collection import Collection
@@ -32,6 +33,12 @@ def search(
     rerank: Annotated[
         bool, typer.Option("--rerank", help="Let each candidate's neighbours count too.")
     ] = False,
+    partial: Annotated[
+        bool,
+        typer.Option(
+            "--partial", help="Find the shapes that hold it, as a body or a piece of their surface."
+        ),
+    ] = False,
     units: Annotated[
         str | None, typer.Option(help="Of files that state none, if not the run's: um, mm, cm, m, in or ft.")
     ] = None,
@@ -46,8 +53,15 @@ def search(
     """
     collection, failures = open_collection(run), 0
     collection.where(where or ())  # A slip in a condition is reported once, and not for each query.
+    if partial:
+        refuse_with_partial(same_size=same_size, rerank=rerank)
+        open_index(collection)
     for query in queries:
         try:
+            if partial:
+                (held,) = collection.search([query], count, partial=True, units=units, where=where or ())
+                say(*[json.dumps(held.as_record())] if as_json else partial_lines(held))
+                continue
             (result,) = collection.search(
                 [query], count, same_size=same_size, rerank=rerank, units=units, where=where or ()
             )
@@ -131,7 +145,7 @@ def groups(
             lambda: saving.save(collection.run, name, exports.groups_csv(collection.knowledge, table))
         )
     else:
-        is_saved = _saved(partial(collection.save_groups, table))
+        is_saved = _saved(lambda: collection.save_groups(table))
     if as_json:
         say(json.dumps({"groups": exports.group_records(collection.knowledge, table)}))
         return
@@ -162,6 +176,10 @@ def duplicates(
     ] = "auto",
     mirrored: Annotated[bool, typer.Option("--mirrored", help="Also list mirror images.")] = False,
     scaled: Annotated[bool, typer.Option("--scaled", help="Also list copies of another size.")] = False,
+    partial: Annotated[
+        bool,
+        typer.Option("--partial", help="List the parts that are bodies of assemblies, in RUN/contained.csv."),
+    ] = False,
     where: WhereOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -178,6 +196,10 @@ def duplicates(
     limit, collection = Tolerance.parse(tolerance), open_collection(run)
     if not collection.geometry_store.present.any():
         raise UserError("No geometry is left to compare: restore the data set.")
+    if partial:
+        refuse_with_partial(scaled=scaled)
+        _contained(collection, tolerance, mirrored, where or [], as_json)
+        return
     if not collection.geometry_store.has_surfaces:
         warn(
             "Warning: shapes prepared with meshes=false have no surface to measure, so of them only "
@@ -190,7 +212,7 @@ def duplicates(
     if where:
         is_saved = _saved(lambda: saving.save(collection.run, name, exports.duplicates_csv(facts, pairs)))
     else:
-        is_saved = _saved(partial(collection.save_duplicates, pairs, options))
+        is_saved = _saved(lambda: collection.save_duplicates(pairs, options))
     if as_json:
         say(json.dumps(vars(options) | {"pairs": list(exports.pair_records(facts, pairs))}))
         return
@@ -206,6 +228,25 @@ def duplicates(
     )
     if stale := sorted(own["id"] for own in facts.of(sorted(involved)) if own["stale"]):
         warn(f"Warning: the files of {len(stale):,} of these no longer read, such as {stale[0]}.")
+
+
+def _contained(
+    collection: Collection, tolerance: str, mirrored: bool, where: list[str], as_json: bool
+) -> None:
+    from pipeline.retrieval import saving
+    from pipeline.retrieval.partial.contained import contained_csv
+    from pipeline.runs.layout import CONTAINED_CSV
+
+    open_index(collection)
+    with Meter("Measuring") as meter:
+        found = collection.find_contained(tolerance, mirrored=mirrored, where=where, progress=meter.count)
+    is_saved = _saved(lambda: saving.save(collection.run, CONTAINED_CSV, contained_csv(found)))
+    if as_json:
+        options = {"tolerance": tolerance, "mirrored": mirrored}
+        say(json.dumps(options | {"contained": [one.as_record() for one in found]}))
+        return
+    ending = f": {collection.run.location / CONTAINED_CSV}" if is_saved else "."
+    say(*_shortened(contained_lines(found), is_saved), contained_summary(found) + ending)
 
 
 def _saved(save: Callable[[], None]) -> bool:

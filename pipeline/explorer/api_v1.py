@@ -9,11 +9,14 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pipeline.config import Unit
 from pipeline.errors import UserError
 from pipeline.explorer import api_schemas as schemas
+from pipeline.explorer.api_partial import PartialResult
 from pipeline.explorer.pictures import stored_pictures
 from pipeline.explorer.service import Service
+from pipeline.geometry.types import Geometry
 from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.exports import pair_records
 from pipeline.retrieval.linking import members_of
+from pipeline.retrieval.partial import refuse_with_partial
 from pipeline.retrieval.query import Query as SearchQuery
 
 Json = dict[str, Any]
@@ -44,6 +47,11 @@ class Search:
     count: Annotated[int, Query(ge=1, le=MOST_MATCHES, description="How many matches")] = 10
     same_size: Annotated[bool, Query(description="Only shapes within 8% of the query's dimensions")] = False
     rerank: Annotated[bool, Query(description="Let each candidate's neighbours count too")] = False
+    partial: Annotated[bool, Query(description="The shapes that hold it, as a body or as a piece")] = False
+
+    def holders(self, collection: Collection, name: str, query: Geometry | int) -> Json:
+        refuse_with_partial(same_size=self.same_size, rerank=self.rerank)
+        return collection.search_partial(name, query, self.count, collection.where(self.where)).as_record()
 
     def answer(self, collection: Collection, name: str, query: SearchQuery) -> Json:
         allowed = collection.where(self.where)
@@ -78,7 +86,7 @@ def build_router(service: Service) -> APIRouter:
 
     @router.post(
         "/search",
-        response_model=schemas.Result,
+        response_model=schemas.Result | PartialResult,
         responses={413: {"model": schemas.Problem, "description": "The file is over `--max-upload-mb`"}},
         openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": BINARY}}},
     )
@@ -93,17 +101,21 @@ def build_router(service: Service) -> APIRouter:
 
         def answer() -> Json:
             collection = service.collection()
+            if search.partial:
+                return search.holders(collection, name, upload.in_mm())
             query = collection.matcher.query_of_sample(upload.surface, upload.drawn, upload.shapes)
             return search.answer(collection, name, query)
 
         return await service.compute(answer)
 
-    @router.get("/search", response_model=schemas.Result)
+    @router.get("/search", response_model=schemas.Result | PartialResult)
     async def search_by_id(id: Id, search: Annotated[Search, Depends()]) -> Json:
         """Finds the shapes most like one of the run's, which is not among its own matches."""
 
         def answer() -> Json:
             collection = service.collection()
+            if search.partial:
+                return search.holders(collection, id, collection.require_row(id))
             return search.answer(collection, id, collection.matcher.query_of_row(collection.require_row(id)))
 
         return await service.compute(answer)

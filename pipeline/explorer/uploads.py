@@ -1,5 +1,6 @@
 """Reads the files that users search by in child processes, so that a crash or a hang costs one request."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.child import IDLE_BETWEEN_QUERIES, Child, Died
@@ -19,6 +20,10 @@ class Upload(NamedTuple):
     drawn: Sample
     shapes: Shapes  # What the model reads of it.
     surface: Geometry  # In the unit frame.
+
+    def in_mm(self) -> Geometry:
+        vertices = self.surface.vertices.astype(float) * self.drawn.size + self.drawn.centre
+        return replace(self.surface, vertices=vertices, unit_mm=1.0)
 
 
 class Uploads:

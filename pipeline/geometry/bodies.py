@@ -106,7 +106,7 @@ def _solids(
         return []
     outward = np.array(volumes) * np.sign(max(volumes, key=abs))
     reach, kept = np.array(bounds), dict(enumerate(solids))
-    for cavity in np.flatnonzero(outward < 0):
+    for cavity in np.flatnonzero(outward < 0).tolist():
         about = np.flatnonzero((outward > 0) & (reach > reach[cavity]).all(axis=(1, 2)))
         if len(about):
             solid = about[outward[about].argmin()]

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
 from pipeline.formats.inputs import Shape, as_list, geometry_of
 from pipeline.geometry.registration.tolerance import Tolerance
+from pipeline.geometry.sampling import unit_mm
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval import grouping, saving
 from pipeline.retrieval.arrays import positions, to_arrow, to_numpy
@@ -28,6 +29,7 @@ from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.graphs import GraphMatcher
 from pipeline.retrieval.index import Index
 from pipeline.retrieval.linking import Rules
+from pipeline.retrieval.partial import refuse_with_partial
 from pipeline.retrieval.query import Query
 from pipeline.retrieval.saved_groups import read_groups, write_groups
 from pipeline.retrieval.saved_pairs import Options, SavedPairs, read_pairs, write_pairs
@@ -39,6 +41,9 @@ from pipeline.storage import Location
 
 if TYPE_CHECKING:
     from pipeline.datasets.building import Progress
+    from pipeline.retrieval.partial.contained import Containment
+    from pipeline.retrieval.partial.results import PartialResult
+    from pipeline.retrieval.partial.searcher import PartialSearcher
 
 Conditions = str | Sequence[str]
 
@@ -70,6 +75,30 @@ class Collection:
     def __len__(self) -> int:
         return len(self.run.table)
 
+    @overload
+    def search(
+        self,
+        queries: Shape | Iterable[Shape | int],
+        count: int = ...,
+        *,
+        same_size: bool = ...,
+        rerank: bool = ...,
+        partial: Literal[False] = ...,
+        units: str | None = ...,
+        where: Conditions = ...,
+    ) -> list[Result]: ...
+
+    @overload
+    def search(
+        self,
+        queries: Shape | Iterable[Shape | int],
+        count: int = ...,
+        *,
+        partial: Literal[True],
+        units: str | None = ...,
+        where: Conditions = ...,
+    ) -> list[PartialResult]: ...
+
     def search(
         self,
         queries: Shape | Iterable[Shape | int],
@@ -77,21 +106,54 @@ class Collection:
         *,
         same_size: bool = False,
         rerank: bool = False,
+        partial: bool = False,
         units: str | None = None,
         where: Conditions = (),
-    ) -> list[Result]:
+    ) -> list[Result] | list[PartialResult]:
         """Gives a result for each file, mesh, array, id or row. A stored shape is not among its own matches.
 
-        `units` is that of queries which state none, if it differs from the run's.
+        `units` is that of queries which state none, if it differs from the run's. With `partial`, the matches
+        are the shapes that hold the query, as a body or as a piece of their surface.
         """
         if count < 1:
             raise UserError(f"Ask for at least one match, not {count}.")
-        results, allowed = [], self.where(where)
+        if partial:
+            refuse_with_partial(same_size=same_size, rerank=rerank)
+        results: list[Any] = []
+        allowed = self.where(where)
         for number, shape in enumerate(as_list(queries)):
             name = os.fspath(shape) if isinstance(shape, str | os.PathLike) else f"query {number}"
-            matches = self.matcher.find_matches(self._query(shape, units), count, same_size, rerank, allowed)
-            results.append(self.result(name, matches))
+            if partial:
+                results.append(self.search_partial(name, self._row_or_geometry(shape, units), count, allowed))
+            else:
+                matches = self.matcher.find_matches(
+                    self._query(shape, units), count, same_size, rerank, allowed
+                )
+                results.append(self.result(name, matches))
         return results
+
+    def search_partial(
+        self, name: str, query: Geometry | int, count: int, allowed: np.ndarray | None
+    ) -> PartialResult:
+        """Finds the `allowed` shapes that hold a row, or a shape whose `unit_mm` is known."""
+        return self.partial.search(name, query, count, allowed, self.knowledge)
+
+    def find_contained(
+        self,
+        tolerance: str = "auto",
+        *,
+        mirrored: bool = False,
+        where: Conditions = (),
+        progress: Progress = lambda phase, done, total: None,
+    ) -> list[Containment]:
+        """Finds the shapes that are also bodies of other shapes, as `duplicates --partial` does."""
+        return self.partial.contained(Tolerance.parse(tolerance), mirrored, self.where(where), progress)
+
+    @cached_property
+    def partial(self) -> PartialSearcher:
+        from pipeline.retrieval.partial.searcher import PartialSearcher  # Imports SciPy.
+
+        return PartialSearcher(self.geometry_store)
 
     def result(self, query: str, matches: Sequence[Match]) -> Result:
         """Gives each match the facts of its shape."""
@@ -277,27 +339,36 @@ class Collection:
         if self._boxes:
             self._boxes.extents(np.arange(len(self)), progress)
         self.index.build()
+        self.partial.update_index(progress)
 
     @cached_property
     def index(self) -> Index:
         return Index(self.descriptors, self.run.location / layout.INDEX, self.keys)
 
     def _query(self, shape: Shape | int, units: str | None) -> Query:
+        found = self._row_or_geometry(shape, units, meanwhile=lambda: self.run.model)
+        if isinstance(found, int):
+            return self.matcher.query_of_row(found)
+        return self.matcher.query_of_geometry(found, self.run.preprocessing)
+
+    def _row_or_geometry(
+        self, shape: Shape | int, units: str | None, meanwhile: Callable[[], object] | None = None
+    ) -> Geometry | int:
         if isinstance(shape, int | np.integer):
             if not 0 <= shape < len(self):
                 raise UserError(f"The run has no row {shape}.")
-            return self.matcher.query_of_row(int(shape))
+            return int(shape)
         if isinstance(shape, str | os.PathLike) and not os.path.isfile(shape):
             if (row := self.row_of(os.fspath(shape))) is not None:
-                return self.matcher.query_of_row(row)
+                return row
             from pipeline.formats.readers import is_graph_of_set
 
             if not (Location.of(shape).info().is_file or is_graph_of_set(Location.of(shape))):
                 raise self._unknown(os.fspath(shape))
         settings = self.run.preprocessing
         settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})
-        geometry = geometry_of(shape, settings, meanwhile=lambda: self.run.model)
-        return self.matcher.query_of_geometry(geometry, settings)
+        geometry = geometry_of(shape, settings, meanwhile)
+        return geometry if geometry.graph else replace(geometry, unit_mm=unit_mm(geometry, settings))
 
     def _unknown(self, name: str) -> UserError:
         if os.path.isdir(name):

@@ -7,7 +7,7 @@ from pipeline.locking import sole_writer
 from pipeline.runs import layout
 from pipeline.runs.run import Run, stored_version
 
-FILTERED = (layout.FILTERED_GROUPS_CSV, layout.FILTERED_DUPLICATES_CSV)
+FILTERED = (layout.FILTERED_GROUPS_CSV, layout.FILTERED_DUPLICATES_CSV, layout.CONTAINED_CSV)
 EXPORTS = (layout.GROUPS_CSV, layout.DUPLICATES_CSV, *FILTERED)
 
 

@@ -17,6 +17,7 @@ GROUPS, PAIRS = "groups.parquet", "pairs.parquet"  # Both lie in a state's folde
 TRAINED = "trained.parquet"  # It lies in `COLLECTION`, and holds the ids, labels and splits of training.
 ATTRIBUTES = "attributes.parquet"
 GROUPS_CSV, DUPLICATES_CSV = "groups.csv", "duplicates.csv"
+CONTAINED_CSV = "contained.csv"
 FILTERED_GROUPS_CSV, FILTERED_DUPLICATES_CSV = "groups-filtered.csv", "duplicates-filtered.csv"
 
 

@@ -11,6 +11,7 @@ from pipeline.geometry.registration.icp import gauss_newton_steps, moved
 from pipeline.geometry.registration.moments import dots, lengths
 from pipeline.geometry.registration.piece import DETAIL, Piece, Samples, sample_mesh
 from pipeline.geometry.registration.shared_triangles import Triangles, pose_by_triangles
+from pipeline.geometry.registration.slippage import slides
 from pipeline.geometry.registration.spin_images import SpinImages, propose_poses
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.types import Geometry
@@ -23,7 +24,9 @@ DISCS, MOST_DISCS = 1500, 12_000
 REACH = 0.7  # Of a descriptor, in diameters of the piece.
 # Each round of ICP: how many of the best poses are still in, and how many points judge them.
 SCREENING = ((20, 32), (12, 32), (8, 48), (5, 64), (3, 64), (2, 96), (1, 256))
+SLIDING = ((120, 24), *SCREENING[2:])
 POLISHING = ((1, 128), (1, 128), (1, 256), (1, 256))
+UNCOVERED = 100
 PROBES, SCAN_PROBES = 512, 1024
 
 Offsets = Callable[[np.ndarray], np.ndarray]  # From a surface's nearest points to (..., 3) points.
@@ -34,8 +37,10 @@ class Location:
     pose: np.ndarray  # (4, 4), in mm: from the piece about its centre to the mesh where its file has it.
     distances: np.ndarray  # Of the first of the piece's probes.
 
-    def cost(self, scale: float) -> float:
-        return float(_cauchy(self.distances, scale))
+    def cost(self, piece: Piece) -> float:
+        """Returns 0 for a perfect fit. Facets that are in step must not outweigh a hole that is not."""
+        uncovered = 0 if piece.is_scan else UNCOVERED * np.mean(self.distances > piece.tolerance)
+        return float(_cauchy(self.distances, piece.precision) + uncovered)
 
 
 class Locator:
@@ -45,7 +50,7 @@ class Locator:
         self.piece, self.mesh, self._ratio = piece, mesh, max(area / piece.samples.area, 2)
 
     def by_triangles(self) -> tuple[Location, float] | None:
-        """Finds the pose, if the piece was cut from this mesh, and the share of its triangles that show it."""
+        """Finds the pose, if the piece was cut from this mesh, and the share of triangles that show it."""
         piece = self.piece
         if found := pose_by_triangles(piece.triangles, Triangles(self.mesh), 3 * piece.precision):
             return Location(found[0], self.distances(piece.probes[:PROBES], found[0])), found[1]
@@ -62,21 +67,26 @@ class Locator:
         return Location(pose, self.distances(probes, pose))
 
     def retry(self, best: Location, attempts: int) -> Location:
-        """Tries poses that begin at the points which a polished one leaves uncovered, and keeps the best.
+        """Slides a polished pose, then proposes others from the points that it leaves uncovered.
 
         Most of a machined surface fits in many poses, and only a hole or a keyway tells them apart.
         """
         piece, random = self.piece, np.random.default_rng(0)
-        for _ in range(attempts):
-            misfits = np.flatnonzero(best.distances > max(piece.tolerance / 4, 3.5 * piece.noise))
-            if len(misfits) <= len(best.distances) / 500:
+        for attempt in range(attempts):
+            fits = best.distances <= max(piece.tolerance / 4, 3.5 * piece.noise)
+            if fits.mean() >= 0.998:
                 break
-            misfits, others = random.permutation(misfits), random.integers(len(piece.probes), size=256)
-            origins, partners = misfits[: PIECE_ORIGINS // 2], misfits[: PIECE_PARTNERS // 3]
-            images = _piece_images(piece, np.r_[origins, others], np.r_[partners, others])
-            mixed = np.column_stack([others.reshape(-1, 2), np.resize(misfits, 128)]).ravel()
-            other = self.polish(self._best_of(images, piece.probes[mixed]))
-            best = min(best, other, key=lambda location: location.cost(piece.precision))
+            misfits, others = random.permutation(np.flatnonzero(~fits)), random.integers(len(fits), size=256)
+            mixed = piece.probes[np.column_stack([others[:128], np.resize(misfits, 128)]).ravel()]
+            if attempt == 0 and fits.mean() > 0.5:
+                points, normals = (values[: len(fits)][fits] for values in piece.details[:2])
+                poses = best.pose @ slides(points, normals, piece.diameter)
+                other = self.polish(self._icp(poses, mixed, SLIDING, self._from_discs))
+            else:
+                origins, partners = misfits[: PIECE_ORIGINS // 2], misfits[: PIECE_PARTNERS // 3]
+                images = _piece_images(piece, np.r_[origins, others], np.r_[partners, others])
+                other = self.polish(self._best_of(images, mixed))
+            best = min(best, other, key=lambda location: location.cost(piece))
         return best
 
     def distances(self, points: np.ndarray, pose: np.ndarray) -> np.ndarray:

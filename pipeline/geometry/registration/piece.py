@@ -6,16 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
+from pipeline.geometry.faults import UnreadableShape
 from pipeline.geometry.registration.moments import dots, lengths, unit
 from pipeline.geometry.registration.shared_triangles import Triangles
-from pipeline.geometry.triangles import face_areas, is_closed, proper, welding
+from pipeline.geometry.triangles import (
+    face_areas,
+    first_occurrences,
+    is_closed,
+    position_keys,
+    proper,
+    welding,
+)
 from pipeline.geometry.types import Geometry
 
 SAMPLES = 2048
 DETAIL = 0.6  # The power of a face's area by which detail is sampled.
 FACETING = 0.004  # How far two meshes of one surface lie apart, as a share of the root of its area.
 ROUNDING = 1e-4
-MOST_SCAN_POINTS = 8192
+FEWEST_SCAN_POINTS, MOST_SCAN_POINTS = 32, 8192
 NEIGHBOURHOODS = (12, 24, 48, 96, 192)  # A scan's normals are fitted to the first that is flat enough:
 FLAT_ENOUGH = 0.22  # its thickness over its width.
 ROUND = 0.45
@@ -85,6 +93,15 @@ def sample_scan(cloud: np.ndarray) -> tuple[Samples, np.ndarray, float]:
     """Returns smoothed samples of a cloud, the same points as they were measured, and their noise."""
     random = np.random.default_rng(0)
     cloud = cloud[random.permutation(len(cloud))[:MOST_SCAN_POINTS]]
+    if (first := first_occurrences(position_keys(cloud))) is not None:
+        cloud = cloud[first]
+    if len(cloud) < FEWEST_SCAN_POINTS:
+        raise UnreadableShape(
+            f"it has too few points to be a surface: {len(cloud)}, and {FEWEST_SCAN_POINTS} are needed"
+        )
+    extents = np.linalg.svd(cloud - cloud.mean(axis=0), compute_uv=False)
+    if extents[1] < 1e-6 * extents[0]:
+        raise UnreadableShape("its points lie in a line, which is no surface")
     tree = cKDTree(cloud)
     flatness = {}
     for count in NEIGHBOURHOODS:
@@ -111,4 +128,4 @@ def _local_planes(tree: cKDTree, points: np.ndarray, count: int) -> tuple[np.nda
     centres = near.mean(axis=1)
     near -= centres[:, None]
     variances, axes = np.linalg.eigh(near.mT @ near / near.shape[1])
-    return centres, axes[..., 0], np.sqrt(np.abs(variances)) + 1e-12 * np.ptp(tree.maxes - tree.mins) + 1e-30
+    return centres, axes[..., 0], np.sqrt(np.abs(variances)) + 1e-9 * (tree.maxes - tree.mins).max()

@@ -70,7 +70,7 @@ def pose_by_triangles(piece: Triangles, mesh: Triangles, tolerance: float) -> tu
 
 
 def _overlays(own: np.ndarray, others: np.ndarray, tolerance: float) -> np.ndarray:
-    """Returns every (4, 4) pose that lays the (3, 3) corners of a triangle on those of one of the `others`."""
+    """Returns every (4, 4) pose that lays a triangle's (3, 3) corners on those of one of the `others`."""
     others = others[:: len(others) // PARTNERS + 1][:, ORDERS].reshape(-1, 3, 3)
     centre, centres = own.mean(axis=0), others.mean(axis=1)
     poses = poses_of(orthogonal_procrustes((others - centres[:, None]).mT @ (own - centre), 1))

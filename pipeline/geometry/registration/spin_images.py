@@ -56,7 +56,7 @@ class SpinImages:
 
 
 def _cells(distance: np.ndarray, elevation: np.ndarray, twist: np.ndarray, slant: np.ndarray) -> np.ndarray:
-    """Numbers pairs by their distance and by three cosines: of each normal with their line, and between both."""
+    """Numbers pairs by distance and three cosines: of each normal with their line, and between both."""
     cells = np.minimum(distance * DISTANCES, DISTANCES).astype(np.int16) * np.int16(ELEVATIONS)
     cells += (elevation.clip(-1, 1) * (ELEVATIONS // 2) + ELEVATIONS / 2).astype(np.int16)
     for cosine, bounds in ((twist, TWISTS), (slant, SLANTS)):

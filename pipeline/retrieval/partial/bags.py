@@ -58,7 +58,8 @@ def bag_of(samples: Samples, diameter: float) -> np.ndarray:
     apart += squares
     np.fill_diagonal(apart, np.inf)
     pairs = np.flatnonzero(apart < (NEAR**2 * count / np.arange(1, count + 1)).astype(np.float32))
-    first, second = np.divmod(pairs, count)
+    first = pairs // count
+    second = pairs - first * count
     line = points.take(second, axis=1) - points.take(first, axis=1)
     own, other = normals.take(first, axis=1), normals.take(second, axis=1)
     length = np.sqrt((line * line).sum(axis=0)) + np.float32(1e-9)

@@ -41,6 +41,8 @@ def silent(phase: str, done: int, total: int) -> None:
 def update_index(geometry_store: GeometryStore, progress: Progress = silent) -> None:
     """Indexes the shapes that are new, and drops those that are gone once they are many."""
     stored = dict(_stored(geometry_store, ["hash"]))
+    if not stored and geometry_store.version > 0:
+        return  # An older run is indexed by its first partial search, so that adding one file stays quick.
     for _ in _new_regions(geometry_store, list(stored.values()), progress):
         pass
     hashes = geometry_store.metadata["hash"].combine_chunks()

@@ -39,7 +39,7 @@ def propose_regions(
 
 
 def size_costs(index: RegionIndex, piece: Piece) -> list[np.ndarray]:
-    """Returns what each region's size counts against it in each ranking. It is infinite if it is too small."""
+    """Returns what each region's size counts against it in each ranking. It is infinite if too small."""
     excess = np.log(np.maximum(index.areas / piece.samples.area, 1))
     excess[index.diameters < SHORTER * piece.diameter - 6 * piece.noise] = np.inf
     excess[index.areas < SMALLER * piece.samples.area] = np.inf

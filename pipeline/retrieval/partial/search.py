@@ -147,7 +147,7 @@ class PartialSearch:
             if self._is_tight(exact):
                 return exact
         location = locator.screen()
-        candidate = _Candidate(region, locator, location, location.cost(piece.tolerance), polished=False)
+        candidate = _Candidate(region, locator, location, location.cost(piece), polished=False)
         if np.mean(location.distances <= (1 if piece.is_scan else 2) * piece.tolerance) >= PROMISING:
             candidate = self._polished(candidate)
         elif exact is None or np.mean(exact.location.distances <= piece.tolerance) < PARTLY:
@@ -157,7 +157,7 @@ class PartialSearch:
     def _polished(self, candidate: _Candidate, attempts: int = 0) -> _Candidate:
         piece, locator, location = self.piece, candidate.locator, candidate.location
         location = locator.retry(location if candidate.polished else locator.polish(location), attempts)
-        cost = location.cost(piece.precision) + INSIDE_OUT * locator.is_inside_out(location)
+        cost = location.cost(piece) + INSIDE_OUT * locator.is_inside_out(location)
         cost -= SHARED * candidate.shared
         cost += (AREA_FOR_SCAN if piece.is_scan else AREA) * np.log(self.index.areas[candidate.region])
         return replace(candidate, location=location, cost=cost, polished=True)
@@ -166,7 +166,7 @@ class PartialSearch:
         piece, location = self.piece, candidate.location
         covered = np.mean(location.distances <= piece.tolerance)
         holds = covered >= (HOLDS_SCAN if piece.is_scan else 1)
-        return bool(candidate.polished and holds and location.cost(piece.precision) < TIGHT)
+        return bool(candidate.polished and holds and location.cost(piece) < TIGHT)
 
     def _judged(self, candidate: _Candidate) -> list[PartialMatch]:
         piece, locator, region = self.piece, candidate.locator, candidate.region

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.errors import UserError
+from pipeline.geometry.faults import UnreadableShape
 from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.facts import Facts
 from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.partial.contained import Containment, find_contained
-from pipeline.retrieval.partial.index import RegionIndex, silent
+from pipeline.retrieval.partial.index import RegionIndex, silent, update_index
 from pipeline.retrieval.partial.regions import StoredShape
 from pipeline.retrieval.partial.results import PartialResult
 from pipeline.retrieval.partial.search import PartialSearch
@@ -27,6 +28,9 @@ class PartialSearcher:
     def __init__(self, geometry_store: GeometryStore) -> None:
         self.geometry_store, self._opening = geometry_store, threading.Lock()
         self._index: RegionIndex | None = None
+
+    def update_index(self, progress: Progress) -> None:
+        update_index(self.geometry_store, progress)
 
     def index(self, progress: Progress = silent) -> RegionIndex:
         """Opens the index, after adding the shapes that it lacks, as all those of an older run are."""
@@ -51,9 +55,11 @@ class PartialSearcher:
         if query.graph is not None:
             raise UserError(f"{name} is a graph, and partial search is for 3D shapes.")
         assert query.unit_mm is not None
-        result = PartialSearch(index, Geometry(query.vertices * query.unit_mm, query.faces), allowed).run(
-            name, count
-        )
+        try:
+            search = PartialSearch(index, Geometry(query.vertices * query.unit_mm, query.faces), allowed)
+        except UnreadableShape as fault:
+            raise UserError(f"{name}: {fault}.") from None
+        result = search.run(name, count)
         known = facts.of([match.row for match in result.matches])
         return replace(result, matches=[replace(match, **own) for match, own in zip(result.matches, known)])
 
