@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from pipeline.datasets import store
 from pipeline.geometry.registration.moments import blocks
@@ -54,8 +54,8 @@ def update_index(geometry_store: GeometryStore, progress: Progress = silent) -> 
     for files in [small] * (len(small) >= SMALL_FILES) + [[file] for file in worn]:
         with suppress(OSError):  # The run may only be read, or the file has just been merged with others.
             table = _distinct([store.read_table(file) for file in files])
-            _write(geometry_store, table.filter(pc.is_in(table["hash"], hashes)))
-            for file in files:
+            merged = _write(geometry_store, table.filter(pc.is_in(table["hash"], hashes)))
+            for file in set(files) - {merged}:
                 file.delete()
 
 
@@ -157,10 +157,13 @@ def _new_regions(
         yield table
 
 
-def _write(geometry_store: GeometryStore, table: pa.Table) -> None:
+def _write(geometry_store: GeometryStore, table: pa.Table) -> Location:
+    """Stores the regions, if there are any, under a name that depends on their shapes alone."""
+    digest = xxhash.xxh3_64_hexdigest(" ".join(table["hash"].to_pylist()).encode())
+    file = geometry_store.run.location / INDEX / f"regions-v{FORMAT}-{digest}.parquet"
     if len(table):
-        name = f"regions-v{FORMAT}-{uuid.uuid4().hex[:16]}.parquet"
-        store.write_table(geometry_store.run.location / INDEX / name, table)
+        store.write_table(file, table)
+    return file
 
 
 def _distinct(tables: list[pa.Table]) -> pa.Table:
