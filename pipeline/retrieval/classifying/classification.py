@@ -1,0 +1,84 @@
+"""The classes of a collection's shapes, given labels for a few of them."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.errors import UserError
+from pipeline.retrieval.classifying.distances import Distances
+from pipeline.retrieval.classifying.spreading import Spread, spread
+from pipeline.retrieval.classifying.suggesting import suggest
+
+Labels = Mapping[str, str] | str | os.PathLike[str]  # By id, or in a CSV file.
+MOST_CLASSES, MOST_SUGGESTED = 2000, 1000
+STATUSES = GIVEN, INFERRED, UNLIKE = "given", "inferred", "unlike"
+
+
+class Classification:
+    def __init__(self, descriptors: np.ndarray, labels: Mapping[int, str]) -> None:
+        """`labels` are by row. Bolt and BOLT are one class, under the spelling that comes first."""
+        spellings: dict[str, str] = {}
+        spelled = [spellings.setdefault(_folded(label), label) for label in labels.values()]
+        self.names = [spellings[folded] for folded in sorted(spellings)]
+        if len(self.names) > MOST_CLASSES:
+            raise UserError(f"The labels name {len(self.names):,} classes, and the limit is {MOST_CLASSES:,}.")
+        numbers = {name: number for number, name in enumerate(self.names)}
+        order = np.argsort(list(labels))
+        self.labelled = np.array(list(labels), np.int64)[order]
+        self._classes = np.array([numbers[name] for name in spelled], np.int64)[order]
+        self._distances = Distances(descriptors)
+
+    @cached_property
+    def result(self) -> Spread:
+        if not self.names:
+            raise UserError("No shape has a label yet. `shapecluster classify RUN --suggest 40` picks some.")
+        return spread(self._distances, self.labelled, self._classes)
+
+    @cached_property
+    def statuses(self) -> np.ndarray:
+        """Each shape's index in `STATUSES`."""
+        statuses = np.where(self.result.is_unlike, STATUSES.index(UNLIKE), STATUSES.index(INFERRED))
+        statuses[self.labelled] = STATUSES.index(GIVEN)
+        return statuses
+
+    def suggestions(self, count: int) -> np.ndarray:
+        """Returns the rows that are most worth labelling next."""
+        if not 1 <= count <= MOST_SUGGESTED:
+            raise UserError(f"Ask for between 1 and {MOST_SUGGESTED:,} suggestions, not {count:,}.")
+        confidence = self.result.confidence if self.names else np.zeros(len(self._distances))
+        return suggest(self._distances, count, self.labelled, confidence)
+
+    def table(self, ids: pa.ChunkedArray) -> pa.Table:
+        """Returns the columns of `classes.csv`, with a row for each shape."""
+        return pa.table(
+            {
+                "id": ids,
+                "label": pa.array(self.names, pa.string()).take(self.result.classes),
+                "confidence": self.result.confidence.round(3),
+                "status": pa.array(STATUSES).take(self.statuses),
+            }
+        )
+
+
+def labels_by_row(labels: Labels, ids: list[str]) -> tuple[dict[int, str], str | None]:
+    """Matches labels to shapes, and describes those of a file that match none."""
+    if isinstance(labels, Mapping):
+        rows = {id: row for row, id in enumerate(ids)}
+        if unknown := next((id for id in labels if id not in rows), None):
+            raise UserError(f"The run has no shape with the id {unknown!r}.")
+        return {rows[id]: str(label) for id, label in labels.items() if label not in (None, "")}, None
+    from pipeline.datasets.annotations import Annotations  # Imports the readers.
+
+    file = Annotations("labels", os.fspath(labels))
+    # The apostrophe is what guards against formulas in the CSV files written here.
+    found = {row: re.sub(r"^'(?=[=+@-])", "", label) for row, label in enumerate(file.of(ids)) if label}
+    return found, file.note_on_unmatched(ids)
+
+
+def _folded(label: str) -> str:
+    return normalize("NFKC", label).casefold()
