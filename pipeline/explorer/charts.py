@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.runs.score_names import CURVE, ERRORS, SCORE_NAMES, SCORED, format_score
+from pipeline.runs.score_names import CURVE, ERRORS, MEANINGS, SCORE_NAMES, SCORED, format_score
 
 CURVES = {
-    "loss": "Loss",
-    "nmi": "NMI with the epoch before",
-    "ami": "AMI with the epoch before",
-    "round_trips": "Points that return from a partner",
-    "entropy": "Entropy of cluster sizes",
-    "repaired": "Clusters repaired",
-    "effective_rank": "Effective rank, as clustered",
-    "shapes_per_second": "Shapes a second",
-    "seconds": "Seconds an epoch",
+    "loss": ("Loss", "What training lowers. It should fall, and then level off."),
+    "nmi": ("NMI with the epoch before", "How far the groups stayed the same. It nears 1 as they settle."),
+    "ami": ("AMI with the epoch before", "The same, corrected for agreement by chance."),
+    "round_trips": ("Points that return from a partner", "Matches that lead back to their start. It should rise."),
+    "entropy": ("Entropy of cluster sizes", "1 if all are of one size; near 0 if one holds every shape."),
+    "repaired": ("Clusters repaired", "Empty clusters that were filled again. A few do no harm."),
+    "effective_rank": ("Effective rank, as clustered", "Directions in use. Only a fall to nearly 1 is a fault."),
+    "shapes_per_second": ("Shapes a second", "The speed of training."),
+    "seconds": ("Seconds an epoch", "An epoch is one round of clustering and training."),
 }
 WIDTH, HEIGHT = 200, 86
 MAX_POINTS = 1000
@@ -30,8 +30,10 @@ def score_rows(scores: dict[str, dict[str, float]]) -> list[dict[str, Any]]:
         values = np.array([float(shown[which]) for which in ("trained", "untrained") if which in shown])
         full = max(values.max(), 1) if name in ("effective_rank", *ERRORS) else 100
         change = values[0] - values[-1]
-        row = {"title": title, "change": change, "bars": (100 * values / full).clip(0).round(1)}
-        rows.append(row | shown | {"gain": -change if name in ERRORS else change})
+        # Training narrows the effective rank as it forms groups, so a change in it is no gain and no loss.
+        gain = 0 if name == "effective_rank" else -change if name in ERRORS else change
+        row = {"title": title, "meaning": MEANINGS[name], "change": change, "gain": gain}
+        rows.append(row | shown | {"bars": (100 * values / full).clip(0).round(1)})
     return rows
 
 
@@ -47,6 +49,7 @@ def error_curves(scores: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     return [
         {
             "title": title,
+            "meaning": "",
             "last": format_score("match_error", scores["match_error"][name]),
             "points": line(name),
             "dashed": line(f"{name}_unrefined"),
@@ -63,11 +66,11 @@ def curves(epochs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         epoch | {"seconds": sum(value for key, value in epoch.items() if key.startswith("seconds_"))}
         for epoch in epochs
     ]
-    columns = {title: np.array([epoch.get(key) for epoch in timed], float) for key, title in CURVES.items()}
-    return [_curve(title, values) for title, values in columns.items() if np.isfinite(values).any()]
+    columns = {key: np.array([epoch.get(key) for epoch in timed], float) for key in CURVES}
+    return [_curve(*CURVES[key], values) for key, values in columns.items() if np.isfinite(values).any()]
 
 
-def _curve(title: str, values: np.ndarray) -> dict[str, Any]:
+def _curve(title: str, meaning: str, values: np.ndarray) -> dict[str, Any]:
     known = np.flatnonzero(np.isfinite(values))
     known = known[::-1][:: len(known) // MAX_POINTS + 1][::-1]
     low, high = values[known].min(), values[known].max()
@@ -85,6 +88,7 @@ def _curve(title: str, values: np.ndarray) -> dict[str, Any]:
     along = (WIDTH * known / max(len(values) - 1, 1)).round(1).tolist()
     return {
         "title": title,
+        "meaning": meaning,
         "last": _figure(values[known[-1]]),
         "points": list(zip(along, height(values[known]))),
         "ticks": list(zip(height(ticks), map(_figure, ticks))),

@@ -1,5 +1,6 @@
 """Shaded thumbnails."""
 
+import base64
 import io
 from collections.abc import Iterator
 
@@ -33,6 +34,12 @@ def stored_pictures(geometry_store: GeometryStore, rows: np.ndarray, side: int) 
         for surface, cloud in zip(geometry_store.surfaces(some), geometry_store.clouds(some)):
             pose = pose_of(surface, cloud.vertices, geometry_store.run.metrics["settings"])
             yield picture(modality_of(surface).drawing(surface, cloud), pose, side)
+
+
+def embedded_pictures(geometry_store: GeometryStore, rows: np.ndarray, side: int) -> dict[int, str]:
+    """Returns a `data:` address of each row's picture, for a page that needs no other file."""
+    drawn = map(base64.b64encode, stored_pictures(geometry_store, rows, side))
+    return {row: f"data:image/webp;base64,{webp.decode()}" for row, webp in zip(rows.tolist(), drawn)}
 
 
 def picture(shape: Geometry, pose: np.ndarray, side: int) -> bytes:

@@ -13,6 +13,10 @@ def shortened(name: str) -> str:
     return name if len(name) <= NAME_LENGTH else "…" + name[1 - NAME_LENGTH :]
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 templates = Environment(
     loader=FileSystemLoader(WEB),
     autoescape=True,
@@ -20,5 +24,5 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.filters |= {"shortened": shortened, "commas": "{:,}".format}
+templates.filters |= {"shortened": shortened, "commas": "{:,}".format, "counted": counted}
 templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}

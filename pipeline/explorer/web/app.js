@@ -1,99 +1,128 @@
 // The explorer's entry point: it shows what the address names, and takes dropped files.
 
-import { current, go, link, linkTo, onlyView } from "./address.js";
-import { ask, pictureUrl } from "./api.js";
-import { byId } from "./dom.js";
-import { showDuplicates } from "./duplicates.js";
-import { showGroup, showGroups, showNamed } from "./galleries.js";
-import { ShapeMap } from "./map.js";
+import { amend, choosing, current, go, link, onlyView } from "./address.js";
+import { author, followRun, state } from "./api.js";
+import { batchStamp, setBatch, showBatch } from "./batch.js";
+import { showClasses, showPile } from "./classify.js";
+import { showCompare } from "./compare.js";
+import { byId, counted, onTyping } from "./dom.js";
+import { listing, showSets } from "./duplicates.js";
+import { takeFiles } from "./files.js";
+import { showFilters } from "./filters.js";
+import { showGroups, showMembers, showNamed } from "./galleries.js";
+import { moveMap, showMap } from "./mapping.js";
 import { showMatch } from "./match.js";
-import { showFile, showNothing, showShape, whenMatched } from "./panel.js";
+import { hasSubject, markCompared, showMatches, showSubject } from "./panel.js";
+import { showReview } from "./review.js";
 import { markIfChosen } from "./tiles.js";
 
-const TYPING_MS = 150;
+const VIEWS = ["map", "groups", "duplicates", "classify", "match", "files"];
 const WITHOUT_PANEL = ["duplicates", "match"];
-let shown = {};
-let map = null;
-let marks = [-1, []];
+const subject = ({ shape, file, units }) => [shape, file, units];
+const layout = ({ overlay, fitted }) => [overlay, fitted];
+
+// The parts of the page: the section that each is in, how it is shown, and what it depends on beside the run.
+const PARTS = [
+  ["map", showMap, (now) => [now.where, state.stamps.labels, state.stamps.names]],
+  ["map", moveMap, (now) => [now.at, now.colour, now.only, now.pictures]],
+  ["groups", showGroups, (now) => [now.where, state.stamps.names]],
+  [
+    "shapes",
+    (now) => (now.name == null ? showMembers(now) : showNamed(now)),
+    (now) => [now.name, now.group, now.part, now.where, state.names[now.group]],
+  ],
+  ["files", showBatch, (now) => [batchStamp(), now.where]],
+  ["compare", showCompare, (now) => [subject(now), now.with, layout(now)]],
+  ["duplicates", showSets, (now) => [listing(now), state.stamps.duplicates]],
+  ["duplicates", showReview, (now) => [listing(now), now.first, now.member, layout(now), state.stamps.duplicates]],
+  ["classify", showClasses, (now) => [now.pile, now.class, state.stamps.labels]],
+  ["classify", showPile, (now) => [now.pile, now.class]],
+  ["match", showMatch, (now) => [now.a, now.b]],
+  [null, showFilters, (now) => now.where],
+  [null, showSubject, subject],
+  [null, showMatches, (now) => [subject(now), now.count, now.same, now.where]],
+  [null, markCompared, (now) => now.with],
+  [null, () => document.querySelectorAll(".tile").forEach(markIfChosen), (now) => now.shape],
+];
+const shown = new Map();
+
+function sectionOf(now) {
+  if (now.with != null && hasSubject(now)) return "compare";
+  if ((now.name ?? now.group ?? now.part) != null) return "shapes";
+  return VIEWS.includes(now.view) ? now.view : "map";
+}
 
 function route() {
-  const [before, now] = [shown, current()];
-  shown = now;
-  const listing = now.name ?? now.group;
-  const section = listing == null ? now.view : "shapes";
+  const now = current();
+  const section = sectionOf(now);
   for (const node of document.querySelectorAll("main > section")) node.hidden = node.id !== section;
-  for (const tab of document.querySelectorAll("nav a")) {
+  for (const tab of document.querySelectorAll("#views a")) {
     Object.assign(tab, link(onlyView(tab.dataset.view)), { ariaCurrent: tab.dataset.view === now.view });
   }
-  byId("panel").hidden = WITHOUT_PANEL.includes(section);
+  byId("panel").hidden = WITHOUT_PANEL.includes(section) || (section === "classify" && !hasSubject(now));
+  // A narrow screen has room for one thing at a time, and its styles choose by these.
+  Object.assign(document.body.dataset, { section, subject: hasSubject(now), set: now.first != null });
+  byId("count").textContent = counted(state.count, "shape");
   if (document.activeElement !== byId("find")) byId("find").value = now.name ?? "";
-
-  if (section === "groups") showGroups();
-  if (section === "duplicates") showDuplicates();
-  if (section === "match") showMatch();
-  if (section === "shapes" && (now.name !== before.name || now.group !== before.group)) {
-    if (now.name != null) showNamed(now.name);
-    else showGroup(+now.group);
+  for (const [home, show, inputs] of PARTS) {
+    const signature = JSON.stringify([state.stamps.edition, inputs(now)]);
+    if ((home ?? section) !== section || shown.get(show) === signature) continue;
+    shown.set(show, signature);
+    // What failed is tried again at the next change.
+    Promise.resolve(show(now)).catch((error) => {
+      shown.delete(show);
+      throw error;
+    });
   }
-  if (now.shape === before.shape) return;
-  document.querySelectorAll(".tile").forEach(markIfChosen);
-  if (now.shape == null) showNothing();
-  else showShape(+now.shape);
 }
 
-function searchByFile(file) {
-  if (!file) return;
-  const view = WITHOUT_PANEL.includes(shown.view) && onlyView("map");
-  history.pushState(null, "", linkTo({ shape: null, ...view }));
-  route();
-  showFile(file);
+async function searchByFiles(given) {
+  if (!given.length) return;
+  const files = await takeFiles(given);
+  if (files.length > 1) {
+    setBatch(files);
+    go({ ...onlyView("files"), ...choosing({}) });
+    return route();
+  }
+  const view = WITHOUT_PANEL.includes(current().view) && onlyView("map");
+  go({ ...view, ...choosing({ file: files[0].token }) });
 }
 
-function takeFiles() {
+function listenForFiles() {
   const picker = byId("file");
   for (const button of document.querySelectorAll(".choose-file")) button.onclick = () => picker.click();
   picker.onchange = () => {
-    searchByFile(picker.files[0]);
+    searchByFiles([...picker.files]);
     picker.value = "";
   };
   addEventListener("dragover", (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
-    byId("drop").hidden = !event.dataTransfer.types.includes("Files");
+    byId("drop").hidden = false;
   });
   byId("drop").ondragleave = () => (byId("drop").hidden = true);
   addEventListener("drop", (event) => {
-    event.preventDefault();
+    const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
+    if (items.length) event.preventDefault();
     byId("drop").hidden = true;
-    searchByFile(event.dataTransfer.files[0]);
+    searchByFiles(items.map((item) => (item.webkitGetAsEntry()?.isDirectory ? item.webkitGetAsEntry() : item.getAsFile())));
   });
 }
 
-function findByName() {
-  let typing;
-  byId("find").oninput = ({ target }) => {
-    clearTimeout(typing);
-    typing = setTimeout(() => {
-      const address = linkTo({ name: target.value.trim() || null });
-      if (shown.name == null) location.assign(address);
-      else location.replace(address);
-    }, TYPING_MS);
+onTyping(byId("find"), (name) => {
+  const changes = { name, with: null, ...(matchMedia("(max-width: 860px)").matches && choosing({})) };
+  (current().name == null ? go : amend)(changes);
+});
+for (const field of document.querySelectorAll(".author input")) {
+  Object.assign(field, { value: localStorage.author ?? "", placeholder: author() });
+  field.oninput = () => {
+    localStorage.author = field.value;
+    for (const other of document.querySelectorAll(".author input")) other.value = field.value;
   };
+  field.onchange = () => field.blur();
 }
-
-whenMatched((...latest) => {
-  marks = latest;
-  map?.mark(...marks);
-});
 addEventListener("hashchange", route);
-takeFiles();
-findByName();
+addEventListener("runchange", route);
+listenForFiles();
 route();
-
-const data = await ask("map");
-map = new ShapeMap(byId("map"), data, {
-  pictureOf: (point) => pictureUrl(data.rows[point]),
-  nameOf: async (point) => (await ask(`shapes/${data.rows[point]}`)).id,
-  choose: (point) => go({ shape: data.rows[point] }),
-});
-map.mark(...marks);
-byId("laying-out").remove();
+followRun();

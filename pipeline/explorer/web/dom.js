@@ -1,5 +1,7 @@
 // Small helpers that both pages use. Text only ever enters a page through `element`, as text.
 
+const TYPING_MS = 150;
+
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children.filter((child) => child != null && child !== false));
@@ -9,6 +11,29 @@ export function element(tag, properties = {}, ...children) {
 export const byId = (id) => document.getElementById(id);
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+// Replaces a node's children, leaving out null and false as `element` does.
+export const fill = (node, ...children) => node.replaceChildren(...element("div", {}, ...children).childNodes);
+
+// Runs `actions[key]` for a plain key that is pressed while `root` is shown, unless the user is typing.
+export function onKeys(root, actions) {
+  addEventListener("keydown", (event) => {
+    const isTyping = event.target.matches("input:not([type=checkbox]), select");
+    if (root.hidden || isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!Object.hasOwn(actions, event.key)) return;
+    event.preventDefault();
+    actions[event.key]();
+  });
+}
+
+// Calls `act` with the field's text, or null if it is empty, once the user pauses.
+export function onTyping(field, act) {
+  let waiting;
+  field.oninput = () => {
+    clearTimeout(waiting);
+    waiting = setTimeout(() => act(field.value.trim() || null), TYPING_MS);
+  };
+}
 
 // Hues a golden angle apart, so that any run of numbers gets colours that differ.
 export function colourOf(number) {

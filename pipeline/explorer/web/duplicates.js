@@ -1,65 +1,114 @@
-// Copies: a list of pairs, and the chosen pair side by side, turning together.
+// The list of sets of duplicates, with its filters. review.js shows the one that is open.
 
-import { current, link } from "./address.js";
-import { ask, newestOnly } from "./api.js";
-import { byId, counted, element } from "./dom.js";
-import { endless, measures, millimetres, shortName, thumbnail } from "./tiles.js";
-import { Camera, Viewer } from "./viewer.js";
+import { amend, current, link, parameters } from "./address.js";
+import { ask, newestOnly, state } from "./api.js";
+import { byId, counted, element, fill, onTyping } from "./dom.js";
+import { Contrast, dimensions, gap, times } from "./naming.js";
+import { endless, thumbnail } from "./tiles.js";
 
+export const KINDS = {
+  copy: { tab: "Copies", title: "true copies", option: "" },
+  near: { tab: "Near", title: "near-duplicates", option: "--tolerance 1%" },
+  mirrored: { tab: "Mirrored", title: "mirror images", option: "--mirrored" },
+  resized: { tab: "Other sizes", title: "sizes of one shape", option: "--scaled" },
+};
 const askNewest = newestOnly();
-const camera = new Camera();
-const sides = [...document.querySelectorAll("#pair figure")].map((figure) => ({
-  viewer: new Viewer(figure.querySelector(".viewer"), camera),
-  caption: figure.querySelector("figcaption"),
-}));
-let total = 0;
+let open = null;
 
-const chosen = () => +(current().pair ?? 0);
+export const listing = ({ kind, status, sort, text, where }) => ({ kind, status, sort, text, where });
 
-function pairRow(pair) {
-  return element(
-    "a",
-    {
-      className: "pair-row",
-      id: `pair-${pair.number}`,
-      ariaCurrent: pair.number === chosen(),
-      ...link({ pair: pair.number }),
-    },
-    thumbnail(pair.a.row),
-    element("div", {}, shortName(pair.a), shortName(pair.b)),
-    element("span", { className: "soft" }, pair.kind),
+export const opening = (address) => ({ first: null, member: null, fitted: null, ...address });
+
+export function badge({ status, owner }) {
+  const text = { decided: "Decided", changed: "Changed since", open: owner && "Begun" }[status];
+  return text ? element("span", { className: `badge ${status}` }, text) : null;
+}
+
+function setRow(set) {
+  const contrast = new Contrast(set.shapes);
+  const difference = {
+    near: () => `up to ${gap(set.deviation)} apart`,
+    resized: () => times(set.sizeRatio),
+  }[set.address.kind]?.();
+  const facts = [dimensions(set.shapes[0]), difference].filter(Boolean).join(" · ");
+  const names = set.shapes.map((shape) => element("span", {}, contrast.folder(shape), contrast.name(shape)));
+  const rest = set.size - names.length;
+  const text = element(
+    "span",
+    {},
+    element("span", { className: "measures" }, element("strong", {}, counted(set.size, "part")), badge(set)),
+    ...names,
+    rest > 0 && element("span", { className: "soft" }, `and ${rest.toLocaleString("en")} more`),
+    element("span", { className: "soft" }, facts),
   );
+  const node = element("a", { className: "row", ...link(opening(set.address)) }, thumbnail(set.shapes[0].key), text);
+  node.dataset.address = JSON.stringify(set.address);
+  node.ariaCurrent = node.dataset.address === open;
+  return node;
 }
 
-// Until there are pairs, each visit looks again: the command may have run meanwhile.
-async function list() {
-  const first = await ask("duplicates");
-  total = first.total;
-  byId("not-searched").hidden = total !== null;
-  byId("no-copies").hidden = total !== 0;
-  byId("copies").hidden = !total;
-  byId("pair-count").textContent = counted(total ?? 0, "pair");
+export function markOpenSet(address) {
+  open = JSON.stringify(address);
+  for (const row of byId("sets").querySelectorAll(".row")) {
+    row.ariaCurrent = row.dataset.address === open;
+    if (row.dataset.address === open) row.scrollIntoView({ block: "nearest" });
+  }
+}
+
+// Says why a list is empty, with the command that looks for this kind as well as for the others.
+function nothingListed(kind, options, isNarrowed) {
+  const stated = options.tolerance && options.tolerance !== "auto" && `--tolerance '${options.tolerance}'`;
+  const given = { copy: true, near: stated, mirrored: options.mirrored, resized: options.scaled };
+  const { title } = KINDS[kind];
+  if (given[kind]) return [element("p", {}, isNarrowed ? "No set meets these filters." : `There are no ${title}.`)];
+  const words = [stated, options.mirrored && "--mirrored", options.scaled && "--scaled", KINDS[kind].option];
+  const command = ["shapecluster duplicates", state.run, ...words].filter(Boolean).join(" ");
+  return [element("p", {}, `To look for ${title}, run`), element("code", {}, command)];
+}
+
+export async function showSets(address) {
+  const filter = listing(address);
+  const first = await askNewest("sets", filter);
+  byId("not-searched").hidden = first.options != null;
+  byId("copies").hidden = first.options == null;
+  if (first.options == null) return;
+  const tabs = Object.entries(KINDS).map(([kind, { tab }]) =>
+    element(
+      "a",
+      { ariaCurrent: kind === first.kind, ...link(opening({ kind })) },
+      element("strong", {}, first.counts[kind].sets.toLocaleString("en")),
+      tab,
+    ),
+  );
+  fill(byId("kinds"), ...tabs);
+  const { sets, decided } = first.counts[first.kind];
+  byId("progress").textContent = `${decided.toLocaleString("en")} of ${counted(sets, "set")} decided`;
+  for (const format of ["html", "csv"]) byId(`export-${format}`).href = `api/decisions.${format}?${parameters(filter)}`;
+  for (const [name, usual] of Object.entries({ status: "all", sort: "count", text: "" })) {
+    if (document.activeElement !== byId(`set-${name}`)) byId(`set-${name}`).value = address[name] ?? usual;
+  }
+  // After a decision, the list comes back as long as it was, and stays where it was scrolled to.
+  const list = byId("sets");
+  const isSame = list.dataset.filter === JSON.stringify(filter);
+  const [known, top] = isSame ? [list.querySelectorAll(".row").length, list.scrollTop] : [0, 0];
+  while (first.sets.length < Math.min(known, first.total)) {
+    const { sets } = await askNewest("sets", { ...filter, start: first.sets.length });
+    if (!sets.length) break;
+    first.sets.push(...sets);
+  }
+  list.dataset.filter = JSON.stringify(filter);
   const page = async (start) =>
-    start >= total ? [] : (start ? await ask("duplicates", { start }) : first).pairs.map(pairRow);
-  byId("pairs").replaceChildren(endless("", page));
+    start >= first.total ? [] : (start ? await ask("sets", { ...filter, start }) : first).sets.map(setRow);
+  const isNarrowed = address.text || address.status || address.where.length;
+  const empty = element("div", { className: "hint soft" }, ...nothingListed(first.kind, first.options, isNarrowed));
+  fill(list, first.total ? endless("", page) : empty);
+  requestAnimationFrame(() => (list.scrollTop = top));
 }
 
-export async function showDuplicates() {
-  if (!total) await list();
-  if (!total) return;
-  for (const row of document.querySelectorAll(".pair-row")) row.ariaCurrent = row.id === `pair-${chosen()}`;
-  const pair = await askNewest(`duplicates/${chosen()}`);
-  const scale = pair.kind.includes("scaled") ? `, at ${+pair.scale.toPrecision(4)} times the size` : "";
-  const gap = millimetres(Math.max(pair.deviation, 0.001));
-  byId("pair-title").textContent = (pair.kind.includes("mirrored") ? "A mirror image" : "A copy") + scale;
-  byId("pair-note").textContent = pair.scenes[0].extents
-    ? `Once aligned, the surfaces lie within ${gap} mm of each other. Drag either to turn both.`
-    : "The same graph, whatever the numbers of its nodes. Its drawing may differ.";
-  pair.scenes.forEach((scene, side) => {
-    sides[side].viewer.show(scene);
-    sides[side].caption.replaceChildren(
-      element("a", link({ view: "map", pair: null, shape: scene.row }), element("strong", {}, scene.id)),
-      element("p", { className: "soft" }, measures(scene).join(" · ")),
-    );
-  });
+for (const name of ["status", "sort"]) {
+  byId(`set-${name}`).onchange = ({ target }) => {
+    amend(opening({ [name]: target.selectedIndex ? target.value : null, kind: current().kind }));
+    target.blur(); // The arrow keys then step through the sets.
+  };
 }
+onTyping(byId("set-text"), (text) => amend(opening({ text })));

@@ -2,6 +2,7 @@
 
 import { colourOf, element, followSize, onDrag, oncePerFrame, swatch, wheelZoom } from "./dom.js";
 import { packedColours, paintDots } from "./dots.js";
+import { fillLegend } from "./legend.js";
 
 const PICTURE = 58; // pixels, as are the next four
 const STICKER = 72;
@@ -11,6 +12,10 @@ const PADDING = 56;
 const MAX_ZOOM = 500;
 const MAX_STRETCH = 1.8;
 const SETTLE_MS = 120;
+const MIDDLE = 50_000; // of the map, in its own units
+const FADED = "#e6e9ee";
+
+const limited = (zoom) => Math.min(MAX_ZOOM, Math.max(0.5, zoom));
 
 // A picture with a white halo that lifts it off the dots. It is blank until `loaded` is called.
 function sticker(src, loaded) {
@@ -28,29 +33,18 @@ function sticker(src, loaded) {
 }
 
 export class ShapeMap {
-  // `data` is overview.map_data's. A point is a position in its lists; a row is one in the collection.
+  // A point is a position in the lists of `data`, which is what Overview.map_data returns.
   // `pictureOf(point)` gives an image's URL or nothing, and `nameOf(point)` a name or its promise.
-  constructor(root, data, { pictureOf, nameOf, choose, inScrollingPage = false }) {
-    Object.assign(this, { root, data, pictureOf, nameOf });
-    const count = data.rows.length;
+  // `changed()` is called once the user has moved the map or changed its colours.
+  constructor(root, data, { pictureOf, nameOf, groupTitle, choose, changed, inScrollingPage = false }) {
+    Object.assign(this, { root, pictureOf, nameOf, groupTitle, changed });
     this.canvas = root.querySelector("canvas");
     this.context = this.canvas.getContext("2d", { alpha: false });
     this.tooltip = root.querySelector(".tooltip");
-    this.x = new Float32Array(count);
-    this.y = new Float32Array(count);
-    this.room = new Int32Array(count);
-    this.visible = this.room.subarray(0, 0);
-    this.bounds = [data.x, data.y].map((values) => [
-      values.reduce((a, b) => Math.min(a, b)),
-      values.reduce((a, b) => Math.max(a, b)),
-    ]);
-    this.pictures = new Map();
-    this.marked = { chosen: -1, similar: [] };
-    this.hovered = -1;
+    Object.assign(this, { hovered: -1, zoom: 1, centre: [MIDDLE, MIDDLE], colouring: "group", only: null });
     this.redraw = oncePerFrame(() => this.draw());
-    this.reset();
     this.listen(choose, inScrollingPage);
-    this.colourBy("groups");
+    this.load(data);
     followSize(this.canvas, () => {
       this.image = this.context.createImageData(this.canvas.width, this.canvas.height);
       this.moved();
@@ -58,11 +52,50 @@ export class ShapeMap {
     });
   }
 
+  control(name) {
+    return this.root.querySelector(`[name=${name}]`);
+  }
+
+  load(data) {
+    const count = data.keys.length;
+    Object.assign(this, { data, x: new Float32Array(count), y: new Float32Array(count) });
+    this.room = new Int32Array(count);
+    this.visible = this.room.subarray(0, 0);
+    this.spans = [data.x, data.y].map(
+      (values) => values.reduce((a, b) => Math.max(a, b)) - values.reduce((a, b) => Math.min(a, b)),
+    );
+    this.pictures = new Map();
+    this.marked = { chosen: -1, similar: [] };
+    const options = Object.keys(data.colourings).map((value) => element("option", { value }, `Colour by ${value}`));
+    this.control("colour").replaceChildren(...options);
+    this.control("colour").hidden = options.length < 2;
+    this.colourBy(this.colouring, this.only);
+  }
+
+  // What an address must hold to show the map as it is. Each default is null.
+  get viewpoint() {
+    const isWhole = this.zoom === 1 && this.centre.every((value) => value === MIDDLE);
+    return {
+      at: isWhole ? null : [...this.centre.map(Math.round), +this.zoom.toPrecision(4)].join("_"),
+      colour: this.colouring === "group" ? null : this.colouring,
+      only: this.only?.toString() ?? null,
+      pictures: this.showPictures.checked ? null : "off",
+    };
+  }
+
+  set viewpoint({ at, colour, only, pictures }) {
+    const given = (at ?? "").split("_").map(Number);
+    const [x, y, zoom] = given.length === 3 && given.every(Number.isFinite) ? given : [MIDDLE, MIDDLE, 1];
+    Object.assign(this, { centre: [x, y], zoom: limited(zoom) });
+    this.showPictures.checked = pictures !== "off";
+    this.colourBy(colour ?? "group", only == null ? null : +only);
+  }
+
   listen(choose, inScrollingPage) {
-    const { canvas, root } = this;
+    const { canvas } = this;
     const drag = (dx, dy) => {
       this.centre = [this.centre[0] - dx / this.scale[0], this.centre[1] - dy / this.scale[1]];
-      this.moved();
+      this.movedByUser();
     };
     onDrag(canvas, drag, (event) => {
       const point = this.pointAt(event);
@@ -76,61 +109,80 @@ export class ShapeMap {
     });
     canvas.addEventListener("pointermove", (event) => this.hover(event.buttons ? -1 : this.pointAt(event)));
     canvas.addEventListener("pointerleave", () => this.hover(-1));
-    const control = (name) => root.querySelector(`[name=${name}]`);
-    control("closer").onclick = () => this.zoomBy(2);
-    control("further").onclick = () => this.zoomBy(0.5);
-    control("whole").onclick = () => this.reset();
-    this.showPictures = control("pictures");
-    this.showPictures.onchange = () => this.moved();
-    control("colour").hidden = !this.data.labels;
-    control("colour").onchange = (event) => this.colourBy(event.target.value);
+    // In a page that scrolls, one finger scrolls it, and the buttons zoom.
+    if (inScrollingPage) canvas.style.touchAction = "pan-y pinch-zoom";
+    this.control("closer").onclick = () => this.zoomBy(2);
+    this.control("further").onclick = () => this.zoomBy(0.5);
+    this.control("whole").onclick = () => this.reset();
+    this.showPictures = this.control("pictures");
+    this.showPictures.onchange = () => this.movedByUser();
+    this.control("colour").onchange = ({ target }) => {
+      this.colourBy(target.value, null);
+      this.movedByUser();
+    };
   }
 
-  colourBy(column) {
-    const numbers = this.data[column];
+  // With `only`, the shapes of other colours fade, as do those that a filter leaves out.
+  colourBy(colouring, only) {
+    if (!Object.hasOwn(this.data.colourings, colouring)) [colouring, only] = ["group", null];
+    const legend = this.root.querySelector(".legend");
+    if (colouring !== this.colouring) legend.open = true;
+    Object.assign(this, { colouring, only });
+    this.control("colour").value = colouring;
+    const { numbers, names } = this.data.colourings[colouring];
     const distinct = [...new Set(numbers)];
-    const packed = packedColours(distinct.map(colourOf));
+    const packed = packedColours([...distinct.map(colourOf), FADED]);
     const colours = new Map(distinct.map((number, i) => [number, packed[i]]));
-    this.colours = Int32Array.from(numbers, (number) => colours.get(number));
-    const names = column === "labels" ? this.data.legend : [];
-    const entries = names.map((name, number) => element("span", {}, swatch(number), name));
-    this.root.querySelector(".legend").replaceChildren(...entries);
-    this.redraw();
+    const { allowed } = this.data;
+    this.isLit = Uint8Array.from(numbers, (number, i) => (only ?? number) === number && (allowed?.[i] ?? 1));
+    this.colours = Int32Array.from(numbers, (number, i) => (this.isLit[i] ? colours.get(number) : packed.at(-1)));
+    // Faded dots are drawn first, so that they hide no others.
+    const points = Int32Array.from(numbers.keys());
+    this.order = Int32Array.from([0, 1].flatMap((lit) => [...points.filter((i) => this.isLit[i] === lit)]));
+    this.titleOf = names ? (number) => names[number] : this.groupTitle;
+    fillLegend(legend, numbers, this.titleOf, only, (number) => {
+      this.colourBy(colouring, number);
+      this.movedByUser();
+    });
+    this.moved();
   }
 
-  // Rings the chosen row and those like it, and brings it into view.
-  mark(chosenRow, similarRows) {
-    const chosen = this.data.rows.indexOf(chosenRow);
-    this.marked = { chosen, similar: similarRows.map((row) => this.data.rows.indexOf(row)) };
-    if (chosen >= 0 && this.zoom > 1 && !this.visible.includes(chosen)) {
+  // Rings the chosen shape and those like it. With `follow`, it also brings that shape into view.
+  mark(chosenKey, similarKeys, follow) {
+    const chosen = this.data.keys.indexOf(chosenKey);
+    this.marked = { chosen, similar: similarKeys.map((key) => this.data.keys.indexOf(key)) };
+    if (follow && chosen >= 0 && this.zoom > 1 && !this.visible.includes(chosen)) {
       this.centre = [this.data.x[chosen], this.data.y[chosen]];
-    }
-    this.moved();
+      this.movedByUser();
+    } else this.moved();
   }
 
   reset() {
-    this.zoom = 1;
-    this.centre = this.bounds.map(([low, high]) => (low + high) / 2);
-    this.moved();
+    Object.assign(this, { zoom: 1, centre: [MIDDLE, MIDDLE] });
+    this.movedByUser();
   }
 
   // Pixels a unit, across and down. The axes mean nothing, so each may stretch a little to fill the view.
   get scale() {
     const sizes = [this.canvas.clientWidth, this.canvas.clientHeight];
-    const fits = this.bounds.map(
-      ([low, high], axis) => Math.max(sizes[axis] - 2 * PADDING, 1) / Math.max(high - low, 1),
-    );
+    const fits = this.spans.map((span, axis) => Math.max(sizes[axis] - 2 * PADDING, 1) / Math.max(span, 1));
     return fits.map((fit) => this.zoom * Math.min(fit, MAX_STRETCH * Math.min(...fits)));
   }
 
   // The place (dx, dy) pixels from the middle stays where it is.
   zoomBy(factor, dx = 0, dy = 0) {
     const before = this.scale;
-    this.zoom = Math.min(MAX_ZOOM, Math.max(0.5, this.zoom * factor));
+    this.zoom = limited(this.zoom * factor);
     this.centre = [dx, dy].map(
       (offset, axis) => this.centre[axis] + offset / before[axis] - offset / this.scale[axis],
     );
+    this.movedByUser();
+  }
+
+  movedByUser() {
     this.moved();
+    clearTimeout(this.reporting);
+    this.reporting = setTimeout(() => this.changed?.(), SETTLE_MS);
   }
 
   // New pictures are asked for only once the map is at rest.
@@ -146,12 +198,13 @@ export class ShapeMap {
   }
 
   project() {
-    const { x, y, room, data } = this;
+    const { x, y, room, data, order } = this;
     const [across, down] = this.scale;
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
     const [left, top] = [width / 2 - this.centre[0] * across, height / 2 - this.centre[1] * down];
     let count = 0;
-    for (let i = 0; i < x.length; i++) {
+    for (let turn = 0; turn < order.length; turn++) {
+      const i = order[turn];
       x[i] = left + data.x[i] * across;
       y[i] = top + data.y[i] * down;
       if (x[i] >= 0 && y[i] >= 0 && x[i] < width && y[i] < height) room[count++] = i;
@@ -173,7 +226,7 @@ export class ShapeMap {
       const column = Math.floor(this.x[point] / CELL);
       const line = Math.floor(this.y[point] / CELL);
       if (column < 0 || column >= columns || taken[line * columns + column] !== 0) return;
-      const src = this.pictureOf(point);
+      const src = this.isLit[point] && this.pictureOf(point);
       if (!src) return;
       this.pictures.set(point, before.get(point) ?? sticker(src, this.redraw));
       for (let near = Math.max(0, line - reach); near < Math.min(lines, line + reach); near++) {
@@ -241,11 +294,11 @@ export class ShapeMap {
     await new Promise((resolve) => setTimeout(resolve, 40));
     const name = point === this.hovered && (await this.nameOf(point));
     if (point !== this.hovered) return;
-    const [src, group] = [this.pictureOf(point), this.data.groups[point]];
+    const [src, number] = [this.pictureOf(point), this.data.colourings[this.colouring].numbers[point]];
     this.tooltip.replaceChildren(
       src ? element("img", { src, alt: "" }) : "",
       element("strong", {}, name),
-      element("span", {}, swatch(group), `Group ${group}`),
+      number < 0 ? "" : element("span", {}, swatch(number), this.titleOf(number)),
     );
     this.tooltip.hidden = false;
     const beside = (at, size, limit) => `${Math.max(0, at + 20 + size < limit ? at + 20 : at - 20 - size)}px`;

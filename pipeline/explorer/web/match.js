@@ -1,12 +1,15 @@
 // Two shapes side by side, with the second's colours carried across the map to the first.
 
 import { current, go } from "./address.js";
-import { ask, collection, newestOnly } from "./api.js";
+import { ask, newestOnly } from "./api.js";
 import { byId, element } from "./dom.js";
-import { measures } from "./tiles.js";
+import { measures } from "./naming.js";
 import { Camera, Viewer } from "./viewer.js";
 
-const askNewest = newestOnly();
+const askNewest = newestOnly(async () => {
+  const [id, other] = await chosen();
+  return ask("match", { id, other });
+});
 const camera = new Camera();
 const fade = byId("fade");
 const sides = [...document.querySelectorAll("#match figure")].map((figure, side) => {
@@ -16,12 +19,16 @@ const sides = [...document.querySelectorAll("#match figure")].map((figure, side)
 });
 let shown = null;
 
-const chosen = () => [current().a ?? 0, current().b ?? Math.min(1, collection.count - 1)];
+async function chosen() {
+  const { a, b } = current();
+  const { shapes } = a && b ? {} : await ask("named");
+  return [a ?? shapes[0].id, b ?? (shapes[1] ?? shapes[0]).id];
+}
 
 function chooseByName(input, list, key) {
   const askNames = newestOnly();
   const suggest = async (name) => {
-    const { shapes } = await askNames("shapes", { name });
+    const { shapes } = await askNames("named", { name });
     list.replaceChildren(...shapes.map((shape) => element("option", { value: shape.id })));
   };
   input.onfocus = () => {
@@ -33,9 +40,9 @@ function chooseByName(input, list, key) {
     const name = input.value;
     if (!name) return;
     input.blur();
-    const { shapes } = await ask("shapes", { name });
+    const { shapes } = await ask("named", { name });
     if (!shapes.length) throw new Error(`No shape's name holds "${name}".`);
-    go({ [key]: (shapes.find((shape) => shape.id === name) ?? shapes[0]).row });
+    go({ [key]: (shapes.find((shape) => shape.id === name) ?? shapes[0]).id });
   };
 }
 
@@ -48,7 +55,7 @@ export async function showMatch() {
   byId("match").ariaBusy = true;
   byId("match-note").textContent = "Matching…";
   try {
-    shown = await askNewest(`match/${chosen().map(Number).join("/")}`);
+    shown = await askNewest();
   } catch (error) {
     shown = null;
     sides.forEach(({ viewer }) => viewer.show(null));
@@ -68,4 +75,4 @@ export async function showMatch() {
 }
 
 fade.onchange = paint;
-byId("swap").onclick = () => go({ a: chosen()[1], b: chosen()[0] });
+byId("swap").onclick = () => chosen().then(([a, b]) => go({ a: b, b: a }));

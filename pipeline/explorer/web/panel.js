@@ -1,156 +1,132 @@
-// The side panel: one shape or dropped file, its 3D view, and the shapes most like it.
+// The side panel: one shape or dropped file, the verdict on it, and the shapes most like it.
 
-import { link, onlyView } from "./address.js";
-import { collection, newestOnly } from "./api.js";
-import { byId, counted, element, swatch } from "./dom.js";
-import { dimensions, measures, tile } from "./tiles.js";
+import { amend, choosing, current, go, link, onlyView } from "./address.js";
+import { groupTitle, newestOnly, state } from "./api.js";
+import { byId, counted, element, fill, swatch } from "./dom.js";
+import { askAbout, fileOf } from "./files.js";
+import { markOnMap } from "./mapping.js";
+import { Contrast, copyablePath, dimensions, measures, staleNote } from "./naming.js";
+import { thumbnail } from "./tiles.js";
+import { verdictLine, verdictOf } from "./verdicts.js";
 import { Viewer } from "./viewer.js";
 
-const NOTICES = {
-  copy: "The collection has a copy of this part.",
-  mirrored: "No copy, but the collection has its mirror image.",
-  resized: "No copy, but the collection has this shape at another size.",
-  similar: "No copy, but the collection has parts of the same kind.",
-  none: "Nothing is close. These are the least unlike it.",
-};
+const [FIRST_MATCHES, MORE_MATCHES, MOST_MATCHES] = [12, 24, 300];
+const UNITS = ["um", "mm", "cm", "m", "in", "ft"];
 
-const viewer = new Viewer(byId("view"));
-const [askScene, askSimilar, askCritical] = [newestOnly(), newestOnly(), newestOnly()];
+export const viewer = new Viewer(byId("view"));
+const [askScene, askSimilar, askCritical] = [0, 1, 2].map(() => newestOnly(askAbout));
 const [critical, sameSize] = [byId("critical"), byId("same-size")];
+let [chosenKey, matches] = [-1, []];
 
-// What is shown: {row} or {file}, with its critical points once they are known.
-let subject = null;
-let onMatches = () => {};
+export const hasSubject = ({ shape, file }) => (shape ?? file) != null;
 
-export function whenMatched(callback) {
-  onMatches = callback;
+export const matchIds = () => matches.map((match) => match.id);
+
+function mark() {
+  const isShown = hasSubject(current());
+  markOnMap(isShown ? chosenKey : -1, isShown ? matches.map((match) => match.key) : []);
 }
 
-export function showNothing() {
-  subject = null;
-  byId("subject").hidden = true;
-  byId("welcome").hidden = false;
-  onMatches(-1, []);
-}
-
-export async function showShape(row) {
-  const shown = begin({ row });
-  const loading = askScene(`shapes/${row}/scene`);
-  search(shown);
-  try {
-    const scene = await loading;
-    if (shown !== subject) return;
-    const group = element(
-      "a",
-      link({ ...onlyView("groups"), group: scene.group }),
-      swatch(scene.group),
-      `Group ${scene.group}`,
-    );
-    const match = element("a", link({ ...onlyView("match"), a: row }), "Match its points");
-    describe(scene, scene.id, group, collection.matches ? match : null, scene.label);
-  } catch (error) {
-    if (shown === subject) showBlank("No shape to show", error.message);
-  }
-}
-
-export function showFile(file) {
-  const shown = begin({ file });
-  showBlank(file.name, "Reading…");
-  search(shown);
-}
-
-function showBlank(title, note) {
+export async function showSubject(address) {
+  byId("subject").hidden = !hasSubject(address);
+  byId("welcome").hidden = hasSubject(address);
+  chosenKey = -1;
+  if (!hasSubject(address)) return mark();
   viewer.show(null);
-  byId("title").textContent = title;
-  byId("path").textContent = note;
-  byId("critical-note").textContent = "";
-  byId("facts").replaceChildren();
-}
-
-function begin(shown) {
-  subject = shown;
-  byId("subject").hidden = false;
-  byId("welcome").hidden = true;
+  byId("title").textContent = address.shape ?? fileOf(address.file)?.name ?? "Your file";
+  for (const id of ["path", "facts", "properties", "critical-note"]) fill(byId(id));
   byId("panel").scrollTop = 0;
-  onMatches(shown.row ?? -1, []);
-  return shown;
-}
-
-function describe(scene, path, ...facts) {
-  subject.described = true;
+  // The search meets the same fault, and reports it in place of the verdict.
+  const scene = await askScene(address, "scene").catch(() => null);
+  if (!scene) return;
+  chosenKey = scene.key ?? -1;
+  mark();
   viewer.show(scene);
-  byId("title").textContent = scene.name;
-  byId("path").textContent = path === scene.name ? "" : path;
-  const chips = [...facts, ...measures(scene)].filter((fact) => fact != null);
-  byId("facts").replaceChildren(...chips.map((fact) => element("li", { className: "clipped" }, fact)));
+  describe(scene, address);
   showCritical();
 }
 
-async function search(shown) {
-  const { row, file } = shown;
-  const parameters = { same_size: sameSize.checked };
-  byId("verdict").hidden = true;
+function describe(scene, address) {
+  const isStored = scene.id != null;
+  byId("title").textContent = scene.name;
+  fill(byId("path"), isStored ? copyablePath(scene.path) : unitOf(scene, address), staleNote(scene));
+  const group = () =>
+    element("a", link({ ...onlyView("groups"), group: scene.group }), swatch(scene.group), groupTitle(scene.group));
+  const match = () => element("a", link({ ...onlyView("match"), a: scene.id }), "Match its points");
+  const facts = [...measures(scene), isStored && group(), isStored && state.matches && match(), scene.label];
+  fill(byId("facts"), ...facts.map((fact) => fact && element("li", { className: "clipped" }, fact)));
+  const properties = Object.entries(scene.attributes ?? {}).map(([title, value]) =>
+    element("div", {}, element("dt", { className: "soft clipped" }, title), element("dd", {}, value)),
+  );
+  fill(byId("properties"), ...properties);
+}
+
+function unitOf({ unit, extents }, { units }) {
+  if (!extents) return element("span", { className: "soft" }, "Your file, which is not added to the run.");
+  if (unit) return element("span", { className: "soft" }, `Your file, which states its unit: ${unit}.`);
+  const select = element("select", { id: "units" }, ...UNITS.map((name) => element("option", {}, name)));
+  select.value = units ?? state.units;
+  select.onchange = () => amend({ units: select.value });
+  return element("label", { className: "path soft" }, "Your file states no unit. It is read as", select);
+}
+
+function say(text, verdict = "none") {
+  byId("verdict").textContent = text;
+  byId("verdict").dataset.verdict = verdict;
+}
+
+export async function showMatches(address) {
+  if (!hasSubject(address)) return;
+  const count = Math.min(+address.count || FIRST_MATCHES, MOST_MATCHES);
+  sameSize.checked = address.same != null;
+  say("Searching…");
   byId("matches").ariaBusy = true;
   try {
-    if (file?.size > collection.maxUploadMb * 2 ** 20) throw new Error(collection.tooLarge);
-    const found = await (file
-      ? askSimilar("search", { ...parameters, name: file.name }, { method: "POST", body: file })
-      : askSimilar(`shapes/${row}/similar`, parameters));
-    if (shown !== subject) return;
-    if (file && !shown.described) {
-      shown.critical = found.critical;
-      describe(found.scene, "Your file, which is not added to the collection");
-    }
-    showMatches(found.matches, notice(found), found.verdict);
-    onMatches(
-      row ?? -1,
-      found.matches.map((match) => match.row),
-    );
+    const found = await askSimilar(address, "similar", { count, same_size: sameSize.checked, where: address.where });
+    matches = found.matches;
+    say(verdictLine(found, address.where.length), found.verdict);
   } catch (error) {
-    if (shown !== subject) return;
-    if (file && !shown.described) byId("path").textContent = "";
-    showMatches([], error.message);
+    matches = [];
+    say(error.message, "error");
+  }
+  const contrast = new Contrast(matches);
+  fill(byId("matches"), ...matches.map((match) => matchRow(match, contrast)));
+  byId("matches").ariaBusy = false;
+  byId("more").hidden = matches.length < count || count === MOST_MATCHES;
+  byId("more").onclick = () => amend({ count: count + MORE_MATCHES });
+  markCompared(current());
+  mark();
+}
+
+function matchRow(match, contrast) {
+  const text = element(
+    "span",
+    {},
+    contrast.folder(match),
+    contrast.name(match),
+    element("span", { className: "measures" }, verdictOf(match), element("span", {}, dimensions(match))),
+    contrast.attributes(match),
+    staleNote(match),
+  );
+  const compare = link({ with: match.id, fitted: null });
+  return element("a", { className: "row", title: match.id, ...compare }, thumbnail(match.key), text);
+}
+
+export function markCompared(address) {
+  for (const row of byId("matches").children) {
+    row.ariaCurrent = row.title === address.with;
+    if (row.title === address.with) row.scrollIntoView({ block: "nearest" });
   }
 }
 
-function notice({ matches, verdict }) {
-  if (!matches.length) return "No other shape qualifies.";
-  // Graphs have no geometry to compare, so all but copies are ranked by descriptor alone.
-  return verdict === "none" && !matches[0].extents ? "These are the nearest by descriptor." : NOTICES[verdict];
-}
-
-function verdictOf({ verdict, deviation, scale }) {
-  if (verdict === "none") return element("span", { className: "verdict none" }, "not close");
-  const size = `×${+scale.toPrecision(3)}`;
-  const gap = `${(100 * deviation).toFixed(1)}% apart`;
-  const title = `${gap} once aligned and scaled; size ${size}`;
-  const text = { resized: `resized ${size}`, similar: `similar, ${gap}` }[verdict] ?? verdict;
-  return element("span", { className: `verdict ${verdict}`, title }, text);
-}
-
-function matchTile(match) {
-  const node = tile(match, verdictOf(match));
-  if (match.extents) node.append(element("span", { className: "soft" }, dimensions(match.extents, "×")));
-  return node;
-}
-
-function showMatches(matches, text, verdict = "none") {
-  Object.assign(byId("verdict"), { textContent: text, hidden: false });
-  byId("verdict").dataset.verdict = verdict;
-  byId("matches").replaceChildren(...matches.map(matchTile));
-  byId("matches").ariaBusy = false;
-}
-
 async function showCritical() {
-  const shown = subject;
-  if (critical.checked && !shown.file) shown.critical ??= await askCritical(`shapes/${shown.row}/critical`);
-  if (shown !== subject) return;
-  const marks = critical.checked ? shown.critical : null;
-  viewer.showPoints(marks?.points);
-  byId("critical-note").textContent = marks
-    ? `The network's maxima lie on ${counted(marks.count, "point")}`
-    : "";
+  const address = current();
+  const marks = critical.checked ? await askCritical(address, "critical") : null;
+  const isWanted = marks && critical.checked && ["shape", "file"].every((key) => current()[key] === address[key]);
+  viewer.showPoints(isWanted ? marks.points : null);
+  byId("critical-note").textContent = isWanted ? `The network's maxima lie on ${counted(marks.count, "point")}` : "";
 }
 
 critical.onchange = showCritical;
-sameSize.onchange = () => search(subject);
+sameSize.onchange = () => amend({ same: sameSize.checked ? "size" : null });
+byId("close").onclick = () => go(choosing({}));

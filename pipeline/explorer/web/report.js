@@ -5,7 +5,7 @@ import { ShapeMap } from "./map.js";
 
 const data = JSON.parse(byId("map-data").textContent);
 const pictures = new Map(
-  [...document.querySelectorAll("img[data-row]")].map((img) => [+img.dataset.row, img.src]),
+  [...document.querySelectorAll("img[data-point]")].map((img) => [+img.dataset.point, img.src]),
 );
 
 for (const dot of document.querySelectorAll(".swatch[data-group]")) {
@@ -13,11 +13,12 @@ for (const dot of document.querySelectorAll(".swatch[data-group]")) {
 }
 
 new ShapeMap(byId("map"), data, {
-  pictureOf: (point) => pictures.get(data.rows[point]),
+  pictureOf: (point) => pictures.get(point),
   nameOf: (point) => data.names[point],
+  groupTitle: (number) => data.groupNames[number] ?? `Group ${number}`,
   choose(point) {
     // Not a link to a fragment: a sandboxed frame has no address of its own.
-    byId(`group-${data.groups[point]}`)?.focus({ focusVisible: true });
+    byId(`group-${data.colourings.group.numbers[point]}`)?.focus({ focusVisible: true });
   },
   inScrollingPage: true,
 });

@@ -1,37 +1,44 @@
 // Thumbnails, and lists that grow as they are scrolled.
 
-import { current, link } from "./address.js";
+import { choosing, current, link } from "./address.js";
 import { pictureUrl } from "./api.js";
-import { counted, element } from "./dom.js";
+import { element } from "./dom.js";
+import { Contrast, dimensions, staleNote } from "./naming.js";
 
-const TAIL = 8;
+export const thumbnail = (key) =>
+  element("img", { src: pictureUrl(key), alt: "", loading: "lazy", draggable: false });
 
-export const thumbnail = (row) =>
-  element("img", { src: pictureUrl(row), alt: "", loading: "lazy", draggable: false });
-
-// A long name loses its middle, since names often differ only at the end.
-export function shortName({ id, name }) {
-  const letters = [...name];
-  const parts = [letters.slice(0, -TAIL), letters.slice(-TAIL)].map((part) => part.join(""));
-  return element("span", { className: "name", title: id }, ...parts.map((part) => element("span", {}, part)));
-}
-
-export function tile(shape, note) {
+export function tile(shape, contrast) {
   const node = element(
     "a",
-    { className: "tile", title: shape.id, ...link({ shape: shape.row }) },
-    thumbnail(shape.row),
-    shortName(shape),
-    note && element("span", { className: "soft clipped" }, note),
+    { className: "tile", title: shape.id, ...link(choosing({ shape: shape.id })) },
+    thumbnail(shape.key),
+    contrast.folder(shape),
+    contrast.name(shape),
+    element("span", { className: "soft" }, dimensions(shape)),
+    contrast.attributes(shape, 2),
+    staleNote(shape),
   );
-  node.dataset.row = shape.row;
   markIfChosen(node);
   return node;
 }
 
-export function markIfChosen(node) {
-  node.ariaCurrent = node.dataset.row === current().shape;
+export function tilesOf(shapes) {
+  const contrast = new Contrast(shapes);
+  return shapes.map((shape) => tile(shape, contrast));
 }
+
+export function markIfChosen(node) {
+  node.ariaCurrent = node.title === current().shape;
+}
+
+export const heading = (title, ...notes) =>
+  element(
+    "header",
+    { className: "heading" },
+    element("h2", {}, ...[title].flat()),
+    element("p", { className: "soft" }, notes.filter(Boolean).join(" · ")),
+  );
 
 // `page(start)` gives the next nodes, or none at the end.
 export function endless(className, page) {
@@ -50,15 +57,3 @@ export function endless(className, page) {
   extend();
   return list;
 }
-
-export const millimetres = (value) =>
-  (value >= 1000 ? Math.round(value) : +value.toPrecision(4)).toLocaleString("en", {
-    maximumSignificantDigits: 9,
-  });
-
-export const dimensions = (extents, times = " × ") => extents.map(millimetres).join(times);
-
-export const measures = ({ extents, elements, faces, links }) =>
-  extents
-    ? [`${dimensions(extents)} mm`, counted(elements, faces ? "face" : "point")]
-    : [counted(elements, "node"), counted(links, "edge")];

@@ -78,14 +78,14 @@ export class Viewer {
     };
   }
 
-  show(scene, points = null) {
+  show(scene, points = null, keepsAngle = false) {
     this.scene = scene;
     this.load("vertices", "ARRAY_BUFFER", scene?.vertices);
     this.load("faces", "ELEMENT_ARRAY_BUFFER", scene?.faces);
     this.load("edges", "ELEMENT_ARRAY_BUFFER", scene?.edges);
     this.showColours(scene?.colours);
     this.showPoints(points);
-    this.camera.set(HOME);
+    if (!keepsAngle) this.camera.set(HOME);
   }
 
   // Pixels for each unit of the scene.

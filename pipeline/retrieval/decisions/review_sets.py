@@ -30,6 +30,15 @@ class ReviewSet:
     def rows(self) -> list[int]:
         return [row for member in self.members for row in member]
 
+    @property
+    def size_ratio(self) -> float:
+        """The size of the largest member over that of the smallest."""
+        scales = [1.0, *filter(None, map(self.scale, self.pairs))]
+        return max(scales) / min(scales)
+
+    def member_of(self, row: int) -> int | None:
+        return next((number for number, member in enumerate(self.members) if row in member), None)
+
     def scale(self, member: int) -> float | None:
         """Returns a member's size over that of the first, if the two were listed as a pair."""
         if (pair := self.pairs.get(member)) is None:

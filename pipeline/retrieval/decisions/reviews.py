@@ -12,10 +12,11 @@ from typing import Literal
 
 from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.decisions.journal import Entry, Journal, current_rows, references
-from pipeline.retrieval.decisions.review_sets import ReviewSet
+from pipeline.retrieval.decisions.review_sets import KINDS, ReviewSet
 
 TOPIC = "duplicates"
 Status = Literal["open", "changed", "decided"]
+Fate = Literal["keep", "replace", "not the same", "undecided"]
 Action = Literal["keep", "different", "same", "clear"]
 
 
@@ -28,31 +29,67 @@ class Review:
     different: frozenset[int] = frozenset()
     history: tuple[Entry, ...] = ()  # The latest is last, and it alone counts.
 
+    @property
+    def owner(self) -> str | None:
+        """Who made the decision that counts, unless there is none or it has been taken back."""
+        latest = self.history[-1] if self.history else None
+        return latest["by"] if latest and (latest["keep"] or latest["different"]) else None
+
+    def fate(self, member: int) -> Fate:
+        if member in self.different:
+            return "not the same"
+        if member == self.keep:
+            return "keep"
+        if self.status != "decided":
+            return "undecided"
+        return "not the same" if self.keep is None else "replace"
+
     def after(self, action: Action, member: int) -> Review:
         if action == "clear":
-            return Review()
+            return UNDECIDED
         if action == "different":
             return replace(self, keep=None if self.keep == member else self.keep, different=self.different | {member})
         return replace(self, keep=member if action == "keep" else self.keep, different=self.different - {member})
 
 
-class Reviews:
-    def __init__(self, collection: Collection, entries: Sequence[Entry]) -> None:
+UNDECIDED = Review()
+
+
+class Decisions:
+    """The review of every set. `sets` come kind by kind, as `review_sets` lists them."""
+
+    def __init__(self, collection: Collection, entries: Sequence[Entry], sets: Sequence[ReviewSet]) -> None:
         self._entries, self._rows = entries, current_rows(collection, entries)
         self._hashes = collection.table["hash"]
         self._naming: dict[tuple[str, int], set[int]] = defaultdict(set)
         for number, (entry, rows) in enumerate(zip(entries, self._rows)):
             for row in rows:
                 self._naming[entry["kind"], row].add(number)
+        self._reviews: dict[ReviewSet, Review] = {}
+        self._replaced: dict[int, int] = {}  # For a row, the index of the first kind in which it is replaced.
+        named = {row for _, row in self._naming}
+        for shapes in (own for own in sets if not named.isdisjoint(own.rows)):
+            review = self._reviews[shapes] = self._applied(shapes)
+            for member, row in enumerate(self.representatives(shapes)):
+                if review.fate(member) == "replace":
+                    self._replaced.setdefault(row, KINDS.index(shapes.kind))
 
     def of(self, shapes: ReviewSet) -> Review:
+        return self._reviews.get(shapes, UNDECIDED)
+
+    def representatives(self, shapes: ReviewSet) -> list[int]:
+        """Returns a row for each member: of the shapes that it stands for, the first that is being kept."""
+        kind = KINDS.index(shapes.kind)
+        return [min(member, key=lambda row: self._replaced.get(row, kind) < kind) for member in shapes.members]
+
+    def _applied(self, shapes: ReviewSet) -> Review:
         """Applies the latest entry that names at least two of the set's members."""
         once, twice = set[int](), set[int]()
         for member in shapes.members:
             naming = set[int]().union(*(self._naming.get((shapes.kind, row), ()) for row in member))
             once, twice = once | naming, twice | (once & naming)
         if not twice:
-            return Review()
+            return UNDECIDED
         entry, rows = self._entries[max(twice)], self._rows[max(twice)]
         member_of = {row: number for number, member in enumerate(shapes.members) for row in member}
         unchanged = {
