@@ -44,7 +44,7 @@ class Trial:
         return self.rng.permutation(np.flatnonzero(allowed))[:count]
 
     def outcome(self, rows: np.ndarray):
-        """Returns the result for the other shapes, whether each is right, and whether its class has a label."""
+        """Returns the result for the other shapes, if each is right, and if its class has a label."""
         found, rest = self.classified(rows), np.setdiff1d(np.arange(len(self.truth)), rows)
         is_right = np.array(found.names)[found.result.classes] == self.truth
         result = {name: values[rest] for name, values in vars(found.result).items()}
@@ -116,7 +116,9 @@ def time_rounds(trial: Trial, count: int) -> None:
     for labels in (0, 42, 84, 500, 10_000):
         given, started = trial.drawn(labels), time.process_time()
         trial.classified(given).suggestions(42)
-        print(f"{labels:,} labels: classify and suggest 42 more, {time.process_time() - started:.2f} s of CPU")
+        print(
+            f"{labels:,} labels: classify and suggest 42 more, {time.process_time() - started:.2f} s of CPU"
+        )
 
 
 def main() -> None:

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli import changing, collection, data, matching, serving, settings, sweeps, training
+from pipeline.cli import (
+    changing,
+    classifying,
+    collection,
+    data,
+    matching,
+    serving,
+    settings,
+    sweeps,
+    training,
+)
 from pipeline.cli.terminal import complain, say
 from pipeline.errors import UserError
 
@@ -17,6 +27,7 @@ COMMANDS = (
     collection.search,
     collection.duplicates,
     collection.groups,
+    classifying.classify,
     changing.sync,
     changing.add,
     changing.remove,

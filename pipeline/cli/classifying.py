@@ -75,8 +75,8 @@ def _summary(classification: Classification) -> list[str]:
         lines.append(f"  ... and {len(names) - CLASSES_SHOWN:,} more")
     if len(guessed := np.delete(result.confidence, labelled)):
         lines.append(
-            f"{counted(len(labelled), 'label')} classified {counted(len(guessed), 'other shape')}. Expect about "
-            f"{guessed.mean():.0%} to be right. Unlike any labelled shape: {result.is_unlike.sum():,}."
+            f"{counted(len(labelled), 'label')} classified {counted(len(guessed), 'other shape')}. "
+            f"Expect about {guessed.mean():.0%} to be right. Unlike any label: {result.is_unlike.sum():,}."
         )
     return lines
 

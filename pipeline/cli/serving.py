@@ -60,12 +60,12 @@ def ui(
     It shows the runs in ./mlflow.db, or in tracking_uri=.
     """
     from pipeline.backends.mlflow.store import Store
-    from pipeline.backends.mlflow.ui import serving
+    from pipeline.backends.mlflow.ui import runs_page, serving
 
     store = Store.of(load_settings(config, overrides))
     if store.is_server:
         store.require_up()
-        _invite("The MLflow UI is", str(store), browser, "a server that is already running")
+        _invite("The MLflow UI is", runs_page(store), browser, "a server that is already running")
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(store, port) as (address, server):

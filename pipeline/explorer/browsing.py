@@ -73,7 +73,7 @@ class Browser:
                 raise UserError(f"The run has no group {group}.")
             rows = found.rows
         rows = rows[self.allowed(where)[rows]]
-        numbers = [] if group is None else np.unique(overview.subgroups[rows])
+        numbers = np.unique(overview.subgroups[rows[:0] if group is None else rows])
         parts = {str(number): rows[overview.subgroups[rows] == number] for number in numbers}
         parts["outliers"] = rows[overview.is_outlier[rows]]
         listed = [{"part": name} | self._strip(own) for name, own in parts.items() if len(own)]

@@ -10,10 +10,16 @@ CURVES = {
     "loss": ("Loss", "What training lowers. It should fall, and then level off."),
     "nmi": ("NMI with the epoch before", "How far the groups stayed the same. It nears 1 as they settle."),
     "ami": ("AMI with the epoch before", "The same, corrected for agreement by chance."),
-    "round_trips": ("Points that return from a partner", "Matches that lead back to their start. It should rise."),
+    "round_trips": (
+        "Points that return from a partner",
+        "Matches that lead back to their start. It should rise.",
+    ),
     "entropy": ("Entropy of cluster sizes", "1 if all are of one size; near 0 if one holds every shape."),
     "repaired": ("Clusters repaired", "Empty clusters that were filled again. A few do no harm."),
-    "effective_rank": ("Effective rank, as clustered", "Directions in use. Only a fall to nearly 1 is a fault."),
+    "effective_rank": (
+        "Effective rank, as clustered",
+        "Directions in use. Only a fall to nearly 1 is a fault.",
+    ),
     "shapes_per_second": ("Shapes a second", "The speed of training."),
     "seconds": ("Seconds an epoch", "An epoch is one round of clustering and training."),
 }

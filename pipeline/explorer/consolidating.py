@@ -10,9 +10,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pipeline.explorer.browsing import PAGE, Browser, Json
+from pipeline.geometry.registration.congruence import Overlay
 from pipeline.retrieval.decisions.journal import Conflict, Entry, Journal
 from pipeline.retrieval.decisions.review_sets import KINDS, Kind, ReviewSet, review_sets
 from pipeline.retrieval.decisions.reviews import Action, Decisions, record_review
+from pipeline.retrieval.duplicates import Pair
 
 NAMES_IN_ROW = 3
 
@@ -82,7 +84,13 @@ class Consolidator:
             counts[own.kind]["decided"] += decisions.of(own).status == "decided"
         listed = [own for own in sets if own.kind == kind and has_status(own, listing, decisions)]
         rows = [self._summary(own, decisions) for own in listed[listing.start : listing.start + PAGE]]
-        return {"options": asdict(options), "kind": kind, "counts": counts, "total": len(listed), "sets": rows}
+        return {
+            "options": asdict(options),
+            "kind": kind,
+            "counts": counts,
+            "total": len(listed),
+            "sets": rows,
+        }
 
     def detail(self, listing: Listing, most_members: int) -> Json | None:
         """Returns the set that is named, or else the first in the list, with the ways to its neighbours."""
@@ -134,15 +142,17 @@ class Consolidator:
             after = review.after(decision.action, member)
             record_review(self.collection, self._journal, decision.by, shown, after)
 
-    def transform(self, a: int, b: int) -> np.ndarray | None:
-        """Returns the 4 x 4 matrix that lays `b` over `a`, if `duplicates` has found one."""
-        if (a, b) in self._transforms:
-            return self._transforms[a, b]
-        return np.linalg.inv(self._transforms[b, a]) if (b, a) in self._transforms else None
+    def overlay(self, a: int, b: int) -> Overlay | None:
+        """Returns how `duplicates` laid `b` over `a`, if it listed the two."""
+        if (pair := self._pairs.get((a, b)) or self._pairs.get((b, a))) is None:
+            return None
+        is_mirrored, is_scaled = (kind in pair.kind for kind in ("mirrored", "scaled"))
+        found = Overlay(pair.deviation, pair.transform, is_mirrored, is_scaled, pair.exported)
+        return found if pair.row_a == a else found.inverse
 
     @cached_property
-    def _transforms(self) -> dict[tuple[int, int], np.ndarray]:
-        return {(pair.row_a, pair.row_b): pair.transform for pair in self.collection.duplicates() or []}
+    def _pairs(self) -> dict[tuple[int, int], Pair]:
+        return {(pair.row_a, pair.row_b): pair for pair in self.collection.duplicates() or []}
 
     @cached_property
     def _holding(self) -> dict[int, list[ReviewSet]]:

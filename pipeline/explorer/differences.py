@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.explorer.alignment import at_true_size, best_pose
 from pipeline.explorer.scenes import Stage, encoded, for_display, measures_of
 from pipeline.explorer.subdivision import subdivided
-from pipeline.geometry.registration.congruence import overlay
+from pipeline.geometry.registration.congruence import Overlay, overlay
 from pipeline.geometry.registration.icp import moved, scale_of
 from pipeline.geometry.registration.moments import lengths
 from pipeline.geometry.registration.surface import Surface
@@ -31,18 +31,19 @@ class Part(NamedTuple):
 
 
 def compared(
-    first: Part, second: Part, pose: np.ndarray, same_size: bool | None, transform: np.ndarray | None = None
+    first: Part, second: Part, pose: np.ndarray, same_size: bool | None, known: Overlay | None = None
 ) -> dict[str, Any]:
     """Returns both scenes on one stage, with `first` in `pose`, and by how much they differ in its mm.
 
-    With `same_size`, the second is scaled to fit the first. `transform`, if known, lays it over the first.
+    With `same_size`, the second is scaled to fit the first. `known` is what `duplicates` found of the two.
     """
     fixed, moving = Surface(*first), Surface(*second)
-    found = None if transform is not None else overlay(moving, fixed, Tolerance.parse("auto"), True, True)
+    found = known or overlay(moving, fixed, Tolerance.parse("auto"), True, True)
     if same_size is None:
         same_size = bool(abs(np.log(moving.radius / fixed.radius)) > np.log(DISPARATE))
-    laying = _laying(moving, fixed, same_size, found.transform if found else transform)
-    coincide = found is not None and not found.mirrored and (same_size or not found.scaled)
+    laying = _laying(moving, fixed, same_size, found)
+    is_as_found = found is not None and not found.mirrored and (same_size or not found.scaled)
+    coincide = found is not None and is_as_found and found.exported
 
     shapes = [_in_frame(first, fixed, np.eye(4)), _in_frame(second, moving, laying)]
     stage = Stage.of(Geometry(np.concatenate([own.vertices[own.used_vertices()] for own in shapes])), pose)
@@ -71,7 +72,8 @@ def compared(
         scenes.append(scene | {"worst": encoded(worst, "<f4")} | measures_of(part.geometry, part.size))
     return {
         "scenes": scenes,
-        "largest": float(largest * fixed.radius),
+        # The pair test probes between the vertices too, and its figure is the one that the lists show.
+        "largest": found.hausdorff_distance if found and is_as_found else float(largest * fixed.radius),
         "share": float(np.mean(sampled > DIFFERENT * full)),
         "coincide": coincide,
         "mirrored": found is not None and found.mirrored,
@@ -80,11 +82,11 @@ def compared(
     }
 
 
-def _laying(moving: Surface, fixed: Surface, same_size: bool, transform: np.ndarray | None) -> np.ndarray:
+def _laying(moving: Surface, fixed: Surface, same_size: bool, found: Overlay | None) -> np.ndarray:
     """Returns the pose between the two frames. A mirror image stays one, since that is how it differs."""
-    if transform is None or np.linalg.det(transform) < 0:
+    if found is None or found.mirrored:
         return best_pose(moving, fixed, same_size)
-    pose = np.linalg.inv(fixed.to_mm) @ transform @ moving.to_mm
+    pose = np.linalg.inv(fixed.to_mm) @ found.transform @ moving.to_mm
     return pose if same_size else at_true_size(pose, moving, fixed)
 
 

@@ -76,8 +76,9 @@ def _listed(consolidator: Consolidator, listing: Listing) -> list[Json]:
             }
             for member, row in enumerate(own_rows)
         ]
+        kept = None if review.keep is None else parts[review.keep]["id"]
         for part in parts:
-            part["use_instead"] = parts[review.keep]["id"] if part["fate"] == "replace" else None
+            part["use_instead"] = kept if part["fate"] == "replace" else None
         latest = review.history[-1] if review.owner is not None else {}
         listed.append(
             {

@@ -46,7 +46,9 @@ class Labeller:
             return {"classes": [], "given": 0, "unlike": 0, "expected": None}
         result = found.result
         sizes, given = np.bincount(result.classes), np.bincount(result.classes[found.labelled])
-        keys = dict(zip(result.classes[found.labelled].tolist(), self._collection.keys[found.labelled].tolist()))
+        keys = dict(
+            zip(result.classes[found.labelled].tolist(), self._collection.keys[found.labelled].tolist())
+        )
         guessed = np.delete(result.confidence, found.labelled)
         return {
             "classes": [

@@ -43,7 +43,9 @@ def write_report(run: Run) -> None:
     titles = group_names.group_names(collection, Journal(run.location, group_names.TOPIC).entries())
     rejected = collection.rejected()
     with ThreadPoolExecutor(1) as beside:
-        pictures = beside.submit(embedded_pictures, collection.geometry_store, np.sort(pictured), PICTURE_SIDE)
+        pictures = beside.submit(
+            embedded_pictures, collection.geometry_store, np.sort(pictured), PICTURE_SIDE
+        )
         positions = map_positions(run.descriptors[on_map])
     page = templates.get_template(REPORT).render(
         name=run.location.name,

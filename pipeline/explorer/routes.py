@@ -127,7 +127,9 @@ def _add_searching(api: APIRouter, workbench: Workbench, service: Service) -> No
         return await service.compute(subject.critical_points)
 
     @api.get("/similar")
-    async def similar(where: Where, count: Count = 12, same_size: bool = False, subject: Subject = given) -> Json:
+    async def similar(
+        where: Where, count: Count = 12, same_size: bool = False, subject: Subject = given
+    ) -> Json:
         return await service.compute(subject.similar, count, same_size, where)
 
     @api.get("/comparison")
@@ -136,14 +138,16 @@ def _add_searching(api: APIRouter, workbench: Workbench, service: Service) -> No
             second, consolidator = stored(subject, other), workbench.views().consolidator
             # The run may have changed since the subject was looked up, and its rows with it.
             if isinstance(subject, Stored) and consolidator.collection is subject.collection:
-                return subject.comparison(second, fitted, consolidator.transform(subject.row, second.row))
+                return subject.comparison(second, fitted, consolidator.overlay(subject.row, second.row))
             return subject.comparison(second, fitted, None)
 
         return await service.compute(compare)
 
     @api.get("/match")
     async def match(other: str, subject: Subject = given) -> Json:
-        return await to_thread.run_sync(lambda: subject.correspondence(stored(subject, other)), limiter=matching)
+        return await to_thread.run_sync(
+            lambda: subject.correspondence(stored(subject, other)), limiter=matching
+        )
 
 
 def _add_consolidating(api: APIRouter, workbench: Workbench) -> None:

@@ -13,6 +13,7 @@ from pipeline.explorer.posing import pose_of
 from pipeline.explorer.scenes import Stage, encoded
 from pipeline.explorer.uploads import Upload
 from pipeline.geometry.operators import Shapes
+from pipeline.geometry.registration.congruence import Overlay
 from pipeline.geometry.sampling import MILLIMETRES
 from pipeline.retrieval.query import Query
 from pipeline.retrieval.search import Result
@@ -66,11 +67,11 @@ class Subject(ABC):
         ]
         return {"matches": matches, "verdict": Result("", found).verdict}
 
-    def comparison(self, other: "Subject", same_size: bool | None, transform: np.ndarray | None) -> Json:
+    def comparison(self, other: "Subject", same_size: bool | None, known: Overlay | None) -> Json:
         """Returns both scenes, coloured by where they differ. Graphs have no surfaces to compare."""
         if self.part.geometry.graph is not None:
             return {"scenes": [self.scene(), other.scene()]}
-        found = compared(self.part, other.part, self.stage.pose, same_size, transform)
+        found = compared(self.part, other.part, self.stage.pose, same_size, known)
         return found | {"scenes": [scene | own.facts() for scene, own in zip(found["scenes"], (self, other))]}
 
     def correspondence(self, other: "Subject") -> Json:

@@ -41,7 +41,9 @@ class Views(NamedTuple):
 class Workbench:
     def __init__(self, service: Service) -> None:
         self._service, run = service, service.collection().run.location
-        self._journals = {topic: Journal(run, topic) for topic in (labels.TOPIC, reviews.TOPIC, group_names.TOPIC)}
+        self._journals = {
+            topic: Journal(run, topic) for topic in (labels.TOPIC, reviews.TOPIC, group_names.TOPIC)
+        }
         self._views_of, self._layout_of = lru_cache(1)(self._views), lru_cache(1)(_layout)
         self._laying_out, self._keeping = Lock(), Lock()
         self._uploads, self._pictures = OrderedDict[str, Upload](), OrderedDict[str, bytes]()

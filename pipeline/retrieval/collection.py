@@ -22,6 +22,7 @@ from pipeline.retrieval import grouping, saving
 from pipeline.retrieval.arrays import positions, to_arrow, to_numpy
 from pipeline.retrieval.attributes import Attributes
 from pipeline.retrieval.boxes import Boxes
+from pipeline.retrieval.classifying.classification import Classification, Labels, labels_by_row
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.exports import duplicates_csv, groups_csv
 from pipeline.retrieval.facts import Facts, Record
@@ -224,6 +225,17 @@ class Collection:
         descriptors = self.descriptors[rows] if where else self.descriptors
         kept = self.group_numbers[rows] if where and count is None else None
         return self.labelled_groups(grouping.group(descriptors, count, subgroups, kept), rows)
+
+    def classify(self, labels: Labels) -> pa.Table:
+        """Classifies every shape, as in `classes.csv`. `labels` maps ids to classes, or is a CSV file."""
+        return self._classification(labels).table(self.run.table["id"])
+
+    def suggest_labels(self, count: int, labels: Labels | None = None) -> list[str]:
+        """Returns the ids of the shapes that are most worth labelling, beside any that have `labels`."""
+        return self.run.table["id"].take(self._classification(labels or {}).suggestions(count)).to_pylist()
+
+    def _classification(self, labels: Labels) -> Classification:
+        return Classification(self.descriptors, labels_by_row(labels, self.run.table["id"].to_pylist())[0])
 
     def labelled_groups(self, groups: pa.Table, rows: np.ndarray) -> pa.Table:
         """Gives a table of groups the columns `id` and `row`."""

@@ -28,7 +28,7 @@ SCORE_NAMES = ERRORS | {
 }
 # What each score says, for a reader of the report who does not know the field.
 MEANINGS = {
-    "match_error": "How far a matched point lies from the true one, in hundredths of the size. Lower is better.",
+    "match_error": "How far a match lies from the true point, in hundredths of the size. Lower is better.",
     "match_error_unrefined": "The same for the network's own matches, before they are smoothed.",
     "round_trips": "How often a point that is matched from shape to shape comes back to where it began.",
     "map": "How well a search ranks shapes of the query's class above all others.",

@@ -31,7 +31,7 @@ export async function showBatch({ where }) {
     const answer = rows[index].lastChild;
     try {
       const found = await askAbout({ file: token }, "similar", { where });
-      Object.assign(answer, { textContent: verdictLine(found, where.length), className: `verdict ${found.verdict}` });
+      Object.assign(answer, { textContent: verdictLine(found, { where }), className: `verdict ${found.verdict}` });
       if (found.verdict !== "none") rows[index].append(thumbnail(found.matches[0].key));
     } catch (error) {
       Object.assign(answer, { textContent: error.message, className: "stale" });

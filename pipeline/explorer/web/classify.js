@@ -90,8 +90,8 @@ function card(shape, contrast) {
     accept();
     (node.nextElementSibling?.querySelector("input") ?? byId("again")).focus();
   };
-  const sureness = shape.status === "unlike" ? "unlike any" : `${percent(shape.confidence)} sure`;
-  const guess = element("button", { className: "small", tabIndex: -1, title: `Accept “${shape.class}”`, onclick: accept }, `✓ ${sureness}`);
+  const sureness = shape.status === "unlike" ? "unlike any label" : `${percent(shape.confidence)} sure`;
+  const guess = element("button", { className: "small", tabIndex: -1, title: `Accept “${shape.class}”`, onclick: accept }, `Accept · ${sureness}`);
   const picture = tile(shape, contrast);
   picture.tabIndex = -1;
   const node = element("div", { className: "label-card card" }, picture, input, hasGuess && guess);

@@ -8,7 +8,7 @@ import { endless, thumbnail } from "./tiles.js";
 
 export const KINDS = {
   copy: { tab: "Copies", title: "true copies", option: "" },
-  near: { tab: "Near", title: "near-duplicates", option: "--tolerance 1%" },
+  near: { tab: "Near", title: "near-duplicates", option: "--tolerance 0.3%" },
   mirrored: { tab: "Mirrored", title: "mirror images", option: "--mirrored" },
   resized: { tab: "Other sizes", title: "sizes of one shape", option: "--scaled" },
 };
@@ -36,7 +36,13 @@ function setRow(set) {
   const text = element(
     "span",
     {},
-    element("span", { className: "measures" }, element("strong", {}, counted(set.size, "part")), badge(set)),
+    element(
+      "span",
+      { className: "measures" },
+      element("strong", {}, counted(set.size, "part")),
+      contrast.home && element("span", { className: "soft clipped" }, `in ${contrast.home}`),
+      badge(set),
+    ),
     ...names,
     rest > 0 && element("span", { className: "soft" }, `and ${rest.toLocaleString("en")} more`),
     element("span", { className: "soft" }, facts),
@@ -61,7 +67,9 @@ function nothingListed(kind, options, isNarrowed) {
   const given = { copy: true, near: stated, mirrored: options.mirrored, resized: options.scaled };
   const { title } = KINDS[kind];
   if (given[kind]) return [element("p", {}, isNarrowed ? "No set meets these filters." : `There are no ${title}.`)];
-  const words = [stated, options.mirrored && "--mirrored", options.scaled && "--scaled", KINDS[kind].option];
+  // A stated tolerance at every size would compare most pairs, so the two are not offered together.
+  const kept = [kind !== "resized" && stated, options.mirrored && "--mirrored", kind !== "near" && options.scaled && "--scaled"];
+  const words = [...kept, KINDS[kind].option];
   const command = ["shapecluster duplicates", state.run, ...words].filter(Boolean).join(" ");
   return [element("p", {}, `To look for ${title}, run`), element("code", {}, command)];
 }

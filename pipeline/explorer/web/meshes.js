@@ -27,6 +27,7 @@ export function overlaid(first, second) {
     worst: joined("worst"),
     edges: joined("edges", true),
     faces,
+    hiddenEdges: true, // One part may lie wholly inside the other.
   };
 }
 

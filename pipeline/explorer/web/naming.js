@@ -4,6 +4,7 @@ import { counted, element } from "./dom.js";
 
 const MOST_ATTRIBUTES = 3;
 const wordsOf = (text) => text.split(/(?<=[\s_,-])|(?=\.[a-z]\w*$)/i);
+const breakable = (path) => path.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
 const folderOf = ({ id, name }) => id.slice(0, Math.max(id.lastIndexOf(name), 0)).split("/").filter(Boolean);
 
 export const millimetres = (value) =>
@@ -37,8 +38,9 @@ export class Contrast {
   constructor(shapes) {
     this.names = shapes.map((shape) => shape.name);
     const folders = shapes.map(folderOf);
-    const shared = (folders[0] ?? []).findIndex((part, depth) => folders.some((own) => own[depth] !== part));
-    this.sharedFolders = shared < 0 ? folders[0]?.length : shared;
+    this.firstFolders = folders[0] ?? [];
+    const shared = this.firstFolders.findIndex((part, depth) => folders.some((own) => own[depth] !== part));
+    this.sharedFolders = shared < 0 ? this.firstFolders.length : shared;
     const titles = new Set(shapes.flatMap((shape) => Object.keys(shape.attributes ?? {})));
     const varies = (title) => new Set(shapes.map((shape) => shape.attributes?.[title])).size > 1;
     this.titles = [...titles].sort((a, b) => varies(b) - varies(a));
@@ -51,12 +53,17 @@ export class Contrast {
   // The folders that the shapes do not share.
   folder(shape) {
     const parts = folderOf(shape).slice(this.sharedFolders);
-    const text = parts.flatMap((part) => [`${part}/`, element("wbr")]);
-    return parts.length ? element("span", { className: "folder soft" }, ...text) : null;
+    return parts.length ? element("span", { className: "folder soft" }, ...breakable(`${parts.join("/")}/`)) : null;
+  }
+
+  // The last of the folders that they all share.
+  get home() {
+    return this.firstFolders[this.sharedFolders - 1];
   }
 
   attributes(shape, most = MOST_ATTRIBUTES) {
-    const own = this.titles.filter((title) => shape.attributes?.[title]).slice(0, most);
+    const telling = this.titles.filter((title) => shape.attributes?.[title]).slice(0, most);
+    const own = Object.keys(shape.attributes ?? {}).filter((title) => telling.includes(title));
     const chips = own.map((title) =>
       element("span", { className: "clipped", title: `${title}: ${shape.attributes[title]}` }, shape.attributes[title]),
     );
@@ -66,7 +73,7 @@ export class Contrast {
 
 // A source path, with a button that copies it.
 export function copyablePath(path) {
-  const text = element("span", { className: "soft" }, path);
+  const text = element("span", { className: "soft" }, ...breakable(path));
   const button = element("button", { className: "small", ariaLabel: "Copy the path" }, "Copy");
   button.onclick = async () => {
     if (navigator.clipboard) await navigator.clipboard.writeText(path);

@@ -84,7 +84,7 @@ export async function showMatches(address) {
   try {
     const found = await askSimilar(address, "similar", { count, same_size: sameSize.checked, where: address.where });
     matches = found.matches;
-    say(verdictLine(found, address.where.length), found.verdict);
+    say(verdictLine(found, address), found.verdict);
   } catch (error) {
     matches = [];
     say(error.message, "error");

@@ -37,7 +37,7 @@ void main() {
   float light = 0.27 + 0.58 * max(dot(normal, vec3(-0.42, 0.72, 0.55)), 0.0) + 0.17 * normal.z + depth;
   vec3 lit = pow(tint, vec3(max(3.7 - 4.0 * light, 1.0 - 2.2 * (light - 0.67))));
   float colourfulness = max(tint.r, max(tint.g, tint.b)) - min(tint.r, min(tint.g, tint.b));
-  float cover = style == ${GHOST} ? smoothstep(0.25, 0.8, colourfulness) : 1.0;
+  float cover = style == ${GHOST} ? smoothstep(0.6, 0.85, colourfulness) : 1.0;
   pixel = vec4(style == ${FLAT} || style == ${GHOST} ? tint : lit, 1) * opacity * cover;
 }`;
 

@@ -164,7 +164,8 @@ export class Viewer {
       if (this.scene.seeThrough) {
         gl.depthFunc(gl.GREATER);
         gl.depthMask(false);
-        paint(GHOST, STEEL, 0.16, vertices, { indices: faces, mode: gl.TRIANGLES, lift: 0.01 });
+        paint(GHOST, STEEL, 0.2, vertices, { indices: faces, mode: gl.TRIANGLES, lift: 0.01 });
+        if (this.scene.hiddenEdges) paint(FLAT, INK, 0.3, vertices, { indices: edges, mode: gl.LINES, lift: 0.01 });
         gl.depthMask(true);
         gl.depthFunc(gl.LEQUAL);
       }

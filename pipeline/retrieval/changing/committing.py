@@ -23,6 +23,7 @@ from pipeline.retrieval import catalogue, saved_groups, saving
 from pipeline.retrieval.arrays import ABSENT, positions, repeated, taken, to_arrow, to_numpy
 from pipeline.retrieval.changing.reading import Labour
 from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.decisions import labels
 from pipeline.retrieval.first_catalogue import BATCHES
 from pipeline.retrieval.saved_pairs import write_pairs
 from pipeline.retrieval.sources import Sources
@@ -74,7 +75,7 @@ def commit(
 
     _mark_report(location)
     # For a moment a list is missing, but never does one name the rows of another version.
-    for name in saving.EXPORTS:
+    for name in (*saving.EXPORTS, labels.CLASSES):
         (location / name).delete()
     (folder / layout.DESCRIPTORS).move_to(location / layout.DESCRIPTORS)
     for name, content in exports.items():
@@ -88,6 +89,7 @@ def settle(collection: Collection, sources: Sources) -> None:
     """Writes what follows from the run's state. It also finishes a change that was interrupted."""
     location = collection.run.location
     collection.attributes.keep_up()
+    labels.restore_classes(collection)
     for name, export in collection.exports().items():
         if not (location / name).exists():
             (location / name).write_bytes(export())

@@ -26,7 +26,9 @@ class Classification:
         spelled = [spellings.setdefault(_folded(label), label) for label in labels.values()]
         self.names = [spellings[folded] for folded in sorted(spellings)]
         if len(self.names) > MOST_CLASSES:
-            raise UserError(f"The labels name {len(self.names):,} classes, and the limit is {MOST_CLASSES:,}.")
+            raise UserError(
+                f"The labels name {len(self.names):,} classes, and the limit is {MOST_CLASSES:,}."
+            )
         numbers = {name: number for number, name in enumerate(self.names)}
         order = np.argsort(list(labels))
         self.labelled = np.array(list(labels), np.int64)[order]

@@ -29,6 +29,8 @@ def name_group(collection: Collection, journal: Journal, by: str, group: int, na
         raise UserError(f"The run has no group {group}.")
     with journal.turn():
         if (now := group_names(collection, journal.entries()).get(group, "")) != seen:
-            raise Conflict(f"Someone has renamed this group meanwhile: it is now “{now or f'Group {group}'}”.")
+            raise Conflict(
+                f"Someone has renamed this group meanwhile: it is now “{now or f'Group {group}'}”."
+            )
         witnesses = np.random.default_rng(0).permutation(members)[:WITNESSES]
         journal.append(by, shapes=references(collection, witnesses), text=name)

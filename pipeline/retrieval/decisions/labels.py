@@ -53,10 +53,13 @@ def write_classes(collection: Collection, classification: Classification) -> Non
         file.delete()
 
 
-def refresh_classes(collection: Collection) -> None:
-    """Brings `classes.csv` up to date with the run's shapes, if any have been labelled."""
-    if entries := Journal(collection.run.location, TOPIC).entries():
-        write_classes(collection, Classification(collection.descriptors, recorded_labels(collection, entries)))
+def restore_classes(collection: Collection) -> None:
+    """Writes `classes.csv` if shapes have been labelled and it is missing, as after a change to the run."""
+    run = collection.run.location
+    if not (run / CLASSES).exists() and (entries := Journal(run, TOPIC).entries()):
+        write_classes(
+            collection, Classification(collection.descriptors, recorded_labels(collection, entries))
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,9 @@ class Round:
     notes: list[str]
 
 
-def run_round(collection: Collection, by: str, file: Location | None, suggest: int | None, fresh: bool) -> Round:
+def run_round(
+    collection: Collection, by: str, file: Location | None, suggest: int | None, fresh: bool
+) -> Round:
     """Takes the file's labels, classifies every shape, and suggests the next ones to label."""
     run, ids = collection.run.location, collection.table["id"].to_pylist()
     journal, sheet = Journal(run, TOPIC), run / TO_LABEL
@@ -113,7 +118,9 @@ def _has_labels(rows: list[list[str]]) -> bool:
     return any(sum(map(bool, row)) > 1 for row in rows if row[:2] != ["id", "label"])
 
 
-def _without_guesses(labels: dict[int, str], earlier: dict[int, str], collection: Collection) -> dict[int, str]:
+def _without_guesses(
+    labels: dict[int, str], earlier: dict[int, str], collection: Collection
+) -> dict[int, str]:
     """Of an edited `classes.csv`, keeps the given and the corrected labels. The rest are only guesses."""
     before = Classification(collection.descriptors, earlier)
     guesses = [before.names[number] for number in before.result.classes]

@@ -45,11 +45,16 @@ class Review:
         return "not the same" if self.keep is None else "replace"
 
     def after(self, action: Action, member: int) -> Review:
-        if action == "clear":
+        # The last of a set whose others are all different has no mark of its own to take back.
+        if action == "clear" or (action == "same" and member not in self.different):
             return UNDECIDED
         if action == "different":
-            return replace(self, keep=None if self.keep == member else self.keep, different=self.different | {member})
-        return replace(self, keep=member if action == "keep" else self.keep, different=self.different - {member})
+            return replace(
+                self, keep=None if self.keep == member else self.keep, different=self.different | {member}
+            )
+        return replace(
+            self, keep=member if action == "keep" else self.keep, different=self.different - {member}
+        )
 
 
 UNDECIDED = Review()
@@ -80,7 +85,9 @@ class Decisions:
     def representatives(self, shapes: ReviewSet) -> list[int]:
         """Returns a row for each member: of the shapes that it stands for, the first that is being kept."""
         kind = KINDS.index(shapes.kind)
-        return [min(member, key=lambda row: self._replaced.get(row, kind) < kind) for member in shapes.members]
+        return [
+            min(member, key=lambda row: self._replaced.get(row, kind) < kind) for member in shapes.members
+        ]
 
     def _applied(self, shapes: ReviewSet) -> Review:
         """Applies the latest entry that names at least two of the set's members."""
@@ -108,7 +115,9 @@ class Decisions:
         return Review(status, keep, different, tuple(self._entries[number] for number in sorted(twice)))
 
 
-def record_review(collection: Collection, journal: Journal, by: str, shapes: ReviewSet, review: Review) -> None:
+def record_review(
+    collection: Collection, journal: Journal, by: str, shapes: ReviewSet, review: Review
+) -> None:
     owners = [number for number, member in enumerate(shapes.members) for _ in member]
     journal.append(
         by,
