@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from urllib.parse import quote
 
 import requests
 
@@ -149,15 +150,16 @@ class Bench:
             def ask(path, **options):
                 requests.request("POST" if options else "GET", url + path, **options).raise_for_status()
 
-            for what, path in (("page", ""), ("map", "api/map"), ("model", "api/shapes/0/critical")):
+            ids = [shape["id"] for shape in requests.get(f"{url}api/named").json()["shapes"][:30:3]]
+            first = f"api/critical?id={quote(ids[0])}"
+            for what, path in (("page", ""), ("map", "api/map"), ("model", first)):
                 ask(path)
                 yield f"`explore`, until the {what} is served", time.perf_counter() - started
-            for path in ("?start={}", "/{}", "/{}/picture", "/{}/scene", "/{}/critical", "/{}/similar"):
-                paths = [f"api/shapes{path.format(row)}" for row in range(1, 30, 3)]
-                yield f"GET `api/shapes{path.format('N')}`", median_seconds(ask, paths)
+            for path in ("api/v1/shape", "api/v1/shape/picture", "api/scene", "api/critical", "api/similar"):
+                yield f"GET `{path}`", median_seconds(ask, [f"{path}?id={quote(id)}" for id in ids])
             uploads = [{"data": file.read_bytes(), "params": {"name": file.name}} for file in self.queries]
-            yield "POST `api/search`", median_seconds(lambda upload: ask("api/search", **upload), uploads)
-            yield "GET `api/duplicates`", seconds(partial(ask, "api/duplicates"))
+            yield "POST `api/v1/search`", median_seconds(lambda one: ask("api/v1/search", **one), uploads)
+            yield "GET `api/sets`", seconds(partial(ask, "api/sets"))
 
     def api(self):
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:

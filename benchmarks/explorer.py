@@ -89,19 +89,32 @@ def took(response: requests.Response) -> float:
     return 1000 * response.elapsed.total_seconds()
 
 
-def time_server(url: str, count: int, files: list[Path], started: float) -> None:
+def time_round(url: str) -> float:
+    """Labels the suggested shapes by their folders, and asks for the classes and the next suggestions."""
+    suggested = {"pile": "suggested", "count": 42}
+    shapes = requests.get(f"{url}api/pile", suggested).json()["shapes"]
+    labels = {shape["id"]: shape["id"].rpartition("/")[0] or "part" for shape in shapes}
+    saving = took(requests.post(f"{url}api/labels", json={"by": "benchmark", "labels": labels}))
+    return saving + took(requests.get(f"{url}api/classes")) + took(requests.get(f"{url}api/pile", suggested))
+
+
+def time_server(url: str, ids: list[str], files: list[Path], started: float) -> None:
     took(requests.get(url))
     print(f"page served after {time.perf_counter() - started:.1f} s")
     took(requests.get(f"{url}api/map"))
     print(f"map served after {time.perf_counter() - started:.1f} s")
-    took(requests.get(f"{url}api/shapes/0/critical"))
+    took(requests.get(f"{url}api/critical", {"id": ids[0]}))
     print(f"model loaded after {time.perf_counter() - started:.1f} s")
-    for part in ("picture", "scene", "critical", "similar"):
-        rows = np.random.default_rng(1).choice(count, TRIALS, replace=False)
-        show(part, [took(requests.get(f"{url}api/shapes/{row}/{part}")) for row in rows])
+    some = np.random.default_rng(1).choice(ids, TRIALS, replace=False).tolist()
+    for path in ("v1/shape/picture", "scene", "critical", "similar"):
+        show(path, [took(requests.get(f"{url}api/{path}", {"id": id})) for id in some])
+    nearest = [requests.get(f"{url}api/similar", {"id": id}).json()["matches"][0]["id"] for id in some]
+    pairs = ({"id": id, "other": other} for id, other in zip(some, nearest))
+    show("comparison", [took(requests.get(f"{url}api/comparison", pair)) for pair in pairs])
+    show("a round of labels", [time_round(url) for _ in range(3)])
     files = files[:: max(1, len(files) // TRIALS)]
     posts = (
-        requests.post(f"{url}api/search", file.read_bytes(), params={"name": file.name}) for file in files
+        requests.post(f"{url}api/v1/search", file.read_bytes(), params={"name": file.name}) for file in files
     )
     show("search by file", [took(response) for response in posts if response.status_code != NO_SHAPE])
 
@@ -139,7 +152,7 @@ def main() -> None:
             try:
                 assert server.stdout
                 url = re.findall(r"http\S+", server.stdout.readline())[0]
-                time_server(url, count, files, started)
+                time_server(url, Run.open(location).table["id"].to_pylist(), files, started)
                 time_map(url)
             finally:
                 server.terminate()

@@ -5,28 +5,16 @@ import pytest
 import trimesh
 from manifold3d import Manifold
 
-from pipeline.datasets.generated import randomly_posed
 from pipeline.explorer.differences import RAMPS, Part, compared
 from pipeline.explorer.subdivision import subdivided
 from pipeline.geometry.types import Geometry
+from tests.explorer.vault import bracket, geometry, screw
 
 LEVEL = np.eye(3)
 
 
 def part(solid, seed=None):
-    mesh = solid.to_mesh()
-    shape = Geometry(np.array(mesh.vert_properties, float), np.array(mesh.tri_verts, np.int32))
-    if seed is not None:
-        shape = randomly_posed(shape, np.random.default_rng(seed))
-    return Part(shape, 1.0, np.zeros(3))
-
-
-def screw(length, facets=48):
-    return Manifold.cylinder(4, 6, 6, 6) + Manifold.cylinder(4 + length, 3, 3, facets)
-
-
-def bracket():
-    return Manifold.cube((40, 20, 4)) + Manifold.cube((4, 12, 16))
+    return Part(geometry(solid, seed), 1.0, np.zeros(3))
 
 
 def coloured(scene):
@@ -55,7 +43,7 @@ def test_a_hole_shows_in_the_middle_of_a_face_that_has_no_vertex_there():
 
 
 def test_other_facets_are_no_difference():
-    found = compared(part(screw(20)), part(screw(20, 20), 0), LEVEL, None)
+    found = compared(part(screw(20, 48)), part(screw(20, 20), 0), LEVEL, None)
     assert found["coincide"] and [len(coloured(scene)) for scene in found["scenes"]] == [0, 0]
 
 

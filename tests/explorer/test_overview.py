@@ -4,7 +4,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from pipeline.explorer import charts, layout
-from pipeline.explorer.overview import find_groups
+from pipeline.explorer.overview import examples, find_groups
+from pipeline.runs.score_names import MEANINGS, SCORE_NAMES
 
 
 def families(count, rng):
@@ -35,10 +36,12 @@ def test_few_or_identical_shapes_get_places(distinct, repeats):
 
 def test_groups_come_largest_first_and_start_with_their_most_typical():
     angles = np.array([0, 0.3, 0.5, 2])
-    table = pa.table({"cluster": [7, 7, 7, 3], "label": ["nut", None, "nut", None]})
-    large, small = find_groups(table, np.column_stack([np.cos(angles), np.sin(angles)]))
+    labels = pa.chunked_array([["nut", None, "nut", None]])
+    large, small = find_groups(
+        np.array([7, 7, 7, 3]), labels, np.column_stack([np.cos(angles), np.sin(angles)])
+    )
     assert (large.number, large.rows.tolist(), large.label, large.label_share) == (7, [1, 2, 0], "nut", 1)
-    assert (small.number, small.examples(6).tolist(), small.label) == (3, [3], None)
+    assert (small.number, examples(small.rows, 6).tolist(), small.label) == (3, [3], None)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +54,11 @@ def test_a_curve_stays_within_its_axes(values):
     assert 2 <= len({text for _, text in curve["ticks"]}) == len(curve["ticks"]) <= 6
 
 
-def test_a_higher_score_and_a_lower_error_are_gains():
+def test_every_score_is_explained():
+    assert MEANINGS.keys() == SCORE_NAMES.keys()
+
+
+def test_a_higher_score_and_a_lower_error_are_gains_and_the_effective_rank_is_neither():
     scores = {"map": {"trained": 0.8, "untrained": 0.5}, "match_error": {"trained": 0.02, "untrained": 0.1}}
-    assert sorted(row["gain"] for row in charts.score_rows(scores)) == pytest.approx([8, 30])
+    scores["effective_rank"] = {"trained": 90, "untrained": 130}
+    assert sorted(row["gain"] for row in charts.score_rows(scores)) == pytest.approx([0, 8, 30])

@@ -1,18 +1,23 @@
 import shutil
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
+import pipeline
 from pipeline.config import Settings
 from pipeline.datasets.building import build_dataset
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.generated import write_catalogue
 from pipeline.explorer import report
+from pipeline.explorer.overview import Overview
 from pipeline.explorer.report import write_report
+from pipeline.retrieval.collection import Collection
 from pipeline.runs.run import Run
 from pipeline.runs.score_names import SCORE_NAMES, format_score
+from tests.explorer.pages import fits_across
 
 
 @pytest.fixture
@@ -69,6 +74,46 @@ def test_the_report_works_in_a_sandboxed_frame_and_names_stay_text(page, run, ma
     expect(frame.locator(".gallery:focus h3")).to_have_text(group)
 
 
+def test_the_report_opens_with_what_was_found_and_says_when_it_is_out_of_date(page, own_run, own_source):
+    shutil.copy(own_source / "hooks/left.stl", own_source / "hooks/left again.stl")
+    pipeline.sync(own_run, own_source)
+    page.goto((own_run / "report.html").as_uri())
+    expect(page.locator("#outdated")).to_be_in_viewport()
+
+    write_report(Run.open(own_run))
+    page.reload()
+    expect(page.locator("#outdated")).to_have_count(0)
+    expect(page.locator(".top")).to_contain_text(f"parts. Written on {date.today().day} ")
+    expect(page.locator("#findings")).to_contain_text("34 shapes were read and sorted by likeness into")
+    expect(page.locator("#findings")).to_contain_text("4 are copies of another part.")
+    figures = dict(zip(*(page.locator(f".figures {part}").all_inner_texts() for part in ("dt", "dd"))))
+    figures = {title.partition("\n")[0]: number for title, number in figures.items()}
+    assert (figures["Identical shapes"], figures["Rejected files"]) == ("1", "1") and "Outliers" in figures
+    headings = page.locator("h2").all_inner_texts()
+    assert headings[0] == "Groups" and headings.index("Rejected files") < headings.index("Scores")
+
+
+def test_a_phone_scrolls_past_the_map_and_print_shows_every_rejected_file(new_page, run, monkeypatch):
+    monkeypatch.setattr(
+        Collection, "rejected", lambda _: [(f"{number}.stl", "empty") for number in range(80)]
+    )
+    write_report(run)
+    page = new_page(375, 700, has_touch=True, is_mobile=True)
+    page.goto(f"file://{run.location}/report.html")
+    assert fits_across(page)
+    page.locator("#map").evaluate("map => map.scrollIntoView()")
+    before, touch = page.evaluate("scrollY"), page.context.new_cdp_session(page)
+    for step, y in (("touchStart", 300), ("touchMove", 250), ("touchMove", 180), ("touchMove", 100)):
+        touch.send("Input.dispatchTouchEvent", {"type": step, "touchPoints": [{"x": 180, "y": y}]})
+    page.wait_for_function("before => scrollY > before + 100", arg=before)
+
+    page.set_viewport_size({"width": 800, "height": 700})
+    is_cut = "list => list.scrollHeight > list.clientHeight"
+    assert page.locator(".rejected").evaluate(is_cut)
+    page.emulate_media(media="print")
+    assert not page.locator(".rejected").evaluate(is_cut)
+
+
 def test_a_data_set_without_meshes_gets_pictures_and_its_rejected_files_are_listed(run, tmp_path):
     write_catalogue(tmp_path / "source", len(run.table))
     (tmp_path / "source" / "bolt" / "<b>broken.stl").write_bytes(b"\x07" * 90)
@@ -93,8 +138,13 @@ def test_the_size_is_bounded_whatever_the_run(run, monkeypatch):
     labels = [f"{name}{row}" for row in range(count)]
     run.table = pa.table({"id": [name] * count, "cluster": np.arange(count) % 5000, "label": labels})
     run.metrics["epochs"] *= 5000
-    monkeypatch.setattr(run.dataset, "rejected", lambda: [(name, name * 9)] * count)
-    monkeypatch.setattr(report, "_pictures", lambda run, rows: dict.fromkeys(rows.tolist(), "A" * 10_000))
+    monkeypatch.setattr(Collection, "rejected", lambda _: [(name, name * 9)] * count)
+    monkeypatch.setattr(Collection, "table", run.table.append_column("hash", run.table["label"]))
+    monkeypatch.setattr(Collection, "keys", np.arange(count))
+    monkeypatch.setattr(Overview, "is_outlier", np.ones(count, bool))
+    monkeypatch.setattr(
+        report, "embedded_pictures", lambda store, rows, side: dict.fromkeys(rows.tolist(), "A" * 10_000)
+    )
     assert len(html_of(run).encode()) < 30e6
 
 

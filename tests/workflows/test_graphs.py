@@ -12,6 +12,7 @@ from pipeline.describer import Describer
 from pipeline.errors import UserError
 from pipeline.evaluation.folds import cross_validated
 from pipeline.explorer.browsing import Browser
+from pipeline.explorer.subjects import Dropped, Stored
 from pipeline.explorer.uploads import Uploads
 from pipeline.retrieval.adding import add
 from pipeline.retrieval.collection import Collection
@@ -90,10 +91,11 @@ def test_an_array_of_edges_is_a_graph_in_python_and_to_mlflow(run):
 def test_the_explorer_draws_a_graph_and_takes_one_as_a_query(run):
     browser = Browser(Collection(run))
     upload = Uploads().read("q.edges", lines(ring(12)), run.preprocessing, run.model.operator)
-    found = browser.search_file(upload, same_size=False)
+    dropped, stored = Dropped(browser, upload), Stored(browser, 0)
 
-    assert (found["matches"][0]["id"], found["scene"]["links"]) == ("rings/12.txt", 12)
-    assert 0 < browser.critical_points(0)["count"] <= browser.scene(0)["elements"] == 10
+    assert dropped.similar(1, False, [])["matches"][0]["id"] == "rings/12.txt"
+    assert [scene["links"] for scene in dropped.comparison(stored, None, None)["scenes"]] == [12, 10]
+    assert 0 < stored.critical_points()["count"] <= stored.scene()["elements"] == 10
 
 
 def test_graphs_are_added_and_3d_shapes_refused(run, dataset, tmp_path):

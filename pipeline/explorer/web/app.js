@@ -95,12 +95,12 @@ function listenForFiles() {
     searchByFiles([...picker.files]);
     picker.value = "";
   };
-  addEventListener("dragover", (event) => {
+  window.ondragenter = window.ondragover = (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     byId("drop").hidden = false;
-  });
-  byId("drop").ondragleave = () => (byId("drop").hidden = true);
+  };
+  window.ondragleave = (event) => void (byId("drop").hidden ||= !event.relatedTarget);
   addEventListener("drop", (event) => {
     const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
     if (items.length) event.preventDefault();
