@@ -115,7 +115,7 @@ def test_groups_show_subgroups_and_outliers_and_keep_their_names(new_page, servi
 
         page.goto(f"{url}#view=groups&group={group}")
         page.click("text=Subgroup 1")
-        expect(page.locator("#shapes .tile")).to_have_count(sizes[1])
+        expect(page.locator("#shapes .tile")).to_have_count(int(sizes[1]))
         page.get_by_label("The group's name").fill("<b>Fasteners")
         with page.expect_response("**/api/names*"):
             page.keyboard.press("Enter")

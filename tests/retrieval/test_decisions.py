@@ -84,5 +84,5 @@ def test_a_name_stays_with_the_shapes_when_groups_are_numbered_anew(collection, 
 
 def test_an_entry_of_a_later_release_is_refused(collection, journal):
     (collection.run.location / "decisions/topic/1-a.json").write_json({"format": 99})
-    with pytest.raises(UserError, match="1-a.json"):
+    with pytest.raises(UserError, match="1-a"):
         journal.entries()

@@ -26,8 +26,12 @@ class Distances:
         squares += 1 / self._unit
         return np.maximum(squares, 0, out=squares)
 
+    def beyond_neighbours(self, squares: np.ndarray) -> np.ndarray:
+        """Rescales squared distances so that those of close neighbours are 0, and the mean stays 1."""
+        return np.maximum(squares - self._floor, 0) / (1 - self._floor)
+
     @cached_property
-    def floor(self) -> float:
+    def _floor(self) -> float:
         """The usual squared distance between close neighbours, which tells nothing about their classes."""
         nearest = np.sort(self.between(self.sample, self.sample))[:, :3]
         return min(float(np.median(nearest[:, -1])), 0.9)

@@ -16,8 +16,7 @@ MOST_CHECKED = 2048
 # gives the coefficients. The user's own labels then correct the result, as far as this prior allows.
 COEFFICIENTS = np.array([-0.62, 2.86, -0.36, -2.56, -0.5])
 USUAL_SHIFT, ODDS_ALL_FOLLOW_SHAPE = 0.2, 100
-# A shape is unlike the labelled ones if all are far off, or if none is close and many others are nearer.
-FAR, NOT_CLOSE, MANY_NEARER = 0.33, 0.08, 0.1
+UNLIKE = 0.3  # How far the nearest label may be, from 0 for a close neighbour to 1 for an average shape.
 
 
 class Guesses(NamedTuple):
@@ -25,7 +24,7 @@ class Guesses(NamedTuple):
 
     classes: np.ndarray
     margin: np.ndarray  # Of the best class's score over the next.
-    distance: np.ndarray  # To the nearest example of that class: 0 for a close neighbour, 1 for any shape.
+    distance: np.ndarray  # To the nearest example of that class, on the scale of `UNLIKE`.
     nearer: np.ndarray  # The share of the collection that is nearer than that example.
     is_unlike: np.ndarray
 
@@ -108,21 +107,13 @@ class _Regression:
         best = scores[:, :-1].argmax(axis=1)
         top, scores[each, best] = scores[each, best], -np.inf
         to_example = squares.min(axis=1, where=self._centre_classes == best[:, None], initial=2)
-        to_any, to_sample = squares.min(axis=1), distances.between(rows, distances.sample)
-
-        def relative(square: np.ndarray) -> np.ndarray:
-            return np.maximum(square - distances.floor, 0) / (1 - distances.floor)
-
-        def share_nearer(square: np.ndarray) -> np.ndarray:
-            return (to_sample < square[:, None] - 1e-3).sum(axis=1, dtype=np.int16) / len(distances.sample)
-
-        is_apart = (relative(to_any) > NOT_CLOSE) & (share_nearer(to_any) > MANY_NEARER)
+        is_nearer = distances.between(rows, distances.sample) < to_example[:, None] - 1e-3
         return Guesses(
-            best,
-            np.minimum(top - scores.max(axis=1), 1),
-            relative(to_example),
-            share_nearer(to_example),
-            is_apart | (relative(to_any) > FAR),
+            classes=best,
+            margin=np.minimum(top - scores.max(axis=1), 1),
+            distance=distances.beyond_neighbours(to_example),
+            nearer=is_nearer.sum(axis=1, dtype=np.int16) / len(distances.sample),
+            is_unlike=distances.beyond_neighbours(squares.min(axis=1)) > UNLIKE,
         )
 
 
