@@ -11,8 +11,9 @@ import numpy as np
 from pipeline.geometry.registration.piece import Samples, diameter_of
 
 BAND = 0.12  # Lengths are counted in bands of this width in their logarithm, down from the diameter's.
-ORIGINS = 224  # Each is paired with every sample that is near, and with ever fewer of those further away.
-NEAR = 0.08  # In diameters.
+# Each origin is paired with every sample that is near, and with ever fewer of those further away.
+ORIGINS, ORIGINS_OF_QUERY = 144, 256
+NEAR = 0.07  # In diameters.
 PARALLEL, CROSSING, SAME_RADIUS = 0.99, 0.94, 0.03
 # A cell's level is this many times the logarithm of its measure, in units of the diameter, plus the offset.
 LEVELS, OFFSET = 3, 160
@@ -47,12 +48,12 @@ def band_of(diameter: float | np.ndarray) -> np.ndarray:
     return np.ceil(np.log(diameter) / BAND).astype(int)
 
 
-def bag_of(samples: Samples, diameter: float) -> np.ndarray:
+def bag_of(samples: Samples, diameter: float, origins: int = ORIGINS) -> np.ndarray:
     """Returns the (CELLS,) levels of a surface, as bytes. Level 0 marks an empty cell."""
     unit = np.exp(BAND * band_of(diameter))
     points = np.ascontiguousarray((samples.points - samples.points[0]).T / unit, np.float32)
     normals, count = np.ascontiguousarray(samples.normals.T, np.float32), points.shape[1]
-    origins, squares = min(ORIGINS, count), (points * points).sum(axis=0)
+    origins, squares = min(origins, count), (points * points).sum(axis=0)
     apart = (-2 * points[:, :origins].T) @ points
     apart += squares[:origins, None]
     apart += squares
@@ -113,7 +114,7 @@ class Bags:
         before `first` are not looked at.
         """
         diameter = diameter_of(samples.points)
-        bag = bag_of(samples, diameter)
+        bag = bag_of(samples, diameter, ORIGINS_OF_QUERY)
         cells = np.flatnonzero(bag)
         wanted, channels = bag[cells].astype(int), CHANNEL_OF_CELL[cells]
         # The root of the measure lets rare pairs count, which tell parts apart.
