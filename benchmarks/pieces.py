@@ -6,6 +6,7 @@ import numpy as np
 import trimesh
 from scipy.spatial.transform import Rotation
 
+from pipeline.geometry.cutting import within_balls
 from pipeline.geometry.registration.congruence import overlay
 from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
@@ -58,18 +59,7 @@ def ball(mesh, random, share):
     """What lies in a ball about a random point of the surface that holds this share of the area."""
     points = surface_points(mesh, 4000, random)[0]
     radius = np.quantile(np.linalg.norm(points - points[0], axis=1), share)
-    corners, kept = mesh.vertices[mesh.faces] - points[0], []
-    while len(corners):
-        inside = (np.linalg.norm(corners, axis=2) <= radius).all(axis=1)
-        kept.append(corners[inside])
-        sides = np.linalg.norm(corners - np.roll(corners, -1, axis=1), axis=2)
-        near = np.linalg.norm(corners.mean(axis=1), axis=1) < radius + sides.max(axis=1)
-        split = ~inside & near & (sides.max(axis=1) > radius / 8)
-        order = (sides[split].argmax(axis=1)[:, None] + np.arange(3)) % 3
-        a, b, c = np.take_along_axis(corners[split], order[..., None], axis=1).transpose(1, 0, 2)
-        corners = np.concatenate([np.stack([a, (a + b) / 2, c], 1), np.stack([(a + b) / 2, b, c], 1)])
-    vertices = np.concatenate(kept).reshape(-1, 3) + points[0]
-    return Geometry(vertices, np.arange(len(vertices)).reshape(-1, 3))
+    return within_balls(mesh, np.array([[*points[0], radius]]))
 
 
 def scan(mesh, random):
