@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from pipeline.explorer.browsing import Json
 from pipeline.explorer.consolidating import Decision, Listing
 from pipeline.explorer.export import decisions_csv, decisions_page
+from pipeline.explorer.inside import add_inside
 from pipeline.explorer.labelling import Pile
 from pipeline.explorer.service import Service
 from pipeline.explorer.subjects import Stored, Subject
@@ -56,6 +57,7 @@ def add_routes(app: FastAPI, service: Service) -> None:
 
     _add_browsing(api, workbench)
     _add_searching(api, workbench, service)
+    add_inside(api, workbench, service)
     _add_consolidating(api, workbench)
     _add_classifying(api, workbench)
     app.include_router(api)

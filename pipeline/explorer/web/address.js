@@ -1,7 +1,7 @@
 // What is shown lives in the address, so that Back, reload and bookmarks work. Shapes are named by id.
 
 // The keys that belong to one view. The chosen shape, the filters and the map's position outlast a change of view.
-const OF_VIEWS = ["group", "part", "name", "kind", "first", "member", "pile", "class", "a", "b", "with"];
+const OF_VIEWS = ["group", "part", "name", "kind", "first", "member", "pile", "class", "a", "b", "with", "pick", "holder"];
 
 export function current() {
   const given = new URLSearchParams(location.hash.slice(1));
@@ -30,7 +30,7 @@ export const onlyView = (view) => ({ ...Object.fromEntries(OF_VIEWS.map((key) =>
 
 // The changes that put a stored shape (`{shape}`) or a dropped file (`{file}`) into the panel, or nothing.
 export const choosing = (subject) => ({
-  ...{ shape: null, file: null, units: null, with: null, fitted: null, count: null },
+  ...{ shape: null, file: null, units: null, with: null, fitted: null, count: null, pick: null, holder: null },
   ...subject,
 });
 

@@ -10,6 +10,7 @@ import { listing, showSets } from "./duplicates.js";
 import { takeFiles } from "./files.js";
 import { showFilters } from "./filters.js";
 import { showGroups, showMembers, showNamed } from "./galleries.js";
+import { showHolder, showHolders, showPiece } from "./inside.js";
 import { moveMap, showMap } from "./mapping.js";
 import { showMatch } from "./match.js";
 import { hasSubject, markCompared, showMatches, showSubject } from "./panel.js";
@@ -17,7 +18,7 @@ import { showReview } from "./review.js";
 import { markIfChosen } from "./tiles.js";
 
 const VIEWS = ["map", "groups", "duplicates", "classify", "match", "files"];
-const WITHOUT_PANEL = ["duplicates", "match"];
+const WITHOUT_PANEL = ["duplicates", "match", "inside"];
 const subject = ({ shape, file, units }) => [shape, file, units];
 const layout = ({ overlay, fitted }) => [overlay, fitted];
 
@@ -33,6 +34,9 @@ const PARTS = [
   ],
   ["files", showBatch, (now) => [batchStamp(), now.where]],
   ["compare", showCompare, (now) => [subject(now), now.with, layout(now)]],
+  ["inside", showPiece, (now) => [subject(now), now.pick]],
+  ["inside", showHolders, (now) => [subject(now), now.pick, now.where]],
+  ["inside", showHolder, (now) => [subject(now), now.pick, now.where, now.holder]],
   ["duplicates", showSets, (now) => [listing(now), state.stamps.duplicates]],
   ["duplicates", showReview, (now) => [listing(now), now.first, now.member, layout(now), state.stamps.duplicates]],
   ["classify", showClasses, (now) => [now.pile, now.class, state.stamps.labels]],
@@ -49,6 +53,7 @@ const shown = new Map();
 function sectionOf(now) {
   if (now.with != null && hasSubject(now)) return "compare";
   if ((now.name ?? now.group ?? now.part) != null) return "shapes";
+  if (now.view === "inside" && hasSubject(now)) return "inside";
   return VIEWS.includes(now.view) ? now.view : "map";
 }
 
@@ -84,7 +89,7 @@ async function searchByFiles(given) {
     go({ ...onlyView("files"), ...choosing({}) });
     return route();
   }
-  const view = WITHOUT_PANEL.includes(current().view) && onlyView("map");
+  const view = WITHOUT_PANEL.includes(current().view) && current().view !== "inside" && onlyView("map");
   go({ ...view, ...choosing({ file: files[0].token }) });
 }
 

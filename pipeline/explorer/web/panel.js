@@ -53,7 +53,8 @@ function describe(scene, address) {
   const group = () =>
     element("a", link({ ...onlyView("groups"), group: scene.group }), swatch(scene.group), groupTitle(scene.group));
   const match = () => element("a", link({ ...onlyView("match"), a: scene.id }), "Match its points");
-  const facts = [...measures(scene), isStored && group(), isStored && state.matches && match(), scene.label];
+  const inside = scene.extents && element("a", { className: "accent", ...link(onlyView("inside")) }, "Search inside");
+  const facts = [...measures(scene), inside, isStored && group(), isStored && state.matches && match(), scene.label];
   fill(byId("facts"), ...facts.map((fact) => fact && element("li", { className: "clipped" }, fact)));
   const properties = Object.entries(scene.attributes ?? {}).map(([title, value]) =>
     element("div", {}, element("dt", { className: "soft clipped" }, title), element("dd", {}, value)),
