@@ -60,7 +60,7 @@ def search(
         try:
             if partial:
                 (held,) = collection.search([query], count, partial=True, units=units, where=where or ())
-                say(*[json.dumps(held.as_record())] if as_json else partial_lines(held))
+                say(*[json.dumps(held.as_record())] if as_json else partial_lines(held, count))
                 continue
             (result,) = collection.search(
                 [query], count, same_size=same_size, rerank=rerank, units=units, where=where or ()

@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 PLAIN = "too plain to mean anything, like a flat or a round patch. Include an edge, a hole or a step."
 
 
-def partial_lines(result: PartialResult) -> list[str]:
+def partial_lines(result: PartialResult, count: int) -> list[str]:
     if result.plain:
         summary = PLAIN + " It fits these, among others:" * bool(result.matches)
     elif result.close:
         summary = f"found in {counted(len(result.matches), 'shape')}"
+        summary += ", and perhaps more: raise --count" * (len(result.matches) == count)
     else:
         summary = "no shape holds it." + " These hold part of it:" * bool(result.matches)
     heading = ("", "verdict", "covered", "gap in mm", "times", "first at, in mm", "id", "body")

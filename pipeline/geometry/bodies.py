@@ -1,9 +1,10 @@
 """Splits the mesh of an assembly into its bodies."""
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from pipeline.geometry.polygons import spans
 from pipeline.geometry.triangles import cross, face_areas, position_keys
 from pipeline.geometry.types import Geometry
 
@@ -25,7 +26,7 @@ def split_bodies(mesh: Geometry) -> list[np.ndarray]:
     declared = _grouped(owners)
     corners = (position_keys(vertices).take(mesh.faces) + owners.astype(np.uint64)[:, None] * _OWNER_MIXER).T
     found: dict[int, list[np.ndarray]] = {}
-    if len(pieces := _grouped(_pieces(corners))) > len(declared):
+    if len(pieces := _pieces(corners, vertices, mesh.faces)) > len(declared):
         for faces in _largest(pieces):
             if len(faces) >= 4:
                 found.setdefault(owners[faces[0]], []).append(faces)
@@ -62,25 +63,43 @@ def _edges(corners: np.ndarray) -> np.ndarray:
     return corners ^ np.roll(corners, -1, axis=0)
 
 
-def _pieces(corners: np.ndarray) -> np.ndarray:
-    """Labels the faces that edges connect, and then parts the bodies that touch along edges.
+def _pieces(corners: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> list[np.ndarray]:
+    """Groups the faces that edges connect.
 
-    Files list one body after another, so a body ends where every edge so far has occurred twice.
+    Files list one body after another. So where bodies touch along an edge, its faces pair off in order.
     """
-    edges, count = _edges(corners), corners.shape[1]
-    order = np.argsort(edges.ravel())
-    ordered, faces = edges.ravel()[order], order % count
-    shared = np.flatnonzero((ordered[1:] == ordered[:-1]) & (ordered[1:] != 0))
-    links = coo_array((np.ones(len(shared), bool), (faces[shared], faces[shared + 1])), (count, count))
-    labels = connected_components(links, directed=False)[1]
-    # The three hashes of a face cancel one another, so they are scrambled first.
-    scrambled = np.bitwise_xor.reduce((edges ^ edges >> 31) * _OWNER_MIXER, axis=0)
-    order = np.argsort(labels, kind="stable")
-    running, starts = np.bitwise_xor.accumulate(scrambled[order]), np.diff(labels[order], prepend=-1) != 0
-    before = np.r_[np.uint64(0), running[:-1]]
-    starts |= (before == before[starts][np.cumsum(starts) - 1]) & (scrambled[order] != 0)
-    labels[order] = np.cumsum(starts)
-    return labels
+    edges, count = _edges(corners).ravel(), corners.shape[1]
+    sides = np.argsort(edges)
+    sides = sides[edges[sides] != 0]
+    firsts = np.flatnonzero(np.r_[True, np.diff(edges[sides]) != 0])
+    sizes = np.diff(firsts, append=len(sides))
+    plain = sides[firsts[sizes == 2] + np.arange(2)[:, None]] % count
+    patches = _components(plain, count)
+    if (sizes <= 2).all():
+        return _grouped(patches)
+    firsts, sizes = firsts[sizes > 2], sizes[sizes > 2]
+    sides = sides[spans(firsts, sizes)]
+    sides, firsts = sides[np.lexsort([sides % count, edges[sides]])], np.cumsum(sizes) - sizes
+    lefts = np.repeat(firsts, sizes // 2) + 2 * spans(0 * sizes, sizes // 2)
+    labels = _components(patches[sides[np.array([lefts, lefts + 1])] % count], patches.max() + 1)[patches]
+    pieces, members = _grouped(labels), _grouped(patches)
+
+    # Cleaning keeps only the first of two triangles that coincide, so the later body has a hole, with three
+    # faces at its rim. Of the earlier two, the one that runs the way the third does is in the contact.
+    first, second, third = sides[firsts[sizes == 3] + np.arange(3)[:, None]]
+    starts = corners.ravel()
+    contacts = np.where(starts[first] == starts[third], first, second) % count
+    areas = face_areas(vertices, faces)
+    piece_areas, patch_areas = np.bincount(labels, areas), np.bincount(patches, areas)
+    for piece, patch in np.unique([labels[third % count], patches[contacts]], axis=1).T:
+        if patch_areas[patch] < piece_areas[piece]:  # A stray fin does not borrow a whole body.
+            pieces[piece] = np.union1d(pieces[piece], members[patch])
+    return pieces
+
+
+def _components(links: np.ndarray, count: int) -> np.ndarray:
+    graph = csr_array((np.ones(links.shape[1]), tuple(links)), (count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def _solids(

@@ -8,7 +8,7 @@ FINEST = 1 / 8  # Triangles that cross a ball's border are halved until they are
 
 
 def depths(points: np.ndarray, balls: np.ndarray) -> np.ndarray:
-    """Returns how deep (..., 3) points lie in the (k, 4) balls, each a centre and a radius. Outside is below 0."""
+    """Returns the signed depth of (..., 3) points in the (k, 4) balls, each a centre and a radius."""
     deepest = np.full(points.shape[:-1], -np.inf)
     for ball in balls:
         deepest = np.maximum(deepest, ball[3] - np.linalg.norm(points - ball[:3], axis=-1))

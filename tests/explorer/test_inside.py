@@ -47,9 +47,12 @@ def test_a_part_is_highlighted_in_the_assembly_that_holds_it(page, shop, markup)
 def test_a_picked_piece_is_searched_for_and_a_flat_one_is_called_plain(page, shop):
     page.goto(f"{shop}/#view=inside&shape=bracket.stl")
     expect(page.locator("#holder-caption")).to_contain_text("as a body")
-    assert orange(look(page.locator("#piece-view"))) == 0
+    pixels = look(page.locator("#piece-view"))
+    assert orange(pixels) == 0
+    steel = np.argwhere(pixels[..., 2] - pixels[..., 0] > 20)
+    y, x = steel[len(steel) * 3 // 4 :].mean(axis=0).tolist()  # The middle of the base's near side.
     page.locator("#patch-size").fill("0")
-    page.locator("#piece-view canvas").click()
+    page.locator("#piece-view canvas").click(position={"x": x, "y": y})
     expect(page.locator("#holder-caption")).to_contain_text("100% covered")
     expect(page.locator("#piece-caption")).to_contain_text("Click to add")
     assert orange(look(page.locator("#piece-view"))) > 1000 < orange(look(page.locator("#holder-view")))

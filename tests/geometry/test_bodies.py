@@ -4,14 +4,17 @@ import pytest
 from benchmarks.planted import geometry_of, mirrored
 from pipeline.datasets.generated import randomly_posed
 from pipeline.geometry.bodies import split_bodies, submesh
+from pipeline.geometry.cleaning import clean
+from pipeline.geometry.registration.congruence import overlay
 from pipeline.geometry.registration.icp import moved
 from pipeline.geometry.registration.instances import parts_of
 from pipeline.geometry.registration.moments import lengths
 from pipeline.geometry.registration.surface import Surface
+from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
 from tests import files
-from tests.geometry.registration.solids import box
-from tests.machined import bracket, joined, screw, shifted, soup
+from tests.geometry.registration.solids import box, washer
+from tests.machined import bracket, joined, screw, shifted, soup, where
 
 CUBE = geometry_of(box(2, 2, 2))
 
@@ -28,6 +31,20 @@ def test_closed_pieces_are_bodies_and_one_alone_is_not(form):
 
 def test_bodies_that_touch_along_an_edge_are_parted():
     assert sizes(soup(joined(CUBE, shifted(CUBE, 2, 2, 0), shifted(CUBE, 4, 4, 0)))) == [12] * 3
+
+
+@pytest.mark.parametrize("part", [CUBE, washer(20, 10, 2, 24)], ids=["cubes", "washers"])
+def test_stacked_bodies_are_whole_although_cleaning_drops_the_triangles_that_they_share(part):
+    top = where(part, lambda x, y, z: z > 0)
+    walls = part.faces[np.ptp(part.vertices[part.faces][..., 2], axis=1) > 0]
+    bottom = Geometry(top.vertices * [1, 1, -1], top.faces[:, ::-1])
+    part = joined(top, bottom, Geometry(part.vertices, walls))
+    stack = clean(soup(joined(*(shifted(part, 0, 0, 2 * level) for level in range(3)))))
+    assert len(stack.faces) == 3 * len(part.faces) - 2 * len(top.faces)
+    (found,) = parts_of(stack, 1.0, np.zeros(3))
+    assert len(found.placements) == 3
+    for faces in split_bodies(stack):
+        assert overlay(Surface(part), Surface(submesh(stack, faces)), Tolerance(auto=True))
 
 
 def test_loose_triangles_and_open_patches_are_no_bodies():

@@ -34,7 +34,10 @@ AREA, AREA_FOR_SCAN = 0.1, 0.01
 SHARED = 0.5  # So is one whose own triangles the piece has.
 INSIDE_OUT = 1.0  # The cost of fitting as a shaft fits its bore.
 TWINS_TRIED = 3  # After so many regions of one size have failed, the rest are taken to be copies of them.
-SAME_AREA, SPANNED = 0.03, 0.9
+# Bodies are compared in the order of their moments. After so many refusals, only those this near are.
+MOST_REFUSALS, SAME_MESH = 24, 1e-3
+SAME_AREA = 0.03
+SPANNED = 0.9  # A piece spans a region if it has this share of its diameter.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +61,18 @@ class PartialSearch:
         matches = self._as_body(count)
         plain = not matches and is_plain(self.piece)
         if len(matches) < count:
-            pieces = self._as_piece({match.row for match in matches}, count - len(matches), plain)
-            matches += pieces
+            matches += self._as_piece({match.row for match in matches}, count - len(matches), plain)
+        if plain and self.piece.is_scan and not is_flat(self.piece):
+            # A scan shows little detail, but the ends of a shape that it spans fix its place.
+            plain = not any(match.close and self._spans(match.row) for match in matches[:1])
         # Near misses are listed only for want of anything better.
         matches = [match for match in matches if match.close] or matches
         return PartialResult(name, matches[:count], plain, self.piece.tolerance)
+
+    def _spans(self, row: int) -> bool:
+        index = self.index
+        own = index.contents == index.content_of_row[row]
+        return bool(SPANNED * index.diameters[own].max() < self.piece.diameter)
 
     def _as_body(self, count: int) -> list[PartialMatch]:
         """Finds the bodies and the whole shapes that are the query, by the test that `duplicates` uses."""
@@ -73,20 +83,25 @@ class PartialSearch:
         alike = np.flatnonzero((apart < SAME_SIZE) & index.within(self.allowed))
         # Assemblies are what was asked for, so they come before plain copies when there are too many.
         found: dict[int, PartialMatch] = {}
+        refusals: Counter[bool] = Counter()
         for region in alike[np.lexsort([apart[alike], index.bodies[alike] == WHOLE])].tolist():
-            rows = index.rows_of(region, self.allowed)
-            if len(found) >= count and rows[0] not in found:
+            is_whole = bool(index.bodies[region] == WHOLE)
+            if refusals[is_whole] >= MOST_REFUSALS and apart[region] > SAME_MESH:
+                continue
+            if len(found) >= count and index.rows_of(region, self.allowed)[0] not in found:
                 continue
             stored = Surface(self._mesh(region))
             if same := overlay(surface, stored, Tolerance(auto=True)):
                 placed = moved(self.piece.measured[:256] + self.piece.centre, same.transform)
                 distances = lengths(stored.offsets((placed - stored.centre) / stored.radius)) * stored.radius
-                verdict: PartialVerdict = "copy" if index.bodies[region] == WHOLE else "body"
+                verdict: PartialVerdict = "copy" if is_whole else "body"
                 for match in self._matches(region, verdict, 1.0, _rms(distances), same.transform):
                     if (earlier := found.setdefault(match.row, match)) is not match and verdict == "body":
                         found[match.row] = replace(
                             earlier, occurrences=earlier.occurrences + match.occurrences
                         )
+            else:
+                refusals[is_whole] += 1
         return sorted(found.values(), key=lambda match: (VERDICTS.index(match.verdict), match.id))
 
     def _as_piece(self, listed: set[int], count: int, plain: bool) -> list[PartialMatch]:
@@ -112,7 +127,7 @@ class PartialSearch:
         return list(found.values())
 
     def _screened(self, regions: np.ndarray, count: int, has_answer: bool) -> list[_Candidate]:
-        """Registers the piece quickly with the likeliest regions, and returns those that it partly fits."""
+        """Registers the piece quickly with the likeliest regions, and polishes the promising poses."""
         index, piece, most = self.index, self.piece, MOST + 3 * max(count - 10, 0)
         failures: Counter[tuple[int, ...]] = Counter()
 
