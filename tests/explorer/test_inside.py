@@ -10,7 +10,7 @@ from benchmarks.planted import mesh_of
 from pipeline.geometry.cutting import within_balls
 from pipeline.geometry.triangles import face_areas
 from pipeline.geometry.types import Geometry
-from tests.explorer.test_app import drop, look, orange
+from tests.explorer.pages import drop, fits_across, look, orange
 from tests.machined import bracket, flanged_pipe, joined, screw, shifted
 
 
