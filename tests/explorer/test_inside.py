@@ -67,6 +67,8 @@ def test_a_dropped_file_is_searched_for(page, shop):
     drop(page, "pipe.stl", mesh_of(flanged_pipe()).export(file_type="stl"))
     expect(page.locator("#piece-caption strong")).to_have_text("pipe.stl")
     expect(page.locator("#inside-summary")).to_contain_text("No other shape holds")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert fits_across(page)
 
 
 @pytest.mark.parametrize("pick", ["1,2", "a,b,c,d", "nan,0,0,1", "0,0,0,1e-9", "3,3,3,0.1"])
