@@ -5,6 +5,7 @@ import time
 import numpy as np
 import torch
 
+from benchmarks.plain_pointnet import PUBLISHED
 from pipeline.config import MethodSettings, Settings
 from pipeline.datasets.dataset import Dataset
 from pipeline.formats.dataset_files import MANIFEST
@@ -30,7 +31,7 @@ def training_shapes(folder, scratch, count):
 
 def job_of(dataset, device, cluster, **changes):
     rows = np.arange(len(dataset))
-    plan = Task().plan(MethodSettings(pose="aligned", atlas=0, **changes), dataset, rows)
+    plan = Task().plan(MethodSettings(**PUBLISHED, view_points=160, atlas=0, **changes), dataset, rows)
     recipe = Task().recipe(Model(plan, dataset.settings).to(device), plan, dataset, rows, rows)
     return Trainer(
         recipe, ProcessGroup(device), cluster, acceleration=Acceleration.of(recipe, device, "always")

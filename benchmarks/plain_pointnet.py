@@ -8,6 +8,8 @@ from torch import nn
 from pipeline.models.encoders.clouds import Clouds
 
 WIDTHS = (64, 64, 64, 128, 1024)
+# With these, the fast one is the same function.
+PUBLISHED = {"pose": "aligned", "measured": False, "teachers": False, "pooled_width": WIDTHS[-1]}
 
 
 def as_batch(points):

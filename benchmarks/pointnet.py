@@ -17,13 +17,13 @@ from pathlib import Path
 import torch
 
 from benchmarks import epochs
-from benchmarks.plain_pointnet import WIDTHS, PlainPointNet, as_batch
+from benchmarks.plain_pointnet import PUBLISHED, WIDTHS, PlainPointNet, as_batch
 from pipeline.backends.ray.actor import start_clusterer
 from pipeline.backends.ray.session import ray_session
 from pipeline.backends.ray.worker import keep_freed_memory
 from pipeline.config import MethodSettings
 from pipeline.models.encoders.pointnet import PointNet
-from pipeline.models.encoders.precision import has_bf16
+from pipeline.models.precision import has_bf16
 from pipeline.models.settings import Resolved
 from pipeline.training.step import cuda_graph
 
@@ -50,7 +50,7 @@ def seconds(work):
 def step_of(fast, training, bf16, size=(BATCH, POINTS), compiled=False):
     clouds = torch.randn(*size, 3, device=DEVICE)
     network = (
-        (PointNet(Resolved.of(MethodSettings(pose="aligned"))) if fast else PlainPointNet())
+        (PointNet(Resolved.of(MethodSettings(**PUBLISHED))) if fast else PlainPointNet())
         .to(DEVICE)
         .train(training)
     )

@@ -21,7 +21,7 @@ class EdgeConv(pipeline.Encoder):
 
     def __init__(self, settings):
         super().__init__(settings, local_width=64)
-        channels = pipeline.Clouds.channel_count(settings.pose)
+        channels = pipeline.Clouds.channel_count(settings.pose, settings.measured)
         self.point = nn.Sequential(nn.Linear(channels, 32), nn.ReLU(), nn.Linear(32, 32))
         self.edge = nn.Sequential(nn.Linear(64, 64), nn.ReLU())
 

@@ -16,7 +16,8 @@ FROM base AS cpu
 RUN pip install --index-url https://download.pytorch.org/whl/cpu --no-deps torch
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
-RUN pip install "/src[server,step,scans]"
+COPY conf /src/conf
+RUN pip install "/src[server,step,scans,views]"
 COPY jobs jobs
 COPY conf conf
 USER 1000
@@ -29,8 +30,9 @@ ARG CUDA
 RUN pip install torch ${CUDA:+--index-url https://download.pytorch.org/whl/$CUDA}
 COPY pyproject.toml README.md /src/
 COPY pipeline /src/pipeline
+COPY conf /src/conf
 # The two builds of faiss own the same files, so one must go before the other comes.
-RUN pip install "/src[server,step,scans]" && pip uninstall -y faiss-cpu && pip install faiss-gpu
+RUN pip install "/src[server,step,scans,views]" && pip uninstall -y faiss-cpu && pip install faiss-gpu
 COPY jobs jobs
 COPY conf conf
 # GKE mounts the driver here, and leaves it to the image to look.

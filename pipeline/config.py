@@ -20,6 +20,7 @@ Domain = Literal["cloud", "surface", "graph"]
 Pooling = Literal["max", "mean", "bag"]
 Axis = Literal["x", "y", "z"]
 Unit = Literal["um", "mm", "cm", "m", "in", "ft"]
+PRESETS = Path(__file__).with_name("presets")
 
 
 class Section(BaseModel):
@@ -32,7 +33,7 @@ class Section(BaseModel):
 
     @classmethod
     def load(cls, file: Path | None = None, overrides: Sequence[str] = ()) -> Self:
-        """Defaults, then the YAML file, then `key=value` overrides."""
+        """Defaults, then the YAML file or the preset of that name, then `key=value` overrides."""
         return cls.checked(_read_file(file) | parse_overrides(overrides))
 
     @classmethod
@@ -71,7 +72,9 @@ class PrepareSettings(Section):
 class ModelSettings(Section):
     """What a model is. With `init`, these come from that model."""
 
-    encoder: str = Field("pointnet", description="pointnet, monet, diffusion, or your own as module:Class")
+    encoder: str = Field(
+        "pointnet", description="pointnet, monet, diffusion, views, or your own as module:Class"
+    )
     domain: Domain | None = Field(None, description="What it convolves on; `surface` overlooks bending")
     pooling: Pooling | None = Field(None, description="From local to global features")
     recipe: Literal["prototypes", "deepcluster", "correspondence"] = Field(
@@ -82,8 +85,15 @@ class ModelSettings(Section):
     points: int | None = Field(
         None, ge=16, description="Points in a described shape; else all that are stored"
     )
+    measured: bool | None = Field(None, description="Each point also has its walls, depth and bending")
+    pictures: float = Field(0, ge=0, description="The weight of an image model's features in a descriptor")
+    faces: float = Field(0, ge=0, description="The weight of a mesh's bag of faces in a descriptor")
+    image_model: str = Field("facebook/dinov2-small", description="Its name on Hugging Face, or its folder")
+    image_digest: str | None = Field(
+        None, pattern="^[0-9a-f]{16}$", description="The 16 digits that identify its weights"
+    )
     hidden_width: int = Field(64, ge=8, description="Of the narrow layers of pointnet and diffusion")
-    pooled_width: int = Field(1024, ge=256, description="Of the layer that is pooled over the points")
+    pooled_width: int | None = Field(None, ge=256, description="Of the layer that is pooled over the points")
     head_hidden_width: int | None = Field(None, ge=8, description="Of the projection head's hidden layer")
     head_width: int | None = Field(None, ge=8, description="Of the features that are clustered")
 
@@ -96,17 +106,28 @@ class AtlasSettings(Section):
     )
     atlas_neighbours: int = Field(16, ge=2, le=30, description="Of each shape in the neighbour graph")
     atlas_weight: float = Field(1.5, ge=0, description="Of the diffused embedding, against the shape's own")
-    atlas_encoder_share: float = Field(0.07, ge=0, le=1, description="Of the encoder in a similarity")
+    atlas_outline: float = Field(0.5, ge=0, description="Of the grid in a descriptor, against the encoder's")
+    atlas_encoder_share: float = Field(0.2, ge=0, le=1, description="Of the encoder in a similarity")
     atlas_hubness: float = Field(
         0.5, ge=0, description="How much of a landmark's usual similarity is taken off"
     )
-    atlas_diffusion: float = Field(0.8, ge=0, description="Rounds of diffusion, per root of the landmarks")
+    atlas_diffusion: float = Field(1.4, ge=0, description="Rounds of diffusion, per root of the landmarks")
     atlas_fade: float = Field(0.4, ge=0, description="The excess distance at which the embedding is gone")
     atlas_noise: float = Field(0.01, gt=0, description="The distance that sampling alone may add")
     grid_cells: int = Field(6, ge=2, le=12, multiple_of=2, description="Along each axis of a shape's grid")
     grid_blur: float = Field(0.45, gt=0, description="How far a point is spread, in cells")
     grid_stretch: float = Field(0.7, ge=0, le=1, description="How far a shape's box is stretched to a cube")
     grid_outliers: float = Field(0.002, ge=0, lt=0.5, description="The share of points left beyond each end")
+
+
+class TeacherSettings(Section):
+    """The teachers, whose features are clustered with the network's. Each has a weight against its 1."""
+
+    teachers: bool | None = Field(None, description="Whether any is asked; else with prototypes on clouds")
+    grid_teacher: float = Field(2, ge=0, description="Knows the outline, as the atlas does")
+    bag_teacher: float = Field(1, ge=0, description="Knows how often each kind of point occurs")
+    face_teacher: float = Field(2.5, ge=0, description="Knows a mesh's planes, cylinders and cones")
+    picture_teacher: float | None = Field(None, ge=0, description="The image model; else 2 if it is in use")
 
 
 class TrainingSettings(Section):
@@ -136,7 +157,7 @@ class TrainingSettings(Section):
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the weights, the views and k-means")
 
 
-class MethodSettings(AtlasSettings, TrainingSettings, ModelSettings):
+class MethodSettings(AtlasSettings, TeacherSettings, TrainingSettings, ModelSettings):
     """Everything that decides the descriptors. A run is never resumed with other values of these."""
 
     @property
@@ -184,6 +205,14 @@ def parse_overrides(overrides: Sequence[str]) -> dict[str, Any]:
 def _read_file(file: Path | None) -> dict[Any, Any]:
     if file is None:
         return {}
+    presets = {preset.stem: preset for preset in PRESETS.glob("*.yaml")}
+    if not file.is_file() and str(file) in presets:
+        file = presets[str(file)]
+    elif not file.exists():
+        names = ", ".join(sorted(presets))
+        raise UserError(
+            f"Cannot read the settings in {file}: there is no such file. The presets are {names}."
+        )
     try:
         with file.open("rb") as stream:
             content = OmegaConf.load(stream)

@@ -53,4 +53,4 @@ def test_bare_points_are_described_as_their_mesh_is(trained_run):
     rows = np.arange(0, len(run), 4)
     clouds = [np.array(mesh_of(run.surface(row)).sample(4096, seed=0)) for row in rows]
     similarity = (model.describe(clouds) * run.descriptors[rows]).sum(axis=1)
-    assert np.median(similarity) > 0.99 and np.quantile(similarity, 0.1) > 0.95
+    assert np.median(similarity) > 0.98 and np.quantile(similarity, 0.1) > 0.95

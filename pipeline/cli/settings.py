@@ -38,10 +38,18 @@ def settings() -> None:
         ModelSettings,
         PrepareSettings,
         RuntimeSettings,
+        TeacherSettings,
         TrainingSettings,
     )
 
-    for section in ModelSettings, TrainingSettings, AtlasSettings, PrepareSettings, RuntimeSettings:
+    for section in (
+        ModelSettings,
+        TrainingSettings,
+        TeacherSettings,
+        AtlasSettings,
+        PrepareSettings,
+        RuntimeSettings,
+    ):
         schema = section.model_json_schema()
         say(schema["description"], *columns(_rows(schema["properties"]), "<<"), "")
 

@@ -29,9 +29,8 @@ def fit(
     seed: int,
     start: np.ndarray | None = None,
     device: str = "cpu",
-    tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Runs spherical k-means on unit rows, (rows, width), and keeps the best of `tries` starts.
+    """Runs spherical k-means on unit rows, (rows, width).
 
     Returns the labels, (rows,), and unit centroids, (k, width). Some clusters may be empty.
     """
@@ -43,7 +42,6 @@ def fit(
     clustering.spherical = True
     clustering.seed = int(seed) % 2**31
     clustering.niter = ROUNDS if start is None else WARM_ROUNDS
-    clustering.nredo = tries
     clustering.min_points_per_centroid, clustering.max_points_per_centroid = 1, size
     if start is not None:
         faiss.copy_array_to_vector(start.astype(np.float32).ravel(), clustering.centroids)

@@ -15,15 +15,27 @@ class PseudoLabels:
 
 
 @dataclass(frozen=True)
+class Teaching:
+    """What the teachers know of each row, and how it is diffused. The atlas has the same four settings."""
+
+    features: np.ndarray  # (rows, width), each teacher's part as long as the root of its weight
+    neighbours: int
+    hubness: float
+    rounds_per_root: float
+    embedding_weight: float
+
+
+@dataclass(frozen=True)
 class Request:
     features: np.ndarray  # (rows, width); unit length unless they are to be whitened
     sizes: tuple[int, ...]  # cluster at each of these k; `pic` finds its own, and takes them as limits
     seed: int
     whiten: bool = False
     previous: PseudoLabels | None = None
-    tries: int = 1  # random starts, of which the best is kept
     clusterer: str = "kmeans"
     step: str | None = None  # As `module:function`, a task's own way to answer the whole request.
+    teaching: Teaching | None = None
+    start: np.ndarray | None = None  # Centroids, for a single size.
 
 
 ClusterStep = Callable[[Request], PseudoLabels]

@@ -23,7 +23,6 @@ def fit(
     seed: int,
     start: np.ndarray | None = None,
     device: str = "cpu",
-    tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns labels and unit centroids for unit rows, (rows, width), with one cluster for each peak.
 
@@ -33,7 +32,7 @@ def fit(
     labels = _peaks(*_neighbours(features, seed, device))
     centroids = kmeans.centroids_of(features, labels)
     if len(centroids) > most:
-        joined, means = kmeans.fit(centroids, most, seed, None, device, tries)
+        joined, means = kmeans.fit(centroids, most, seed, None, device)
         kmeans.repair_empty(centroids, joined, means)
         labels = joined[labels]
         centroids = kmeans.centroids_of(features, labels)

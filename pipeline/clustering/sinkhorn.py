@@ -19,11 +19,10 @@ def fit(
     seed: int,
     start: np.ndarray | None = None,
     device: str = "cpu",
-    tries: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns labels and unit centroids for unit rows, (rows, width). Cluster sizes differ by at most one."""
     features, random = np.ascontiguousarray(features, np.float32), np.random.default_rng(seed)
-    centroids = kmeans.fit(features, k, seed, None, device, tries)[1] if start is None else start
+    centroids = kmeans.fit(features, k, seed, None, device)[1] if start is None else start
     for _ in range(ROUNDS if start is None else WARM_ROUNDS):
         labels = _balanced_labels(features, centroids, device, random)
         centroids = kmeans.centroids_of(features, labels)

@@ -4,6 +4,7 @@ from functools import partial
 
 from pipeline.clustering import health, kmeans, own, pic, sinkhorn
 from pipeline.clustering.messages import PseudoLabels, Request
+from pipeline.clustering.teaching import taught
 from pipeline.clustering.whitening import whiten
 from pipeline.plugins import imported
 
@@ -16,11 +17,15 @@ def pseudo_labels(request: Request, device: str = "cpu") -> PseudoLabels:
         return imported(request.step)(request)
     features = whiten(request.features) if request.whiten else request.features
     fit, previous = CLUSTERERS.get(request.clusterer, partial(own.fit, request.clusterer)), request.previous
+    if request.teaching:  # Before its first epoch, the network knows nothing.
+        features = taught(features, request.teaching, previous is not None, request.seed, device)
+    # Whitening picks new axes every epoch, in which the old centroids mean nothing. Teachers change little,
+    # and fresh starts keep the network from learning one arbitrary partition of their features.
+    is_fresh = request.whiten or request.teaching
     all_labels, all_centroids, repaired = [], [], 0
     for size, k in enumerate(request.sizes):
-        # Whitening picks new axes every epoch, in which the old centroids mean nothing.
-        start = previous.centroids[size] if previous and not request.whiten else None
-        labels, centroids = fit(features, k, request.seed, start, device, request.tries)
+        start = previous.centroids[size] if previous and not is_fresh else request.start
+        labels, centroids = fit(features, k, request.seed, start, device)
         repaired += kmeans.repair_empty(features, labels, centroids)
         all_labels.append(labels)
         all_centroids.append(centroids)

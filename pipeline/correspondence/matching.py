@@ -51,7 +51,7 @@ class Solved:
     @classmethod
     def of(cls, geometry: Geometry, settings: PrepareSettings) -> Solved:
         drawn = sample(geometry, settings)
-        shape = Shapes.of(geometry, drawn, settings.model_copy(update={"meshes": True}), EVERY_SITE)
+        shape = Shapes.of(geometry, drawn, settings.model_copy(update={"meshes": True}), (EVERY_SITE,))
         frame, positions = shape.operators[0]["frame"], shape.operators[0]["positions"]
         points = (in_unit_frame(geometry, drawn, settings).vertices - frame[:3]) / frame[3]
         points = points.clip(-FARTHEST, FARTHEST).astype(np.float32)

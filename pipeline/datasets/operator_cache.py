@@ -1,4 +1,4 @@
-"""An operator's arrays for a data set's shapes, in DATASET/operators. They are outside its fingerprint.
+"""Operators' arrays for a data set's shapes, in DATASET/operators. They are outside its fingerprint.
 
 Rows are keyed by content, so a data set that gains files keeps what it has. Files are written whole and
 never changed, so several runs may add to them at once.
@@ -9,7 +9,8 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ import safetensors.numpy
 from pyarrow import fs
 
 from pipeline.datasets import store
+from pipeline.datasets.building import Progress, no_progress
 from pipeline.datasets.dataset import Dataset, Rows
 from pipeline.errors import UserError
 from pipeline.formats import dataset_files
 from pipeline.geometry.faults import MissingPiece, UnreadableShape
-from pipeline.geometry.operators import Arrays, Operator, Shapes
+from pipeline.geometry.operators import Arrays, Operator, Operators, Shapes
 from pipeline.geometry.operators.solving import solve_apart
 from pipeline.geometry.types import Geometry
 from pipeline.storage import Location
@@ -42,7 +44,36 @@ def on_this_machine(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, A
 
 
 class OperatorCache:
-    """As they were when first looked at."""
+    """The arrays of all the operators that a model reads."""
+
+    def __init__(self, dataset: Dataset, operators: Operators) -> None:
+        self.dataset, self.stores = dataset, [OperatorStore(dataset, operator) for operator in operators]
+
+    def lacking(self, rows: Rows | None = None) -> np.ndarray:
+        """Returns one row for each content that some operator has not been solved for."""
+        return reduce(np.union1d, (each.lacking(rows) for each in self.stores), np.empty(0, np.int64))
+
+    def complete(
+        self,
+        execute: Execute = on_this_machine,
+        progress: Progress = no_progress,
+        rows: Rows | None = None,
+        seconds: float | None = None,
+    ) -> Dataset:
+        """Solves for what is lacking. Returns the data set without the shapes whose solve fails."""
+        reasons: dict[str, str] = {}
+        for each in self.stores:
+            reasons |= each.complete(execute, progress, rows, seconds)
+        shapes = zip(*(self.dataset.catalogue[column].to_pylist() for column in ("id", "hash")))
+        return self.dataset.without({id: reasons[content] for id, content in shapes if content in reasons})
+
+    def read(self, rows: np.ndarray) -> list[Arrays]:
+        """Returns each row's arrays, or an empty list if there are no operators."""
+        return [reduce(or_, parts) for parts in zip(*(each.read(rows) for each in self.stores))]
+
+
+class OperatorStore:
+    """One operator's arrays, as they were when first looked at."""
 
     def __init__(self, dataset: Dataset, operator: Operator) -> None:
         self.dataset, self.operator = dataset, operator
@@ -58,14 +89,10 @@ class OperatorCache:
         return np.sort(wanted[np.unique(contents, return_index=True)[1]])
 
     def complete(
-        self,
-        execute: Execute = on_this_machine,
-        progress: Callable[[str, int, int], None] = lambda phase, done, total: None,
-        rows: Rows | None = None,
-        seconds: float | None = None,
-    ) -> Dataset:
-        """Solves for what is lacking. Returns the data set without the shapes whose solve fails."""
-        lacking, hashes = self.lacking(rows), self.dataset.catalogue["hash"]
+        self, execute: Execute, progress: Progress, rows: Rows | None, seconds: float | None
+    ) -> dict[str, str]:
+        """Solves for what is lacking, and returns the failures by hash."""
+        lacking = self.lacking(rows)
         known = self._index.filter(self._index["reason"].is_valid())
         reasons = dict(zip(known["hash"].to_pylist(), known["reason"].to_pylist()))
         if len(lacking):
@@ -77,8 +104,7 @@ class OperatorCache:
             for index, failed in execute(tasks):
                 reasons |= failed
                 progress(phase, done := done + len(parts[index]), len(lacking))
-        shapes = zip(self.dataset.catalogue["id"].to_pylist(), hashes.to_pylist())
-        return self.dataset.without({id: reasons[content] for id, content in shapes if content in reasons})
+        return reasons
 
     def read(self, rows: np.ndarray) -> list[Arrays]:
         """Returns each row's arrays, and solves for any that were never stored or have been deleted."""
@@ -122,13 +148,13 @@ def _index_of(folder: Location, files: tuple[tuple[str, int], ...]) -> pa.Table:
 
 
 def read_shapes(
-    dataset: Dataset, operator: Operator | None, rows: Rows | None = None
+    dataset: Dataset, operators: Operators, rows: Rows | None = None
 ) -> Iterator[tuple[np.ndarray, Shapes]]:
     """Yields the rows in ascending batches, each with what a model reads of them."""
-    operator_cache = operator and OperatorCache(dataset, operator)
+    operator_cache = OperatorCache(dataset, operators)
     for part, points, normals in dataset.batches(rows):
         graphs = [] if dataset.modality.has_points else list(dataset.surfaces(part))
-        yield part, Shapes(points, normals, operator_cache.read(part) if operator_cache else (), graphs)
+        yield part, Shapes(points, normals, operator_cache.read(part), graphs)
 
 
 @dataclass(frozen=True)
@@ -137,6 +163,10 @@ class _Task:
     operator: Operator
     folder: Location
     seconds: float
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.operator.uses_gpu
 
     def __call__(self) -> dict[str, str]:
         """Solves and stores, and returns the failures by hash. A crash or a time-out is tried again later."""
@@ -160,6 +190,8 @@ class _Task:
             with store.writing(file, SCHEMA) as writer:
                 writer.write_table(pa.Table.from_pylist(rows, SCHEMA), store.GROUP_ROWS)
         except OSError as error:
+            if not self.operator.may_crash:  # No failures need remembering, and reading solves again.
+                return
             raise UserError(
                 f"Cannot store the {self.operator.title} in {self.folder}: {error}. "
                 "This encoder needs a data set that can be written to."

@@ -14,11 +14,12 @@ from pipeline.datasets.operator_cache import OperatorCache, on_this_machine, rea
 from pipeline.errors import UserError
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import retrieval_and_grouping
-from pipeline.geometry.operators import CLOUD_SPECTRUM, SPECTRUM
+from pipeline.geometry.operators import CLOUD_SPECTRUM, FACES, SPECTRUM
 from pipeline.models.codebook import bag_of, cluster_here
 from pipeline.models.encoders.batch import stacked
 from pipeline.models.encoders.heat import heat_signatures
 from pipeline.models.fitting import find_centroids
+from pipeline.models.fixed_features import Faces, Pictures
 from pipeline.models.model import Model
 from pipeline.runs.score_names import Scores
 
@@ -28,19 +29,28 @@ EIGENVALUES = 30
 
 def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress: Progress) -> Scores:
     """Scores each baseline on the shapes that `model` is scored on, with as many groups as it has."""
-    own = model.operator
+    own = model.settings.spec.operator
     rows, labels = protocol.rows[protocol.queries], protocol.labels[protocol.queries]
     if len(rows) == 0 or not dataset.modality.has_points:
         return {}
     found = {
         "d2": (np.array([d2(cloud) for _, clouds, _ in dataset.batches(rows) for cloud in clouds]), labels)
     }
+    fixed = {"faces": (Faces(), FACES)} if dataset.has_surfaces else {}
+    if model.settings.needs_image_model:
+        fixed["pictures"] = Pictures(), model.settings.picture_operator
+    for title, (kind, operator) in fixed.items():
+        solved = _solved(OperatorCache(dataset, (operator,)), rows, progress)
+        parts = [kind.features(shapes) for _, shapes in read_shapes(dataset, (operator,), rows[solved])]
+        if any(part.any() for part in parts):
+            kind.fit(torch.cat(parts))
+            found[title] = kind(torch.cat(parts)).numpy(), labels[solved]
     spectrum = (
         own if own in (SPECTRUM, CLOUD_SPECTRUM) else SPECTRUM if mostly(dataset, rows, "mesh") else None
     )
-    if spectrum and (solved := _solved(OperatorCache(dataset, spectrum), rows, progress)).any():
+    if spectrum and (solved := _solved(OperatorCache(dataset, (spectrum,)), rows, progress)).any():
         values, signatures = [], []
-        for _, shapes in read_shapes(dataset, spectrum, rows[solved]):
+        for _, shapes in read_shapes(dataset, (spectrum,), rows[solved]):
             values.append(stacked(shapes, "values"))
             signatures.append(heat_signatures(values[-1], stacked(shapes, "vectors")))
         found["shape_dna"] = shape_dna(np.concatenate(values)), labels[solved]

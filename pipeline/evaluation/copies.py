@@ -38,7 +38,7 @@ class Copies:
         )
 
     def _signatures(self, rows: np.ndarray) -> np.ndarray:
-        parts = read_shapes(self._dataset, None, rows)
+        parts = read_shapes(self._dataset, (), rows)
         return np.concatenate([self._dataset.modality.signatures(shapes) for _, shapes in parts])
 
     def _read(self, row: int) -> tuple[Geometry, float, np.ndarray]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,9 +12,11 @@ from scipy.spatial.transform import Rotation
 from pipeline.clustering.health import agreement, effective_rank
 from pipeline.config import MethodSettings
 from pipeline.evaluation.metrics import fit_groups
-from pipeline.geometry.operators import Shapes
+from pipeline.geometry.operators import MEASURED, Shapes
+from pipeline.geometry.types import Geometry
 from pipeline.models.encoders.batch import Batch
 from pipeline.models.model import Model
+from pipeline.models.settings import Resolved
 
 # Fixed, and not taken from the settings, so that runs with different settings can be compared.
 VIEW_POINTS, VIEW_CROP, VIEW_STRETCH = 256, 0.5, 0.1
@@ -20,17 +24,43 @@ GROUPS = 16
 SHAPES_AT_ONCE = 100
 
 
+@dataclass
+class Probes:
+    """The shapes that are scored, as a model with these settings reads them."""
+
+    shapes: Shapes
+    settings: Resolved
+
+    @cached_property
+    def halves(self) -> tuple[Shapes, Shapes]:
+        """Half of each shape's points, and the other half rotated as `pose` allows."""
+        points, normals = self.shapes.points, self.shapes.normals
+        half, rotations = points.shape[1] // 2, _allowed_rotations(self.settings, len(points))
+        # A small cloud is stored over and over, and the two halves must still share no point.
+        repeats = (points[:, 2:] == points[:, :1]).all(2)
+        sizes = np.where(repeats.any(1), repeats.argmax(1) // 2 + 1, half)[:, None]
+        shapes, first = np.arange(len(points))[:, None], np.arange(half) % sizes
+        second = points[shapes, first + sizes] @ rotations, normals[shapes, first + sizes] @ rotations
+        return self._input(points[shapes, first], normals[shapes, first]), self._input(*second)
+
+    def _input(self, points: np.ndarray, normals: np.ndarray) -> Shapes:
+        clouds = [Geometry(own, normals=facing) for own, facing in zip(points, normals)]
+        return Shapes(
+            points, normals, [MEASURED.solve(each, each) for each in clouds if self.settings.measured]
+        )
+
+
 def label_free_scores(
-    model: Model, shapes: Shapes, descriptors: np.ndarray, are_copies: Callable[[int, int], bool]
+    model: Model, probes: Probes, descriptors: np.ndarray, are_copies: Callable[[int, int], bool]
 ) -> dict[str, float]:
-    """Scores a model without labels. `are_copies` takes the indices of two of the `shapes`."""
+    """Scores a model without labels. `are_copies` takes the indices of two of the probes."""
     with seeded(model.device):
-        agreed = _view_agreement(*_described_views(model, shapes, 3))
+        agreed = _view_agreement(*_described_views(model, probes.shapes, 3))
     scores = {"view_agreement": agreed, "effective_rank": effective_rank(descriptors)}
-    # A graph is neither sampled nor posed, and a copy that shares its operator could hardly be missed.
-    if not model.modality.has_points or shapes.operators:
+    # A graph is neither sampled nor posed, and other operators cannot be had from half a cloud.
+    if not model.modality.has_points or not set(model.operator) <= {MEASURED}:
         return scores
-    originals, copies = _described_halves(model, shapes)
+    originals, copies = map(model.describe, probes.halves)
     nearest = (copies @ originals.T).argmax(1).tolist()
     hits = [found == own or are_copies(own, found) for own, found in enumerate(nearest)]
     return {"copy_top1": float(np.mean(hits))} | scores
@@ -46,18 +76,6 @@ def seeded(device: torch.device) -> Iterator[None]:
 
 def views_of(batch: Batch) -> Batch:
     return batch.views(min(VIEW_POINTS, batch.point_count), VIEW_CROP, VIEW_STRETCH)
-
-
-def _described_halves(model: Model, whole: Shapes) -> tuple[np.ndarray, np.ndarray]:
-    """Describes half of each shape's points, and the other half rotated as `pose` allows."""
-    points, normals = whole.points, whole.normals
-    half, rotations = points.shape[1] // 2, _allowed_rotations(model.settings, len(points))
-    # A small cloud is stored over and over, and the two halves must still share no point.
-    repeats = (points[:, 2:] == points[:, :1]).all(2)
-    sizes = np.where(repeats.any(1), repeats.argmax(1) // 2 + 1, half)[:, None]
-    shapes, first = np.arange(len(points))[:, None], np.arange(half) % sizes
-    copies = Shapes(points[shapes, first + sizes] @ rotations, normals[shapes, first + sizes] @ rotations)
-    return model.describe(Shapes(points[shapes, first], normals[shapes, first])), model.describe(copies)
 
 
 @torch.no_grad()

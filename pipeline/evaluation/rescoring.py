@@ -76,8 +76,8 @@ def readable(
 ) -> tuple[Dataset, Protocol]:
     """A shape for which some run's operator cannot be solved makes room in the sample for another."""
     protocol = Protocol.of(dataset, table)
-    for operator in filter(None, dict.fromkeys(run.plan.spec.operator for run in runs)):
-        solved = OperatorCache(dataset, operator).complete(on_this_machine, progress, protocol.rows)
+    for operators in dict.fromkeys(run.plan.operators for run in runs):
+        solved = OperatorCache(dataset, operators).complete(on_this_machine, progress, protocol.rows)
         if len(solved) < 2:
             raise UserError(f"The model's encoder can read too few of the shapes in {dataset.location}.")
         if len(solved) < len(dataset):

@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 
 import numpy as np
+import torch
 
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import read_shapes
 from pipeline.evaluation import metrics
 from pipeline.evaluation.copies import Copies
 from pipeline.evaluation.folds import cross_validated
-from pipeline.evaluation.label_free import label_free_scores
+from pipeline.evaluation.label_free import Probes, label_free_scores
 from pipeline.evaluation.protocol import Protocol
 from pipeline.geometry.operators import Shapes
 from pipeline.models.features import Known, features_of
+from pipeline.models.image_model import PICTURE_WIDTH
 from pipeline.models.model import Features, Model
+from pipeline.models.settings import Resolved
 from pipeline.retrieval.reranking import query_expansion
 from pipeline.runs.score_names import Scores
 
@@ -23,12 +26,21 @@ def evaluate(
 ) -> Scores:
     """Scores each model. `models` holds, by title, a model and those of its features that are known."""
     scores: Scores = {}
+    probes: Probes | None = None
     for title, (model, known) in models.items():
+        if probes is None or _reading(probes.settings) != _reading(model.settings):
+            parts = read_shapes(dataset, model.operator, protocol.rows[protocol.probes])
+            probes = Probes(Shapes.joined([part for _, part in parts]), model.settings)
         features = model.parted(features_of(model, dataset, protocol.rows, known))
         found = _labelled_scores(model, features, protocol, dataset) if len(protocol.queries) else {}
-        for name, value in (found | _probed_scores(model, features, protocol, dataset, copies)).items():
+        for name, value in (found | _probed_scores(model, features, protocol, probes, copies)).items():
             scores.setdefault(name, {})[title] = value
     return scores
+
+
+def _reading(settings: Resolved) -> object:
+    """Models that agree in this can share their probes, as a model and its untrained baseline do."""
+    return settings.operators, settings.pose, settings.up
 
 
 def retrieval_and_grouping(
@@ -52,7 +64,8 @@ def _labelled_scores(
     descriptors, labels = model.descriptors(queried), protocol.labels[protocol.queries]
     scores = retrieval_and_grouping(descriptors, model.groups_of(descriptors), labels)
     if len(protocol.examples):
-        pooled = features.pooled.cpu().numpy()
+        pictures = features.fixed[:, : PICTURE_WIDTH * bool(model.settings.pictures)]
+        pooled = torch.cat([features.pooled, pictures], 1).cpu().numpy()
         scores |= classification(pooled, protocol.labels, protocol.examples, protocol.queries)
     if model.atlas:
         alone = model.readout(queried.pooled, queried.head).cpu().numpy()
@@ -61,12 +74,11 @@ def _labelled_scores(
 
 
 def _probed_scores(
-    model: Model, features: Features, protocol: Protocol, dataset: Dataset, copies: Copies
+    model: Model, features: Features, protocol: Protocol, probes: Probes, copies: Copies
 ) -> dict[str, float]:
     rows = protocol.rows[protocol.probes]
-    shapes = Shapes.joined([part for _, part in read_shapes(dataset, model.operator, rows)])
     descriptors = model.descriptors(Features(*(part[protocol.probes] for part in features)))
-    return label_free_scores(model, shapes, descriptors, lambda a, b: copies.are_copies(rows[a], rows[b]))
+    return label_free_scores(model, probes, descriptors, lambda a, b: copies.are_copies(rows[a], rows[b]))
 
 
 def classification(

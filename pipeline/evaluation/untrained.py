@@ -41,7 +41,7 @@ def untrained_like(
         grouped = np.arange(len(dataset)) if everything else fitting_rows(model, rows, MOST_GROUPED)
         features = features_of(model, dataset, grouped, known)
         descriptors = model.descriptors(model.parted(features))
-        model.centroids = find_centroids(descriptors, len(trained.centroids), model.settings.seed, cluster)
+        model.centroids = find_centroids(descriptors, settings.clusters, settings.seed, cluster)
         known |= dict(zip(grouped.tolist(), features))
     return model, known
 

@@ -9,7 +9,7 @@ from pipeline.errors import UserError
 from pipeline.formats.guard import cause_of
 from pipeline.formats.readers import read_bytes
 from pipeline.geometry.modality import modality_of
-from pipeline.geometry.operators import Operator, Shapes
+from pipeline.geometry.operators import Operators, Shapes
 from pipeline.geometry.sampling import Sample, in_unit_frame
 from pipeline.geometry.types import Geometry
 
@@ -33,7 +33,7 @@ class Uploads:
         self._children = [Child()]  # The first stays, so that no search after a quiet hour waits for one.
         self._idle = list(self._children)
 
-    def read(self, name: str, data: bytes, settings: PrepareSettings, operator: Operator | None) -> Upload:
+    def read(self, name: str, data: bytes, settings: PrepareSettings, operator: Operators) -> Upload:
         """Reads an upload from memory, without opening any file that it names."""
         try:
             child = self._idle.pop()
@@ -55,7 +55,7 @@ class Uploads:
 
 
 def _read(
-    name: str, data: bytes, settings: PrepareSettings, operator: Operator | None
+    name: str, data: bytes, settings: PrepareSettings, operator: Operators
 ) -> tuple[Geometry, Sample, Shapes]:
     geometry = read_bytes(name, data, settings)
     modality = modality_of(geometry)

@@ -13,7 +13,7 @@ import numpy as np
 from pipeline.config import Domain, PrepareSettings
 from pipeline.errors import UserError
 from pipeline.geometry import graphs, sampling
-from pipeline.geometry.operators import Operator, Shapes
+from pipeline.geometry.operators import Operators, Shapes
 from pipeline.geometry.registration.moments import INVARIANTS, Moments
 from pipeline.geometry.sampling import Sample
 from pipeline.geometry.types import Geometry, Graph
@@ -46,7 +46,7 @@ class Modality(ABC):
         geometry: Geometry,
         drawn: Sample,
         settings: PrepareSettings,
-        operator: Operator | None,
+        operators: Operators,
         in_subprocess: bool = True,
     ) -> Shapes:
         """Returns what a model reads of one shape, just as a data set would give it."""
@@ -85,10 +85,10 @@ class _Shapes3D(Modality):
         geometry: Geometry,
         drawn: Sample,
         settings: PrepareSettings,
-        operator: Operator | None,
+        operators: Operators,
         in_subprocess: bool = True,
     ) -> Shapes:
-        return Shapes.of(geometry, drawn, settings, operator, in_subprocess)
+        return Shapes.of(geometry, drawn, settings, operators, in_subprocess)
 
     def sites(self, geometry: Geometry, points: np.ndarray) -> np.ndarray:
         return points
@@ -134,7 +134,7 @@ class _Graphs(Modality):
         geometry: Geometry,
         drawn: Sample,
         settings: PrepareSettings,
-        operator: Operator | None,
+        operators: Operators,
         in_subprocess: bool = True,
     ) -> Shapes:
         return Shapes(drawn.points[None], drawn.normals[None], graphs=[geometry])

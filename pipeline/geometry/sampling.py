@@ -15,6 +15,7 @@ GOLDEN = (5**0.5 - 1) / 2
 NEIGHBOURS = 10  # For the few normals that a cloud may lack among those it has.
 # Of a cloud without normals, in samples: the points to choose from, and those to fit normals to.
 POOL, SUPPORT = 16, 4
+SPACING_PROBES = 64
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -64,6 +65,29 @@ def in_unit_frame(geometry: Geometry, drawn: Sample, settings: PrepareSettings) 
     vertices = (geometry.vertices - drawn.centre / unit) * (unit / drawn.size)
     vertices = np.clip(vertices, -_FLOAT32_MAX, _FLOAT32_MAX, out=vertices).astype("<f4")
     return replace(geometry, vertices=vertices, normals=None, unit_mm=None)
+
+
+def draw_from_mesh(mesh: Geometry, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns points and unit normals, each (count, 3), that move with the mesh when it is moved."""
+    points, normals, _ = _from_mesh(mesh.vertices.astype(np.float64), mesh.faces, count, seed=0)
+    return _rows(points), _rows(normals / _lengths(normals))
+
+
+def distinct(cloud: Geometry) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a sample's points and normals without the repeats that fill up a small cloud."""
+    assert cloud.normals is not None
+    points = cloud.vertices
+    periods = np.flatnonzero((points == points[0]).all(1))[1:]
+    count = next((period for period in periods if np.array_equal(points[period:], points[:-period])), None)
+    return points[:count], cloud.normals[:count]
+
+
+def spacing(points: np.ndarray) -> float:
+    """Returns the radius of a disc that usually holds four of a point's neighbours."""
+    rank = min(2 * 4, len(points) - 1)  # Twice as many give a steadier estimate.
+    lengths = np.square(points).sum(1)
+    squares = (lengths[:SPACING_PROBES, None] + lengths - 2 * points[:SPACING_PROBES] @ points.T).clip(0)
+    return float(np.median(np.partition(squares, rank, axis=1)[:, rank]) / 2) ** 0.5
 
 
 def _rows(vectors: np.ndarray) -> np.ndarray:

@@ -12,14 +12,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pipeline.models.fixed_features import kernel_pca
 from pipeline.models.grids import best_similarity, folded
 from pipeline.models.settings import Resolved
 
 # A descriptor's parts: the encoder's leading directions, the grid as a vector, and the diffusion embedding.
 ENCODED, OUTLINE, EMBEDDING = 128, 64, 64
-STAYING = 0.03  # The weight of a landmark's link to itself.
-# Directions at least this strong, against the strongest, count alike. Small families lie along weak ones.
-WHITENED = 0.25
 OUTLINE_LANDMARKS = 1024
 SHAPES_AT_ONCE = 256
 
@@ -51,19 +49,20 @@ class Atlas(nn.Module):
 
         `descriptors` is (landmarks, 256), and `grids` is (landmarks, 3 x cells^3).
         """
+        from pipeline.clustering.diffusion import diffusion_embeddings  # A search need not wait for SciPy.
+
         self.grids.copy_(folded(grids))
         self.encoded.copy_(_leading(descriptors))
         similarity = best_similarity(grids, self.grids, self.pose)
         self.outline_mean.copy_(similarity[self.outlined, self.outlined].mean(0))
-        self.outline_basis.copy_(_kernel_basis(similarity[self.outlined, self.outlined] - self.outline_mean))
+        centred = similarity[self.outlined, self.outlined] - self.outline_mean
+        self.outline_basis.copy_(kernel_pca(centred, OUTLINE)[0])
         self._blend_in_encoder(similarity, self.encoded).fill_diagonal_(-1)
         self.usual.copy_(similarity.topk(self.settings.atlas_neighbours).values.mean(1))
-        nearest, weights = self._neighbours(similarity.sub_(self.settings.atlas_hubness * self.usual))
-        self.places.copy_(
-            _diffusion_embeddings(
-                self.encoded.cpu(), nearest.cpu(), weights.cpu(), self.settings.atlas_diffusion
-            )
-        )
+        neighbours = self._neighbours(similarity.sub_(self.settings.atlas_hubness * self.usual))
+        encoded, nearest, weights = (each.numpy(force=True) for each in (self.encoded, *neighbours))
+        embeddings = diffusion_embeddings(encoded, nearest, weights, self.settings.atlas_diffusion, EMBEDDING)
+        self.places.copy_(torch.from_numpy(embeddings))
 
     def forward(self, descriptors: Tensor, grids: Tensor) -> Tensor:
         parts = zip(_leading(descriptors).split(SHAPES_AT_ONCE), grids.split(SHAPES_AT_ONCE))
@@ -82,7 +81,7 @@ class Atlas(nn.Module):
             self.settings.atlas_fade * (1 - usual) + self.settings.atlas_noise
         )
         belonging = (weights * (1 - shortfall).clamp(0, 1)).sum(1, keepdim=True)
-        own = F.normalize(torch.cat([encoded, outline], 1), dim=1)
+        own = F.normalize(torch.cat([encoded, self.settings.atlas_outline * outline], 1), dim=1)
         return F.normalize(torch.cat([own, self.settings.atlas_weight * belonging * embedding], 1), dim=1)
 
     def _blend_in_encoder(self, similarity: Tensor, encoded: Tensor) -> Tensor:
@@ -102,35 +101,3 @@ class Atlas(nn.Module):
 
 def _leading(descriptors: Tensor) -> Tensor:
     return F.normalize(descriptors[:, :ENCODED], dim=1)
-
-
-def _diffusion_embeddings(
-    encoded: Tensor, nearest: Tensor, weights: Tensor, rounds_per_root: float
-) -> Tensor:
-    """Returns unit embeddings, (landmarks, 64), by a random walk on the graph of mutual neighbours.
-
-    Diffusion crosses a family in about as many rounds as the square root of its size.
-    """
-    from scipy.sparse import csr_array, diags_array, eye_array
-
-    count = len(encoded)
-    starts = range(0, nearest.numel() + 1, nearest.shape[1])
-    links = csr_array((weights.flatten().numpy(), nearest.flatten().numpy(), starts), (count, count))
-    # Only mutual neighbours are linked: an odd shape must not bridge two families.
-    links = (links * links.T).sqrt() + STAYING * eye_array(count)
-    walk, diffused = diags_array(1 / links.sum(1)) @ links, (encoded - encoded.mean(0)).numpy()
-    for _ in range(round(rounds_per_root * count**0.5)):
-        diffused = walk @ diffused
-    directions, strengths, _ = torch.linalg.svd(torch.from_numpy(diffused), full_matrices=False)
-    embeddings = (directions * strengths / (strengths + WHITENED * strengths[0] + 1e-12))[
-        :, :EMBEDDING
-    ].float()
-    return F.normalize(F.pad(embeddings, (0, EMBEDDING - embeddings.shape[1])), dim=1)
-
-
-def _kernel_basis(similarity: Tensor) -> Tensor:
-    """Fits kernel PCA, for vectors whose dot products are nearly the similarities in the best pose."""
-    strengths, directions = torch.linalg.eigh((similarity - similarity.mean(1, keepdim=True)).double())
-    strengths, directions = strengths[-OUTLINE:], directions[:, -OUTLINE:]
-    basis = torch.where(strengths > 1e-3 * strengths[-1] + 1e-4, directions * strengths.rsqrt(), 0)
-    return F.pad(basis, (0, OUTLINE - basis.shape[1]))

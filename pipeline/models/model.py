@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ POINTS_AT_ONCE = 1 << 17
 class Features(NamedTuple):
     pooled: Tensor
     head: Tensor
+    fixed: Tensor  # No columns, unless the descriptor includes pictures or faces.
     grids: Tensor  # No columns, unless the model has an atlas.
 
 
@@ -41,9 +43,9 @@ class Model(nn.Module):
     def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings) -> None:
         super().__init__()
         self.settings, self.preprocessing = Resolved.of(settings), preprocessing
-        self.network, self.operator = Network(self.settings), self.settings.spec.operator
+        self.network, self.operator = Network(self.settings), self.settings.operators
         self.modality = modality_of_domain(self.settings.domain)
-        self.readout = Readout(self.network.pooled_width, self.network.head_width)
+        self.readout = Readout(self.network.pooled_width, self.network.head_width, self.settings)
         self.atlas = Atlas(self.settings) if self.settings.atlas else None
         self.centroids = np.empty((0, WIDTH), np.float32)
         self.eval()
@@ -93,30 +95,35 @@ class Model(nn.Module):
         return (descriptors @ self.centroids.T).argmax(axis=1)
 
     def descriptors(self, features: Features) -> np.ndarray:
-        encoded = self.readout(features.pooled, features.head)
+        encoded = self.readout(features.pooled, features.head, features.fixed)
         return (self.atlas(encoded, features.grids) if self.atlas else encoded).cpu().numpy()
 
     @torch.no_grad()
     def features(self, shapes: Shapes) -> Features:
-        parts = [(*self.network(batch), self._grids(batch)) for batch in self.batches(shapes)]
-        return Features(*map(torch.cat, zip(*parts)))
+        return Features(*map(torch.cat, zip(*map(self._features, self._parts(shapes)))))
 
     def parted(self, joined: Tensor) -> Features:
         """Splits features that were joined into one row for each shape."""
-        pooled = self.network.pooled_width
-        return Features(*joined.tensor_split([pooled, pooled + self.network.head_width], 1))
+        widths = self.network.pooled_width, self.network.head_width, sum(self.readout.fixed_widths)
+        return Features(*joined.tensor_split(list(accumulate(widths)), 1))
 
-    def _grids(self, batch: Batch) -> Tensor:
+    def _features(self, shapes: Shapes) -> Features:
+        batch = self.batch(shapes).first_points(self.settings.points)
+        (pooled, head), fixed = self.network(batch), self.readout.fixed_features(shapes)
         if self.atlas is None:
-            return torch.empty(len(batch), 0, device=self.device)
+            return Features(pooled, head, fixed, pooled[:, :0])
+        if self.settings.measured:  # Only some of the points are, and a grid is steadier with all.
+            batch = Clouds.bare(shapes, self.settings).to(self.device).first_points(self.settings.points)
         assert isinstance(batch, Clouds)
-        return grids_of(batch.points, batch.normals, self.settings)
+        return Features(pooled, head, fixed, grids_of(batch.points, batch.normals, self.settings))
 
     def batches(self, shapes: Shapes) -> Iterator[Batch]:
+        return (self.batch(part).first_points(self.settings.points) for part in self._parts(shapes))
+
+    def _parts(self, shapes: Shapes) -> Iterator[Shapes]:
         self.modality.require(modality_of(shapes))
         step = max(1, POINTS_AT_ONCE // shapes.largest)
-        for at in range(0, len(shapes), step):
-            yield self.batch(shapes[at : at + step]).first_points(self.settings.points)
+        return (shapes[at : at + step] for at in range(0, len(shapes), step))
 
     def batch(self, shapes: Shapes) -> Batch:
         return self.network.encoder.reads.of(shapes, self.settings).to(self.device)

@@ -22,7 +22,7 @@ class Network(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed)
             self.encoder = encoder_class(settings)(settings)
-            self.head = _head(settings)
+            self.head = _head(settings, self.encoder.width)
         self.bag = Bag(self.encoder.local_width) if settings.pooling == "bag" else None
         self.pooled_width = WORDS if self.bag else self.encoder.width
 
@@ -54,8 +54,8 @@ class _UnitLength(nn.Module):
         return F.normalize(rows.float(), dim=1)
 
 
-def _head(settings: Resolved) -> nn.Module:
-    inputs, hidden, outputs = settings.pooled_width, settings.head_hidden_width, settings.head_width
+def _head(settings: Resolved, inputs: int) -> nn.Module:
+    hidden, outputs = settings.head_hidden_width, settings.head_width
     if settings.recipe == "deepcluster":
         return nn.Sequential(
             nn.ReLU(), NormedLinear(inputs, hidden), nn.ReLU(), NormedLinear(hidden, outputs)

@@ -15,6 +15,15 @@ RECORD = "model.json"
 WEIGHTS = "weights.safetensors"
 # Formats 1 and 2 did not store these, which were constants of the code. They must never change.
 CONSTANTS_OF_FORMAT_2 = {
+    "measured": False,
+    "pictures": 0,
+    "faces": 0,
+    "image_model": "facebook/dinov2-small",
+    "teachers": False,
+    "grid_teacher": 0,
+    "bag_teacher": 0,
+    "face_teacher": 0,
+    "picture_teacher": 0,
     "hidden_width": 64,
     "pooled_width": 1024,
     "weight_decay": 0.05,
@@ -23,6 +32,7 @@ CONSTANTS_OF_FORMAT_2 = {
     "contrast_weight": 0.2,
     "atlas_neighbours": 16,
     "atlas_weight": 1.5,
+    "atlas_outline": 1,
     "atlas_encoder_share": 0.07,
     "atlas_hubness": 0.5,
     "atlas_diffusion": 0.8,

@@ -17,6 +17,7 @@ class EncoderSpec:
     operator: Operator | None = None  # What it needs of a shape beside the sampled cloud.
     pooling: Pooling = "max"
     recipe: str | None = None  # The one recipe that it serves, if its local descriptors match points.
+    reads_pictures: bool = False
 
     @property
     def matches_points(self) -> bool:
@@ -32,7 +33,8 @@ ENCODERS = (
         STORED_SITES,
         recipe="correspondence",
     ),
-    EncoderSpec("pointnet", "cloud", "pipeline.models.encoders.pointnet:PointNet", 160),
+    EncoderSpec("pointnet", "cloud", "pipeline.models.encoders.pointnet:PointNet", 128),
+    EncoderSpec("views", "cloud", "pipeline.models.encoders.views:Views", 16, reads_pictures=True),
     EncoderSpec("monet", "cloud", "pipeline.models.encoders.monet_clouds:CloudMoNet", 256),
     EncoderSpec(
         "monet", "surface", "pipeline.models.encoders.monet_surfaces:SurfaceMoNet", 32, GEODESICS, "mean"

@@ -37,6 +37,7 @@ from pipeline.retrieval.saved_pairs import Options, SavedPairs, read_pairs, writ
 from pipeline.retrieval.search import Match, Matcher, Result
 from pipeline.retrieval.shapes import ShapeMatcher
 from pipeline.runs import layout
+from pipeline.runs.metrics_file import has_earlier_scores
 from pipeline.runs.run import Run
 from pipeline.storage import Location
 
@@ -215,7 +216,7 @@ class Collection:
     def groups(
         self, count: int | None = None, subgroups: int | None = None, *, where: Conditions = ()
     ) -> pa.Table:
-        """Groups the shapes, as in `groups.csv`. A number left out is chosen from the descriptors.
+        """Groups the shapes, as in `groups.csv`. Without a `count`, the groups are those of training.
 
         With `where` and no `count`, the shapes that it chooses keep the groups that they are in.
         """
@@ -223,7 +224,11 @@ class Collection:
         if len(rows) == 0:
             raise UserError("No shape meets the conditions, so there is nothing to group.")
         descriptors = self.descriptors[rows] if where else self.descriptors
-        kept = self.group_numbers[rows] if where and count is None else None
+        kept = None
+        if where and count is None:
+            kept = self.group_numbers[rows]
+        elif count is None and not has_earlier_scores(self.run.metrics):  # 0.3.0 did not choose its groups.
+            kept = to_numpy(self.run.table["cluster"])
         return self.labelled_groups(grouping.group(descriptors, count, subgroups, kept), rows)
 
     def classify(self, labels: Labels) -> pa.Table:

@@ -3,17 +3,14 @@
 import numpy as np
 import pyarrow as pa
 
+from pipeline.clustering.families import ALIKE, LEAST_MEAN_SIZE, first_centroids
 from pipeline.clustering.isolation import call_isolated
 from pipeline.clustering.whitening import unit_rows
 from pipeline.errors import UserError
 from pipeline.retrieval.index import exact_nearest
 from pipeline.retrieval.linking import members_of
 
-MOST_GROUPS, MOST_SUBGROUPS = 200, 8
-LEAST_MEAN_SIZE = 5
-GROUP_SILHOUETTE, SUBGROUP_SILHOUETTE = 0.02, 0.25  # What no split separates this well stays whole.
-SAMPLE = 4000
-ALIKE = 1e-3  # A cosine distance that sampling alone gives two copies.
+MOST_SUBGROUPS, SUBGROUP_SILHOUETTE = 8, 0.25
 BASELINE, SUSPECT_SHARE, COMPANIONS = 1000, 0.05, 2
 
 
@@ -26,11 +23,11 @@ def group(
     if subgroups is not None and subgroups < 1:
         raise UserError(f"Cannot make {subgroups} subgroups: ask for at least one.")
     if groups is None:
-        groups = _split(descriptors, count, MOST_GROUPS, GROUP_SILHOUETTE)
+        groups = _split(descriptors, first_centroids(descriptors, count))
     within = np.zeros(len(groups), np.int64)
     for members in filter(len, members_of(groups)):
-        wanted = subgroups and min(subgroups, len(members))
-        within[members] = _split(descriptors[members], wanted, MOST_SUBGROUPS, SUBGROUP_SILHOUETTE)
+        own, wanted = descriptors[members], subgroups and min(subgroups, len(members))
+        within[members] = _split(own, first_centroids(own, wanted, MOST_SUBGROUPS, SUBGROUP_SILHOUETTE))
     return summarise(descriptors, groups, within)
 
 
@@ -58,40 +55,10 @@ def summarise(descriptors: np.ndarray, groups: np.ndarray, subgroups: np.ndarray
     )
 
 
-def silhouette(descriptors: np.ndarray, labels: np.ndarray) -> float:
-    """Computes the mean silhouette by cosine distance, which needs only the sum of each group."""
-    sizes, rows = np.bincount(labels), np.arange(len(labels))
-    sums = np.stack([descriptors[members].sum(axis=0) for members in members_of(labels)])
-    totals = sizes - descriptors @ sums.T
-    own = totals[rows, labels] / np.maximum(sizes[labels] - 1, 1)
-    totals[rows, labels] = np.inf
-    other = (totals / sizes).min(axis=1)
-    return float(
-        np.mean((sizes[labels] > 1) * (other - own) / np.maximum(np.maximum(own, other), 10 * ALIKE))
-    )
-
-
-def _split(descriptors: np.ndarray, count: int | None, most: int, least_silhouette: float) -> np.ndarray:
-    """Group 0 is the largest. Without a `count`, it is the one up to `most` with the best silhouette.
-
-    Ward's tree of a sample gives the first centroids: k-means alone often joins two families.
-    """
-    from scipy.cluster.hierarchy import fcluster, ward
-    from scipy.spatial.distance import squareform
-
-    if count == 1 or len(descriptors) == 1:
+def _split(descriptors: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Returns the labels of k-means from these centroids. Group 0 is the largest."""
+    if len(start) == 1:
         return np.zeros(len(descriptors), np.int64)
-    sample = descriptors[np.random.default_rng(0).permutation(len(descriptors))[:SAMPLE]]
-    tree = ward(np.sqrt(np.maximum(1 - squareform(sample @ sample.T, checks=False), 0)))
-    most = min(most, len(sample) // LEAST_MEAN_SIZE)
-    counts = [count] if count else np.unique(np.geomspace(2, max(most, 2), 48).round())
-    cuts = [fcluster(tree, wanted, "maxclust") - 1 for wanted in counts]
-    scores = [silhouette(sample, cut) if cut.any() and not count else 0 for cut in cuts]
-    if not count and (most < 2 or max(scores) < least_silhouette):
-        return np.zeros(len(descriptors), np.int64)
-    start = np.stack([_direction(sample[members]) for members in members_of(cuts[np.argmax(scores)])])
-    # A sample of few distinct shapes gives too few centroids; k-means moves the repeated ones.
-    start = np.resize(start, (count or len(start), start.shape[1]))
     labels = call_isolated(__name__, "settled", descriptors, start)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 

@@ -15,7 +15,7 @@ class Plan(Resolved):
     batch: int
     shapes: int  # The distinct ones that are trained on.
     steps: int  # In an epoch.
-    cluster_counts: tuple[int, ...]  # One for each clustering. The first is also the number of groups.
+    cluster_counts: tuple[int, ...]  # One for each clustering of an epoch.
 
     def learning_rate_at(self, step: int) -> float:
         """Returns the rate at `step`: a linear warm-up over the first tenth, and then a cosine decay."""

@@ -33,7 +33,7 @@ MEANINGS = {
     "round_trips": "How often a point that is matched from shape to shape comes back to where it began.",
     "map": "How well a search ranks shapes of the query's class above all others.",
     "map_reranked": "The same when each match's own neighbours count too.",
-    "map_encoder": "The same by the network alone, without comparing shapes with one another.",
+    "map_encoder": "The same by the network alone, without the atlas, pictures or faces.",
     "svm": "How many test shapes a simple classifier gets right, given the training shapes' labels.",
     "svm_folds": "How many shapes a classifier gets right, given the labels of the other nine tenths.",
     "nearest_neighbour": "How many test shapes have the class of the training shape most like them.",
@@ -52,6 +52,8 @@ MEANINGS = {
 SCORED = {
     "trained": "Trained",
     "untrained": "Untrained",
+    "pictures": "Image model",
+    "faces": "Bag of faces",
     "shape_dna": "Shape-DNA",
     "hks_bag": "Bag of HKS",
     "d2": "D2",

@@ -12,6 +12,7 @@ from pipeline.plugins import imported, is_reference
 from pipeline.runs import layout
 from pipeline.runs.record import RECORD, RunRecord
 from pipeline.storage import Location
+from pipeline.tasks.planning import image_model
 
 OUTPUTS = (
     *(layout.DESCRIPTORS, layout.METRICS, layout.MODEL, layout.CHECKPOINT, layout.PROGRESS),
@@ -36,9 +37,15 @@ def require_usable(settings: MethodSettings) -> None:
         from pipeline.models.network import encoder_class
 
         encoder_class(Resolved.of(settings))
-    recipe = with_initial_model(given_in(settings)).get("recipe", settings.recipe)
-    if settings.loss and recipe != "prototypes":
-        raise UserError(f"loss= replaces the loss of recipe=prototypes, and recipe={recipe} has its own.")
+    method = MethodSettings.checked(with_initial_model(given_in(settings)))
+    if settings.loss and method.recipe != "prototypes":
+        raise UserError(
+            f"loss= replaces the loss of recipe=prototypes, and recipe={method.recipe} has its own."
+        )
+    if method.encoder == "views" and method.pooling == "bag":
+        raise UserError("pooling=bag counts points, and encoder=views reads none: leave it unset.")
+    if method.encoder == "views" or method.pictures or method.picture_teacher:
+        image_model(method)
 
 
 def initial_model(init: str) -> Location:
@@ -56,6 +63,7 @@ def with_initial_model(given: dict[str, Any]) -> dict[str, Any]:
     fixed = ModelSettings.within(model).model_dump() | (atlas if given.get("epochs") == 0 else {})
     inherited = (
         atlas
+        | {"image_model": fixed.pop("image_model")}  # Its weights are fixed, but they may have moved.
         | {"atlas": None if model.atlas else 0}
         | model.model_dump(include={"view_points", "crop", "stretch"})
     )

@@ -22,6 +22,7 @@ from pipeline.training.acceleration import Acceleration
 from pipeline.training.checkpoint import Metrics
 from pipeline.training.loop import Trainer
 from pipeline.training.process_group import ProcessGroup
+from pipeline.training.teachers import teaching_of
 
 
 @dataclass
@@ -55,7 +56,7 @@ def run_job(spec: RunSpec, process_group: ProcessGroup, cluster: ClusterStep) ->
     )
     if not process_group.is_main_process:
         return
-    groups = describing.group(model, descriptors, spec.plan.cluster_counts[0], cluster)
+    groups = describing.group(model, descriptors, spec.plan, cluster)
     model.save(spec.run / layout.MODEL)
     write_descriptors(spec.run, spec.table.add_column(1, "cluster", pa.array(groups)), descriptors)
 
@@ -94,6 +95,7 @@ def _train(
     plan = spec.plan
     progress.begin("load")
     recipe = spec.task.recipe(model, plan, spec.dataset, spec.rows, process_group.share(plan.shapes))
+    teaching = teaching_of(plan, spec.dataset, spec.rows, process_group)
     progress.begin("train", plan.epochs * plan.steps)
     acceleration = Acceleration.of(recipe, process_group.device, spec.settings.accelerate)
     state = Trainer(
@@ -104,6 +106,7 @@ def _train(
         spec.settings.checkpoint_seconds,
         lambda state, steps_done: progress.update(steps_done, state.history),
         acceleration,
+        teaching,
     ).train()
     assert state.pseudo is not None
     return _Training(state.history, acceleration, state.pseudo.device)

@@ -1,6 +1,7 @@
 """How long and how finely to train, and on which domain, where the settings leave that to the data."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from pipeline.config import Domain, MethodSettings
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.domains import are_machined, mostly
 from pipeline.errors import UserError
+from pipeline.models.image_model import checked_digest
 from pipeline.models.settings import FEWEST_LANDMARKS, Resolved, landmark_count
 from pipeline.models.specs import specs_for
 
@@ -20,12 +22,15 @@ FEWEST_EPOCHS = 6
 STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 # Every described shape is matched with each landmark of the atlas.
 LANDMARKS = 8192
+RIGID = ("measured", "pictures", "faces", "teachers")  # Settings that only `domain=cloud` has.
 
 
 def suited_domain(settings: MethodSettings, dataset: Dataset, rows: np.ndarray) -> Domain:
     """Chooses the domain for a data set of 3D shapes, from the `rows` that are trained on."""
     # A surface knows nothing of its pose, so where that is to count, the points in space are needed.
     if settings.pose != "any" or all(spec.domain != "surface" for spec in specs_for(settings)):
+        return "cloud"
+    if any(getattr(settings, key) for key in RIGID):
         return "cloud"
     if are_machined(dataset, rows):  # They are rigid: along its surface, a bent bracket is a flat plate.
         return "cloud"
@@ -46,6 +51,21 @@ def require_enough(settings: MethodSettings, shapes: int) -> None:
             f"clusters={settings.clusters} is more than the {shapes:,} distinct shapes to train on: "
             "ask for fewer, or leave it unset."
         )
+
+
+def require_cloud(settings: Resolved) -> None:
+    for key in RIGID:
+        if getattr(settings, key) and settings.domain != "cloud":
+            raise UserError(
+                f"The setting `{key}` looks at rigid shapes, so it needs domain=cloud: leave it unset."
+            )
+
+
+def image_model(settings: MethodSettings) -> dict[str, str]:
+    """Gets the image model, and returns the settings that name it and pin its weights."""
+    folder = Path(settings.image_model).expanduser()
+    name = str(folder.resolve()) if folder.is_dir() else settings.image_model
+    return {"image_model": name, "image_digest": checked_digest(name, settings.image_digest)}
 
 
 def schedule(settings: Resolved, shapes: int) -> tuple[int, int, int]:
@@ -79,6 +99,10 @@ def landmarks(settings: MethodSettings, domain: Domain, shapes: int) -> int:
 def cluster_counts(settings: Resolved, shapes: int) -> tuple[int, ...]:
     if settings.clusterer == "pic":  # It finds its own number, so this is only a limit.
         return (settings.clusters or max(2, min(shapes // 4, 4096)),)
+    if settings.teachers and settings.recipe == "prototypes":
+        # Together, clusterings from coarse to fine teach how near each shape is to the others.
+        k = settings.clusters or max(2, round(0.7 * math.sqrt(shapes)))
+        return tuple(dict.fromkeys((k, *(max(2, min(size, shapes // 3)) for size in (k // 2, 2 * k, 4 * k)))))
     # Poses of one object are a small, tight family, and coarse clusters would teach the network to mix them.
     tight = settings.domain == "surface" and settings.recipe == "prototypes"
     usual = max(2, round(math.sqrt(shapes) / (1 if tight else 2)), min(8, shapes // 6))

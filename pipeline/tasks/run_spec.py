@@ -15,6 +15,7 @@ from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import Execute, OperatorCache
 from pipeline.datasets.splits import digest_of
 from pipeline.errors import UserError
+from pipeline.geometry.operators import Operators
 from pipeline.models.record import WEIGHTS
 from pipeline.runs.layout import has_begun
 from pipeline.runs.plan import Plan
@@ -70,6 +71,10 @@ class RunSpec:
     def task(self) -> Task:
         return task_for(self.plan)
 
+    @property
+    def operators(self) -> Operators:
+        return self.plan.training_operators if self.plan.epochs else self.plan.operators
+
     def holding(self, held: Location) -> RunSpec:
         """Returns the spec for use under the run's lock. Another command may just have begun the run."""
         if self.before is None and has_begun(held):
@@ -83,10 +88,8 @@ class RunSpec:
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     def with_operators(self, execute: Execute, progress: Progress) -> RunSpec:
-        """Stores what the encoder needs and the data set lacks. A shape for which that fails is left out."""
-        if (operator := self.plan.spec.operator) is None:
-            return self
-        operator_cache = OperatorCache(self.dataset, operator)
+        """Stores the operators that the data set lacks. A shape for which that fails is left out."""
+        operator_cache = OperatorCache(self.dataset, self.operators)
         return self.without(
             operator_cache.complete(execute, progress, seconds=self.settings.read_seconds).left_out
         )

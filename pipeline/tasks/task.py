@@ -53,6 +53,9 @@ class Task:
         domain = settings.domain or planning.suited_domain(settings, dataset, rows)
         chosen = {"domain": domain, "atlas": planning.landmarks(settings, domain, shapes)}
         resolved = Resolved.of(settings.model_copy(update=chosen))
+        planning.require_cloud(resolved)
+        if resolved.needs_image_model:
+            resolved = resolved.model_copy(update=planning.image_model(resolved))
         batch, steps, epochs = self.schedule(resolved, shapes)
         counts = planning.cluster_counts(resolved, shapes)
         return Plan.checked(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pipeline.errors import ShortcutFailed
 from pipeline.models.encoders.pointnet import PointNet
-from pipeline.models.encoders.precision import has_bf16
+from pipeline.models.precision import has_bf16
 from pipeline.training.recipes import Prototypes, Recipe
 from pipeline.training.step import Recorder, Step, cuda_graph
 

@@ -12,6 +12,7 @@ from pipeline.models.features import Known, features_in_parts, features_of
 from pipeline.models.fitting import find_centroids, fit_descriptor, fitting_rows
 from pipeline.models.model import Model
 from pipeline.models.readout import WIDTH
+from pipeline.runs.plan import Plan
 from pipeline.training.diagnosis import diverged
 from pipeline.training.process_group import ProcessGroup
 
@@ -70,9 +71,10 @@ def describe_all(
     return process_group.gather(torch.from_numpy(descriptors), len(dataset)), kept
 
 
-def group(model: Model, descriptors: np.ndarray, count: int, cluster: ClusterStep) -> np.ndarray:
+def group(model: Model, descriptors: np.ndarray, plan: Plan, cluster: ClusterStep) -> np.ndarray:
     """Returns each shape's group, with 0 the largest. The model keeps the centroids to assign new shapes."""
-    # Families are not of equal size, and a number of groups that was asked for is kept.
-    clusterer = "pic" if model.settings.clusterer == "pic" and not model.settings.clusters else "kmeans"
-    model.centroids = find_centroids(descriptors, count, model.settings.seed, cluster, clusterer)
+    if plan.clusterer == "pic" and not plan.clusters:  # It finds its own number, up to this one.
+        model.centroids = find_centroids(descriptors, plan.cluster_counts[0], plan.seed, cluster, "pic")
+    else:
+        model.centroids = find_centroids(descriptors, plan.clusters, plan.seed, cluster)
     return model.groups_of(descriptors).astype(np.int32)

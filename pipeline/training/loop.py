@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request
+from pipeline.clustering.messages import ClusterStep, PseudoLabels, Request, Teaching
 from pipeline.storage import Location
 from pipeline.training.acceleration import Acceleration
 from pipeline.training.checkpoint import Metrics, State
@@ -37,6 +37,7 @@ class Trainer:
     checkpoint_seconds: float = 0
     watch: Callable[[State, int], None] = lambda state, steps_done: None
     acceleration: Acceleration = field(default_factory=Acceleration)
+    teaching: Teaching | None = None
 
     def train(self) -> State:
         """Trains to the plan's last epoch, resuming from the checkpoint if there is one."""
@@ -75,6 +76,7 @@ class Trainer:
             previous,
             clusterer=recipe.plan.clusterer,
             step=recipe.step,
+            teaching=self.teaching,
         )
         if not self.acceleration.overlap or state.epoch < recipe.plan.epochs * UNLAGGED_SHARE:
             state.ahead = None

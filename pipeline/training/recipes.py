@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from pipeline.clustering.messages import PseudoLabels
 from pipeline.models.encoders.batch import Batch
-from pipeline.models.encoders.precision import mixed_precision
 from pipeline.models.network import Network
+from pipeline.models.precision import mixed_precision
 from pipeline.plugins import imported
 from pipeline.runs.plan import Plan
 from pipeline.training.losses import PrototypeLoss

@@ -40,7 +40,7 @@ def test_grouping_scores_are_those_of_the_cluster_column(trained_run):
     run = Run.open(trained_run)
     groups, labels = run.table["cluster"].to_pylist(), run.table["label"].to_pylist()
     counts, scores = contingency_matrix(groups, labels), run.metrics["scores"]
-    assert counts.shape[0] != counts.shape[1], "the two protocols must differ here"
+    assert scores["group_nmi"] != scores["kmeans_nmi"], "the two protocols must differ here"
     matched = counts[linear_sum_assignment(counts, maximize=True)].sum()
     assert scores["group_accuracy"]["trained"] == pytest.approx(matched / len(labels))
     assert scores["group_nmi"]["trained"] == pytest.approx(normalized_mutual_info_score(labels, groups))

@@ -8,10 +8,11 @@ import pytest
 import safetensors.numpy
 
 import pipeline
-from pipeline.config import MethodSettings, PrepareSettings
+from pipeline.config import PrepareSettings
 from pipeline.models.model import Model
-from pipeline.models.record import settings_of_format_2
+from pipeline.models.record import ModelRecord, settings_of_format_2
 from pipeline.models.settings import Resolved
+from pipeline.storage import Location
 from tests.released.weights import made_up
 from tests.tubes import PROFILES, tube
 
@@ -49,7 +50,7 @@ def write_model(folder, format, landmarks, text):
     settings = dict(pair.split("=") for pair in text.split())
     record = {"format": format, "settings": settings, "preprocessing": {"samples": 512}}
     (folder / "model.json").write_text(json.dumps(record | ({"landmarks": landmarks} if landmarks else {})))
-    state = Model(MethodSettings(**settings, atlas=landmarks), PrepareSettings()).state_dict()
+    state = Model(ModelRecord.read(Location.of(folder)).settings, PrepareSettings()).state_dict()
     shapes = {name: tuple(value.shape) for name, value in sorted(state.items())} | {"centroids": (3, 256)}
     weights = {name: made_up(name, shape) for name, shape in shapes.items()}
     safetensors.numpy.save_file(weights, folder / "weights.safetensors")

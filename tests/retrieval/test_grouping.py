@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
+from pipeline.clustering.families import silhouette
 from pipeline.errors import UserError
-from pipeline.retrieval.grouping import group, silhouette
+from pipeline.retrieval.grouping import group
 
 
 def unit(rows):

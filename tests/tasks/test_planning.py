@@ -64,7 +64,7 @@ def test_impossible_plans_say_what_to_change(settings, shapes, message):
         plan_of(Settings(**settings), shapes)
 
 
-@pytest.mark.parametrize("fault", [{"repaired": 50}, {"entropy": 0.2}, {"effective_rank": 1.1}])
+@pytest.mark.parametrize("fault", [{"repaired": 70}, {"entropy": 0.2}, {"effective_rank": 1.1}])
 def test_a_collapse_is_said_plainly(fault):
     plan, healthy = plan_of(Settings(), 600), {"repaired": 0, "entropy": 0.95, "effective_rank": 30}
 

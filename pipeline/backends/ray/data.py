@@ -7,6 +7,8 @@ from typing import Any
 
 from pipeline.errors import UserError
 
+TASKS_ON_A_GPU = 8
+
 
 def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
     """Runs the tasks, and yields the index and the result of each as it finishes. Ray must be up."""
@@ -18,7 +20,9 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
     # A solid archive is one long task; readers have their own deadline.
     context.execution_no_progress_timeout_s = -1
     blocks = [pa.table({"index": [index], "task": [pickle.dumps(task)]}) for index, task in enumerate(tasks)]
-    results = ray.data.from_arrow(blocks).map_batches(_run_tasks, batch_size=None, batch_format="pyarrow")
+    results = ray.data.from_arrow(blocks).map_batches(
+        _run_tasks, batch_size=None, batch_format="pyarrow", num_cpus=1, num_gpus=_gpu_share(tasks)
+    )
     try:
         batch: Any
         for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
@@ -31,6 +35,14 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
         raise UserError(
             f"Ray could not finish a task ({cause}). Run the command again to go on from here."
         ) from None
+
+
+def _gpu_share(tasks: Sequence[Callable[[], Any]]) -> float:
+    """Several tasks share a card, because each spends most of its time rendering on a core."""
+    import ray
+
+    wanted = any(getattr(task, "uses_gpu", False) for task in tasks)
+    return 1 / TASKS_ON_A_GPU if wanted and ray.cluster_resources().get("GPU") else 0
 
 
 def _run_tasks(batch: Any) -> dict[str, list[Any]]:

@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.child import IDLE_BETWEEN_QUERIES
 from pipeline.config import PrepareSettings
 from pipeline.geometry.faults import UnreadableShape
+from pipeline.geometry.measured import measured_channels
 from pipeline.geometry.sampling import Sample, in_unit_frame
 from pipeline.geometry.types import Geometry
 
@@ -18,6 +19,7 @@ SUPPORT_VERTICES = 800
 EIGENPAIRS, SPECTRUM_POINTS = 48, 512
 SITES, SITE_PAIRS = 2048, 96
 GEODESIC_POINTS = 128
+FACE_WORDS = 4096
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Operator:
     name: str  # With a version, which a change to its arrays raises.
     solver: Callable[[Geometry, Geometry], Arrays]  # From the surface and the sampled cloud, in one frame.
     needs_surface: bool = True
+    may_crash: bool = True  # Whether it calls a native solver, which some shapes defeat.
+    uses_gpu: bool = False  # If there is one.
 
     @property
     def title(self) -> str:
@@ -43,6 +47,9 @@ class Operator:
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
+Operators = tuple[Operator, ...]  # Their arrays have different names.
+
+
 @dataclass(frozen=True)
 class Shapes:
     """What a model describes."""
@@ -58,22 +65,21 @@ class Shapes:
         geometry: Geometry,
         drawn: Sample,
         settings: PrepareSettings,
-        operator: Operator | None,
+        operators: Operators,
         in_subprocess: bool = True,
     ) -> Shapes:
         """Returns one 3D shape as a data set would give it. A subprocess contains the solver's crashes."""
         from pipeline.geometry.operators.solving import solve_apart
 
-        if operator is None:
-            return cls(drawn.points[None], drawn.normals[None])
-        surface = cloud = Geometry(drawn.points, normals=drawn.normals)
-        if operator.needs_surface and settings.meshes:
-            surface = in_unit_frame(geometry, drawn, settings)
-        if in_subprocess:
-            arrays = solve_apart(operator, surface, cloud, settings.read_seconds, IDLE_BETWEEN_QUERIES)
-        else:
-            arrays = operator.solve(surface, cloud)
-        return cls(drawn.points[None], drawn.normals[None], [arrays])
+        cloud, arrays = Geometry(drawn.points, normals=drawn.normals), Arrays()
+        for operator in operators:
+            has_surface = operator.needs_surface and settings.meshes
+            surface = in_unit_frame(geometry, drawn, settings) if has_surface else cloud
+            if in_subprocess and operator.may_crash:
+                arrays |= solve_apart(operator, surface, cloud, settings.read_seconds, IDLE_BETWEEN_QUERIES)
+            else:
+                arrays |= operator.solve(surface, cloud)
+        return cls(drawn.points[None], drawn.normals[None], [arrays] if operators else ())
 
     @classmethod
     def joined(cls, parts: Sequence[Shapes]) -> Shapes:
@@ -129,6 +135,18 @@ def _every_site(surface: Geometry, cloud: Geometry) -> Arrays:
     return solve_sites(surface, cloud)
 
 
+def _measured(surface: Geometry, cloud: Geometry) -> Arrays:
+    return {"measured": measured_channels(cloud)}
+
+
+def _faces(surface: Geometry, cloud: Geometry) -> Arrays:
+    from pipeline.geometry.face_words import bag_of_faces
+
+    return dict(zip(("face_words", "face_weights"), bag_of_faces(surface, FACE_WORDS)))
+
+
+MEASURED = Operator("channels-1", _measured, needs_surface=False, may_crash=False)
+FACES = Operator("faces-1", _faces, may_crash=False)
 STORED_SITES = Operator("long_spectrum-1", _stored_sites)
 EVERY_SITE = Operator(STORED_SITES.name, _every_site)  # For matching, and never stored.
 SPECTRUM = Operator("spectrum-1", _spectrum)

@@ -12,9 +12,12 @@ from torch import Tensor
 
 from pipeline.config import Axis, MethodSettings, Pose
 from pipeline.geometry.frames import frames
+from pipeline.geometry.measured import CHANNELS as MEASURED_CHANNELS
+from pipeline.geometry.measured import STEPS
 from pipeline.geometry.operators import Shapes
-from pipeline.models.encoders.batch import Batch, take
+from pipeline.models.encoders.batch import Batch, stacked, take
 from pipeline.models.encoders.crops import crop_in_space
+from pipeline.models.specs import spec_for
 
 # Axes whose lengths differ by less than about this share are blended instead of ranked.
 TIE = 0.1
@@ -25,6 +28,8 @@ PINNED = 100.0
 JITTER = 0.01
 # Without noise, a shape's exact spread and skew would give away which shape a crop was cut from.
 SKEW_NOISE = 0.075
+MEASURED_NOISE, NORMAL_NOISE = 0.1, 0.1
+WRONG_POINTS, WRONG_NORMAL = 0.4, 0.6  # In the roughest view: their share, and the noise on their normals.
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,19 @@ class Clouds(Batch):
     spread: Tensor  # (shapes, 3): the whole shape's log standard deviation along each axis
     skew: Tensor  # (shapes, 3): and how lopsided it is
     pose: Pose
+    measured: Tensor | None = None  # (shapes, points, channels): see `geometry.measured`
+    pictures: Tensor | None = None  # (shapes, views, width): the image model's features
 
     @classmethod
     def of(cls, shapes: Shapes, settings: MethodSettings) -> Self:
+        clouds = cls.bare(shapes, settings)
+        if spec_for(settings).reads_pictures:
+            clouds = replace(clouds, pictures=stacked(shapes, "pictures"))
+        return clouds.with_measured(stacked(shapes, "measured")) if settings.measured else clouds
+
+    @classmethod
+    def bare(cls, shapes: Shapes, settings: MethodSettings) -> Self:
+        """Takes all of the points and normals, and nothing that an operator adds."""
         points, normals = (
             torch.tensor(each, dtype=torch.float32) for each in (shapes.points, shapes.normals)
         )
@@ -48,12 +63,19 @@ class Clouds(Batch):
         return cls(*_posed(points, normals, settings.pose, settings.up), settings.pose)
 
     @staticmethod
-    def channel_count(pose: Pose) -> int:
+    def channel_count(pose: Pose, measured: bool = False) -> int:
         """Returns the width of `channels()`."""
-        return 3 if pose == "aligned" else 10
+        return (3 + 3 * measured if pose == "aligned" else 10) + MEASURED_CHANNELS * measured
+
+    def with_measured(self, stored: Tensor) -> Self:
+        """Adds measured channels as they are stored, and keeps only the points that have them."""
+        return replace(self, measured=stored.to(self.points) / STEPS).first_points(stored.shape[1])
 
     def first_points(self, count: int | None) -> Self:
-        return replace(self, points=self.points[:, :count], normals=self.normals[:, :count])
+        measured = None if self.measured is None else self.measured[:, :count]
+        return replace(
+            self, points=self.points[:, :count], normals=self.normals[:, :count], measured=measured
+        )
 
     def views(self, points: int, crop: float, stretch: float) -> Self:
         return self.view_of(crop_in_space(self.points, points, crop), stretch)
@@ -65,16 +87,28 @@ class Clouds(Batch):
         if self.pose == "aligned":  # In a frame, channels count from the whole shape's planes of symmetry.
             view -= view.mean(1, keepdim=True)
         view /= view.norm(dim=2).amax(1).clamp(min=1e-6)[:, None, None]
+        normals, measured = F.normalize(take(self.normals, chosen) / factors[:, None], dim=2), None
+        if self.measured is not None:
+            normals, measured = _roughened(normals, take(self.measured, chosen))
         return replace(
             self,
             points=view + JITTER * torch.randn_like(view),
-            normals=F.normalize(take(self.normals, chosen) / factors[:, None], dim=2),
+            normals=normals,
             spread=self.spread + factors.log(),
             skew=self.skew + SKEW_NOISE * torch.randn_like(self.skew),
+            measured=measured,
+            pictures=None if self.pictures is None else _blended(self.pictures),
         )
 
     def channels(self) -> Tensor:
-        """Returns inputs, (shapes, points, channels), that ignore the signs and order of a frame's axes.
+        """Returns the encoder's inputs, (shapes, points, channels). The measured ones come last."""
+        if self.measured is None:
+            return self._in_frame()
+        facing = [self.normals.square()] if self.pose == "aligned" else []
+        return torch.cat([self._in_frame(), *facing, self.measured], 2)
+
+    def _in_frame(self) -> Tensor:
+        """Returns channels that ignore the signs and order of a frame's axes.
 
         The longest, middle and shortest axis each give three channels.
         They are a point's distance along the axis, its position towards the shape's tail,
@@ -92,6 +126,21 @@ class Clouds(Batch):
             distances = (self.points.square() @ ranks).clamp(min=1e-20).sqrt()  # The root has no slope at 0.
             plane = (self.points * self.normals).sum(2, keepdim=True).abs()
             return torch.cat([distances, self.points @ sides, self.normals.square() @ ranks, plane], 2)
+
+
+def _roughened(normals: Tensor, measured: Tensor) -> tuple[Tensor, Tensor]:
+    """Makes half of the views look more or less like a scan, where some normals and channels are wrong."""
+    roughness = (2 * torch.rand_like(normals[:, :1, :1]) - 1).clamp(min=0)
+    is_wrong = torch.rand_like(normals[..., :1]) < WRONG_POINTS * roughness
+    normals = normals + (NORMAL_NOISE * roughness + WRONG_NORMAL * is_wrong) * torch.randn_like(normals)
+    # A wrong point takes some of its channels from another shape.
+    measured = torch.where(is_wrong & (torch.rand_like(measured) < 0.5), measured.roll(1, 0), measured)
+    return F.normalize(normals, dim=2), measured + MEASURED_NOISE * torch.randn_like(measured[:, :1])
+
+
+def _blended(pictures: Tensor) -> Tensor:
+    """Mixes each shape's views at random, mostly in favour of one."""
+    return (2 * torch.randn_like(pictures[:, None, :, 0])).softmax(2) @ pictures
 
 
 def canonical_frames(points: np.ndarray, normals: np.ndarray, pose: Pose, up: Axis) -> np.ndarray:

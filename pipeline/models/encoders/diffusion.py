@@ -98,7 +98,7 @@ class CloudDiffusion(Diffusion):
     reads = CloudSpectra
 
     def __init__(self, settings: Resolved) -> None:
-        super().__init__(settings, Clouds.channel_count(settings.pose))
+        super().__init__(settings, Clouds.channel_count(settings.pose, settings.measured))
 
     def inputs(self, batch: CloudSpectra) -> Tensor:  # type: ignore[override]
         return batch.channels()

@@ -20,6 +20,7 @@ NARROWEST = 16  # that a tensor core multiplies
 TILES: dict[str, dict[str, int]] = {
     "narrow_layers": {"ROWS": 128, "num_warps": 8},
     "forward_16": {"ROWS": 256, "num_warps": 4},
+    "forward_32": {"ROWS": 128, "num_warps": 4},
     "forward_64": {"ROWS": 64, "num_warps": 4},
     "forward_128": {"ROWS": 64, "num_warps": 8},
     "backward_64": {"ROWS": 64, "num_warps": 4, "num_stages": 2},

@@ -28,7 +28,8 @@ class CloudMoNet(Encoder):
 
     def __init__(self, settings: Resolved) -> None:
         super().__init__(settings)
-        channels = Clouds.channel_count(settings.pose) + 3 * (settings.pose == "aligned")
+        self.lacks_normals = settings.pose == "aligned" and not settings.measured
+        channels = Clouds.channel_count(settings.pose, settings.measured) + 3 * self.lacks_normals
         self.patch = MoNetLayer(channels + 1, PATCH_WIDTH, 0.5 * torch.randn(PATCH_KERNELS, 3), 0.4)
         self.patch_norm = nn.BatchNorm1d(PATCH_WIDTH)
         self.place = MLP(channels, 64)
@@ -44,7 +45,7 @@ class CloudMoNet(Encoder):
 
     def local(self, batch: Clouds) -> Tensor:
         channels, (nodes, distances) = batch.channels(), self._spread(batch)
-        if batch.pose == "aligned":  # In a frame, the channels have the normals already.
+        if self.lacks_normals:
             channels = torch.cat([channels, batch.normals.square()], 2)
         nearest = distances.topk(
             math.ceil(PATCH_SHARE * channels.shape[1]), largest=False, sorted=False

@@ -21,7 +21,11 @@ class PointNet(Encoder):
     """PointNet (Qi et al. 2017), without its learned transforms, as shapes come in canonical frames."""
 
     def __init__(self, settings: Resolved) -> None:
-        widths = Clouds.channel_count(settings.pose), *[settings.hidden_width] * 3, LOCAL_WIDTH
+        widths = (
+            Clouds.channel_count(settings.pose, settings.measured),
+            *[settings.hidden_width] * 3,
+            LOCAL_WIDTH,
+        )
         shared = [NormedLinear(*sizes) for sizes in pairwise(widths)]
         super().__init__(settings)
         self.shared = nn.ModuleList(shared)

@@ -18,7 +18,7 @@ from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import OperatorCache
 from pipeline.errors import UserError, require_format
 from pipeline.formats.spreadsheet import write_csv
-from pipeline.geometry.operators import Operator
+from pipeline.geometry.operators import Operators
 from pipeline.locking import sole_writer
 from pipeline.runs import layout
 from pipeline.runs.record import RECORD as RUN_RECORD
@@ -145,20 +145,20 @@ class _Runner:
                 self.say(f"{phase} of {total:,} shapes.")
 
         @cache
-        def unsolved(operator: Operator, seconds: float) -> dict[str, str]:
+        def unsolved(operators: Operators, seconds: float) -> dict[str, str]:
             return (
-                OperatorCache(self.dataset, operator)
+                OperatorCache(self.dataset, operators)
                 .complete(on_ray_data, announce, seconds=seconds)
                 .left_out
             )
 
         for trial in trials:
             try:
-                operator = self._spec(trial).plan.spec.operator
+                operators = self._spec(trial).operators
             except UserError:  # It is raised again in the run's own turn, and the others go on.
                 continue
-            if operator:
-                self._left_out[trial.name] = unsolved(operator, trial.settings.read_seconds)
+            if operators:
+                self._left_out[trial.name] = unsolved(operators, trial.settings.read_seconds)
 
     def run(self, trials: list[Trial], untrained: list[Trial]) -> None:
         placements, at_once = {}, 1

@@ -69,7 +69,9 @@ def _both_forms(device, dtype):
     if device == CPU:
         fused_check.SIZES = [(1, 9)]
     fast.use_kernels(dtype)
-    clouds = Clouds(*torch.randn(2, 3, 70, 3), *torch.randn(2, 3, 3), "any").to(device)
+    clouds = Clouds(*torch.randn(2, 3, 70, 3), *torch.randn(2, 3, 3), "any", torch.randn(3, 70, 15)).to(
+        device
+    )
     probe, results = torch.randn(3, plain.width, device=device), []
     for network in (plain, fast):
         with torch.autocast(device.type, torch.bfloat16, enabled=network is fast and dtype == torch.bfloat16):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from benchmarks.plain_pointnet import PlainPointNet, as_batch
+from benchmarks.plain_pointnet import PUBLISHED, PlainPointNet, as_batch
 from pipeline.config import MethodSettings
 from pipeline.models.encoders.pointnet import PointNet
 from pipeline.models.settings import Resolved
@@ -19,7 +19,7 @@ def in_order(fast):
 def twins(device="cpu"):
     """The same weights in both forms, with gains of both signs."""
     torch.manual_seed(0)
-    plain, fast = PlainPointNet().double(), PointNet(Resolved.of(MethodSettings(pose="aligned"))).double()
+    plain, fast = PlainPointNet().double(), PointNet(Resolved.of(MethodSettings(**PUBLISHED))).double()
     with torch.no_grad():
         for theirs, ours in zip(plain.parameters(), in_order(fast).parameters(), strict=True):
             if theirs.ndim == 1:

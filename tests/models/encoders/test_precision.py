@@ -10,7 +10,8 @@ from tests.tubes import PROFILES, solved, tube
 
 
 @pytest.mark.parametrize(
-    ("encoder", "domain"), [(spec.name, spec.domain) for spec in ENCODERS if not spec.recipe]
+    ("encoder", "domain"),
+    [(spec.name, spec.domain) for spec in ENCODERS if not (spec.recipe or spec.reads_pictures)],
 )
 def test_every_encoder_trains_and_describes_in_bf16(encoder, domain):
     torch.manual_seed(0)

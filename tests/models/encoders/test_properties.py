@@ -1,4 +1,4 @@
-"""What every encoder of 3D shapes must do. One that is added to `ENCODERS` inherits these."""
+"""What every encoder of points in 3D must do. One that is added to `ENCODERS` inherits these."""
 
 from dataclasses import replace
 from functools import cache
@@ -39,14 +39,21 @@ def tubes(change, operator):
 
 
 @pytest.fixture(
-    params=[(spec.name, spec.domain) for spec in ENCODERS if spec.domain != "graph" and not spec.recipe],
+    params=[
+        (spec.name, spec.domain)
+        for spec in ENCODERS
+        if spec.domain != "graph" and not (spec.recipe or spec.reads_pictures)
+    ],
     ids="-".join,
     scope="module",
 )
 def model(request):
-    """Untrained, but with norms that have seen the shapes."""
-    encoder, domain = request.param
-    model = Model(MethodSettings(encoder=encoder, domain=domain), PrepareSettings())
+    return untrained(*request.param, measured=False)
+
+
+def untrained(encoder, domain, measured):
+    """Returns a model with its initial weights, whose norms have seen the shapes."""
+    model = Model(MethodSettings(encoder=encoder, domain=domain, measured=measured), PrepareSettings())
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.momentum = 1.0
@@ -68,6 +75,17 @@ def drift(model, change):
 @pytest.mark.parametrize("change", ["rotation", "mirror", "scale", "re-meshing"])
 def test_the_same_shape_keeps_its_features(model, change):
     assert drift(model, change) < 0.5
+
+
+@pytest.mark.parametrize("encoder", ["pointnet", "monet", "diffusion"])
+def test_a_cloud_encoder_reads_measured_channels_and_still_knows_a_turned_shape(encoder):
+    """They vary with the sample, and only training teaches a network to overlook that."""
+    model = untrained(encoder, "cloud", measured=True)
+    shapes = tubes("nothing", model.operator)
+    blank = replace(
+        shapes, operators=[each | {"measured": 0 * each["measured"]} for each in shapes.operators]
+    )
+    assert drift(model, "rotation") < 0.75 and not torch.allclose(pooled(model, blank), pooled(model, shapes))
 
 
 def test_bending_is_overlooked_on_surfaces_alone(model):
