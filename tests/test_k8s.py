@@ -1,5 +1,6 @@
 """What an API server accepts, but KubeRay or a reviewer would not. `make k8s-validate` checks the rest."""
 
+import re
 import shutil
 import subprocess
 import threading
@@ -7,9 +8,12 @@ import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import typer
 
 from k8s.validate import OVERLAYS, pod_templates, render
-from tests.manifests import one
+from pipeline.cli import app
+from pipeline.explorer.access import HEALTH, TOKEN_VARIABLE
+from tests.manifests import container_of, one
 from tests.processes import ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("kubectl"), reason="kubectl renders the overlays")
@@ -27,6 +31,8 @@ def manifests(overlay):
 
 @pytest.fixture(scope="module")
 def cluster(overlay, manifests):
+    if overlay == "service":
+        pytest.skip("it has no Ray cluster")
     [ray] = [manifest for manifest in manifests if manifest["kind"].startswith("Ray")]
     assert ray["kind"] == ("RayJob" if overlay.endswith("-job") else "RayCluster")
     return ray["spec"].get("rayClusterSpec", ray["spec"])
@@ -41,7 +47,8 @@ def test_token_auth_is_on_with_the_versions_that_the_image_has(cluster, manifest
     assert {f"{version}-cpu"} <= tags <= {f"{version}-cpu", f"{version}-gpu"}
 
 
-def test_every_pod_is_limited_probed_and_under_a_network_policy(manifests):
+def test_every_pod_is_limited_probed_and_under_a_network_policy(overlay, manifests):
+    manifests = manifests + render("cpu") * (overlay == "service")  # It is applied after one of the others.
     policies = [manifest["spec"] for manifest in manifests if manifest["kind"] == "NetworkPolicy"]
     assert any(policy["podSelector"] == {} and "ingress" not in policy for policy in policies)
     for pod in pod_templates(manifests):
@@ -84,6 +91,31 @@ def test_a_job_keeps_the_rules_that_only_the_operator_enforces(name):
     assert pod["initContainers"][0]["image"] == pod["containers"][0]["image"]
     assert (ROOT / spec["entrypoint"].split()[1]).is_file()
     assert spec["rayClusterSpec"] == one(render(name.removesuffix("-job")), "RayCluster")["spec"]
+
+
+def test_the_service_has_a_secret_token_and_its_commands_are_the_products():
+    manifests = render("service")
+    run = one(manifests, "ConfigMap")["data"]
+    explorer = container_of(one(manifests, "Deployment")["spec"])
+    nightly = one(manifests, "CronJob")["spec"]
+    sync = container_of(nightly["jobTemplate"]["spec"])
+    assert [each["name"] for each in explorer["env"] if "secretKeyRef" in each["valueFrom"]] == [
+        TOKEN_VARIABLE
+    ]
+    assert explorer["livenessProbe"]["httpGet"]["path"] == HEALTH and nightly["concurrencyPolicy"] == "Forbid"
+    assert (
+        explorer["image"]
+        == sync["image"]
+        == next(pod_templates(one(render("cpu"), "RayCluster")))["spec"]["containers"][0]["image"]
+    )
+    assert "type" not in one(manifests, "Service")["spec"] and (ROOT / sync["command"][1]).is_file()
+    for name, container in (("explore", explorer), ("sync", sync)):
+        words = [
+            re.sub(r"\$\((\w+)\)", lambda found: run[found[1]], word) for word in container["command"][2:]
+        ]
+        assert (
+            typer.main.get_command(app).commands[name].make_context(name, words).params["run"] == run["RUN"]
+        )
 
 
 @pytest.mark.skipif(not shutil.which("wget"), reason="the image has wget")

@@ -77,6 +77,8 @@ def _described(changes: Changes, source: str, dry_run: bool) -> list[str]:
     )
     holds = "Nothing was changed. The run would hold" if dry_run else "The run holds"
     lines.append(f"{', '.join(counts)}. {holds} {counted(changes.total, 'shape')}.")
+    if changes.assumed_tolerance:
+        lines.append("The duplicates were found again with --tolerance auto, as none had been recorded.")
     if changes.worth_training:
         lines.append(
             f"About {changes.unfamiliar:.0%} of the shapes are unlike those that the model was trained on, "

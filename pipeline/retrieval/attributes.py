@@ -24,7 +24,7 @@ from pipeline.storage import Location
 
 FORMAT = 1
 VALUE = "value:"  # Starts the stored name of each attribute, so that none can clash with `key` or `name`.
-MOST_COLUMNS = 1000
+MOST_COLUMNS, HEADING_ROWS = 1000, 20
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,10 @@ def read_sheet(file: Location) -> pa.Table:
 
 def _titles_and_rows(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:
     """Finds the header below any heading, and gives every row as many cells as it has titles."""
-    first = next((index for index, row in enumerate(rows) if sum(map(bool, row)) > 1), len(rows))
+    # A heading may have two cells, as in "Exported on, 1 May", but it has far fewer than the widest row.
+    widths = [sum(map(bool, row)) for row in rows[:HEADING_ROWS]]
+    least = max(2, (max(widths, default=0) + 1) // 2)
+    first = next((index for index, width in enumerate(widths) if width >= least), len(rows))
     if first + 1 >= len(rows):
         raise UserError("it needs a row of titles, and then rows that hold a key and at least one attribute")
     titles, rows = [" ".join(title.split()) for title in rows[first]], rows[first + 1 :]

@@ -32,7 +32,7 @@ from pipeline.retrieval.index import Index
 from pipeline.retrieval.linking import Rules
 from pipeline.retrieval.partial import refuse_with_partial
 from pipeline.retrieval.query import Query
-from pipeline.retrieval.saved_groups import read_groups, write_groups
+from pipeline.retrieval.saved_groups import SavedGroups, write_groups
 from pipeline.retrieval.saved_pairs import Options, SavedPairs, read_pairs, write_pairs
 from pipeline.retrieval.search import Match, Matcher, Result
 from pipeline.retrieval.shapes import ShapeMatcher
@@ -68,7 +68,8 @@ class Collection:
         self.run, self.geometry_store = run, GeometryStore(run)
         self.version, self.edition = run.version, edition_of(run.location, run.version)
         self._boxes = None if run.plan.domain == "graph" else Boxes(self.geometry_store)
-        self.knowledge = Facts(self.geometry_store, self._boxes, lambda: self.group_numbers)
+        self._groups = SavedGroups(run)
+        self.knowledge = Facts(self.geometry_store, self._boxes, self._groups)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] | Location) -> Collection:
@@ -252,8 +253,8 @@ class Collection:
             raise UserError("Only groups of all the shapes can be the run's groups.")
         state, content = groups.drop_columns(["id", "row"]), groups_csv(self.knowledge, groups)
         saving.save(self.run, layout.GROUPS_CSV, content, lambda: write_groups(self.run, state))
-        self.saved_group_table, self.group_numbers = state, to_numpy(state["group"])
-        self.knowledge = Facts(self.geometry_store, self._boxes, lambda: self.group_numbers)
+        self._groups.table = state
+        self.knowledge = Facts(self.geometry_store, self._boxes, self._groups)
 
     def exports(self) -> dict[str, Callable[[], bytes]]:
         """Returns what makes each CSV file that shows the run's saved groups and duplicates."""
@@ -261,7 +262,7 @@ class Collection:
         # Release 0.3.0 saved each list as its CSV file alone, which is then left as it is.
         if (state / layout.GROUPS).exists():
             exports[layout.GROUPS_CSV] = lambda: groups_csv(
-                self.knowledge, self.labelled_groups(read_groups(self.run), np.arange(len(self)))
+                self.knowledge, self.labelled_groups(self.saved_group_table, np.arange(len(self)))
             )
         if (state / layout.PAIRS).exists():
             exports[layout.DUPLICATES_CSV] = lambda: duplicates_csv(self.knowledge, self.duplicates() or [])
@@ -269,17 +270,16 @@ class Collection:
 
     def saved_groups(self) -> np.ndarray | None:
         """Returns each row's group as `shapecluster groups` last made them, if it has run."""
-        return None if self.saved_group_table is None else to_numpy(self.saved_group_table["group"])
+        return None if self.saved_group_table is None else self.group_numbers
 
-    @cached_property
+    @property
     def saved_group_table(self) -> pa.Table | None:
-        return read_groups(self.run)
+        return self._groups.table
 
-    @cached_property
+    @property
     def group_numbers(self) -> np.ndarray:
         """Each row's group as users see it: from `shapecluster groups`, or else from training."""
-        saved = self.saved_groups()
-        return to_numpy(self.run.table["cluster"]) if saved is None else saved
+        return self._groups.numbers
 
     @property
     def sources(self) -> list[str]:

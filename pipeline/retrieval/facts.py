@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,16 +16,15 @@ from pipeline.retrieval.boxes import SIDES, Boxes
 from pipeline.retrieval.catalogue import path_of
 from pipeline.retrieval.filters import BUILT_IN, Condition, column_name
 from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.retrieval.saved_groups import SavedGroups
 
 Record = dict[str, Any]
 MASKS_KEPT = 64
 
 
 class Facts:
-    def __init__(
-        self, geometry_store: GeometryStore, boxes: Boxes | None, groups: Callable[[], np.ndarray]
-    ) -> None:
-        """Graphs have no `boxes`. `groups` gives each row's group."""
+    def __init__(self, geometry_store: GeometryStore, boxes: Boxes | None, groups: SavedGroups) -> None:
+        """Graphs have no `boxes`."""
         self._geometry_store, self._boxes, self._groups = geometry_store, boxes, groups
         self.attributes = Attributes(geometry_store)
         self._masks: dict[str, np.ndarray] = {}
@@ -35,7 +34,7 @@ class Facts:
         rows = np.asarray(rows, np.int64)
         origins = taken(self._geometry_store.metadata.select(["id", "source", "file", "stale"]), rows)
         labels = self._geometry_store.run.table["label"].take(to_arrow(rows)).to_pylist()
-        extents, groups = self.extents(rows), self._groups()[rows].tolist()
+        extents, groups = self.extents(rows), self._groups.numbers[rows].tolist()
         boxes = [rounded(box) if known else None for box, known in zip(extents, np.isfinite(extents[:, 0]))]
         return [
             {
@@ -76,7 +75,7 @@ class Facts:
             condition.on_lengths(np.empty(0))  # A slip is refused before any box is measured.
             return condition.on_lengths(self.extents(np.arange(len(table)))[:, SIDES.index(condition.name)])
         if condition.name == "group":
-            return condition.on_texts(to_arrow(self._groups()))
+            return condition.on_texts(to_arrow(self._groups.numbers))
         return condition.on_texts(
             columns[condition.name] if condition.name in columns else table[condition.name]
         )

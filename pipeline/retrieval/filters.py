@@ -15,16 +15,13 @@ from pipeline.errors import UserError
 from pipeline.geometry.sampling import MILLIMETRES
 from pipeline.retrieval.arrays import to_numpy
 from pipeline.retrieval.boxes import SIDES
+from pipeline.retrieval.quantities import is_ambiguous, quantity, thousands_mark
 
 BUILT_IN = (*SIDES, "label", "group", "id")
 ATTRIBUTE = "attributes."  # Goes before the name of an attribute that has one of the names above.
 ORDERS: dict[str, Callable] = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 SAME_LENGTH = 5e-4  # Extents are shown to four digits, and a bound that is read off them must hold.
 _SIGN = re.compile(r"<=|>=|!=|==|[=<>~]")
-_NUMBER = re.compile(r"([-+]?[.,]?\d[\d.,' \u00a0\u202f]*?(?:e[-+]?\d+)?)\s*([^\W\d][^\s\d]*\d?|%|)", re.I)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d{1,3}(\.\d{3})+,\d+|0,\d+|\d*,(\d{1,2}|\d{4,}))(\s*[^\d.,].*)?")
-_DECIMAL_POINT = re.compile(r"[-+]?(\d{1,3}(,\d{3})+\.\d+|0\.\d+|\d*\.(\d{1,2}|\d{4,}))(\s*[^\d.,].*)?")
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
 
 
@@ -61,10 +58,10 @@ class Condition:
 
     def on_lengths(self, millimetres: np.ndarray) -> np.ndarray:
         """Marks the lengths that meet it. An unknown length meets no condition."""
-        number, unit = _quantity(self.value) or (None, "")
-        if number is None or (unit or "mm") not in MILLIMETRES or self.sign == "~":
+        found = quantity(self.value)
+        if found is None or (found.unit or "mm") not in MILLIMETRES or self.sign == "~":
             raise UserError(f"{self}: compare a dimension with a length, such as 40, 40mm or 1.5in.")
-        bound = number * MILLIMETRES[unit or "mm"]
+        bound = float(found.number) * MILLIMETRES[found.unit or "mm"]
         lengths = np.where(np.abs(millimetres - bound) <= SAME_LENGTH * bound, bound, millimetres)
         if self.sign in ORDERS:
             return ORDERS[self.sign](lengths, bound)
@@ -78,47 +75,47 @@ class Condition:
         return np.array(self._test(texts), bool)[to_numpy(encoded.indices)]
 
     def _test(self, texts: list[str]) -> list[bool]:
+        if self.sign in ORDERS:
+            return self._by_date(texts) if _DATE.fullmatch(self.value) else self._by_number(texts)
         choices = {_folded(choice.strip()) for choice in (self.value, *self.value.split("|"))}
         if self.sign == "~":
             return [any(choice in text for choice in choices) for text in map(_folded, texts)]
-        if self.sign in ORDERS and _DATE.fullmatch(self.value):
-            order, digits = ORDERS[self.sign], len(self.value)
-            return [bool(_DATE.match(text)) and order(text[:digits], self.value) for text in texts]
-        wanted = [found for choice in choices if (found := _quantity(choice))]
-        if self.sign in ORDERS and len(wanted) != len(choices):
+        # 1.5 equals 1,50, but 316 does not equal 316L.
+        numbers = {found for choice in choices if (found := quantity(choice))}
+        thousands = thousands_mark(texts) if numbers else ""
+        equal = (
+            _folded(text) in choices or (bool(numbers) and quantity(text, thousands) in numbers)
+            for text in texts
+        )
+        return [is_equal == (self.sign == "=") for is_equal in equal]
+
+    def _by_date(self, texts: list[str]) -> list[bool]:
+        if odd := next((text for text in texts if text[:1].isdigit() and not _DATE.match(text)), None):
+            raise UserError(
+                f"{self}: {odd!r} is not a date of the form 2024-01-31. Export the dates like that."
+            )
+        order, digits = ORDERS[self.sign], len(self.value)
+        return [bool(_DATE.match(text)) and order(text[:digits], self.value) for text in texts]
+
+    def _by_number(self, texts: list[str]) -> list[bool]:
+        """A bound without a unit is compared with numbers of any unit."""
+        if (bound := quantity(self.value)) is None:
             raise UserError(f"{self}: {self.sign} needs a number, or a date such as 2024-01-31.")
-        # Whether 1,250 is one and a quarter shows in the column's other cells.
-        commas = any(map(_DECIMAL_COMMA.fullmatch, texts)) and not any(map(_DECIMAL_POINT.fullmatch, texts))
-        order = ORDERS.get(self.sign, operator.eq)
-
-        def meets(text: str) -> bool:
-            if self.sign not in ORDERS and _folded(text) in choices:
-                return True
-            found = _quantity(text, "." if commas else ",") if wanted else None
-            return found is not None and any(self._compares(found, bound, order) for bound in wanted)
-
-        return [meets(text) != (self.sign == "!=") for text in texts]
-
-    def _compares(self, found: tuple[float, str], bound: tuple[float, str], order: Callable) -> bool:
-        """A bound without a unit orders numbers of any unit, but 316 does not equal 316L."""
-        is_comparable = found[1] == bound[1] or (self.sign in ORDERS and not bound[1])
-        return is_comparable and order(found[0], bound[0])
+        thousands = thousands_mark(texts)
+        if odd := next((text for text in [self.value, *texts * (not thousands)] if is_ambiguous(text)), None):
+            raise UserError(
+                f"{self}: {odd!r} may have a decimal comma or a thousands separator. "
+                "Write such numbers with a decimal point, or without the separator."
+            )
+        cells = [quantity(text, thousands) for text in texts]
+        if not any(cells) and (text := max(texts, default="")):
+            raise UserError(f"{self}: {self.name} holds no numbers, but such as {text!r}.")
+        order = ORDERS[self.sign]
+        return [
+            bool(cell and bound.unit in ("", cell.unit) and order(cell.number, bound.number))
+            for cell in cells
+        ]
 
 
 def _folded(text: str) -> str:
     return normalize("NFKC", text).casefold()
-
-
-def _quantity(text: str, thousands: str = "") -> tuple[float, str] | None:
-    """Reads a number as a spreadsheet shows it, and the unit after it."""
-    if not (found := _NUMBER.fullmatch(text)):
-        return None
-    digits = re.sub(r"['\s]", "", found[1])
-    if "," in digits and "." in digits:
-        digits = digits.replace(min(",.", key=digits.rfind), "")
-    elif thousands and _THOUSANDS.fullmatch(digits.replace(thousands, ",")) and thousands in digits:
-        digits = digits.replace(thousands, "")
-    try:
-        return float(digits.replace(",", ".")), _folded(found[2])
-    except ValueError:
-        return None

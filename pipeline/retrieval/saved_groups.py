@@ -1,19 +1,35 @@
 """The groups that `shapecluster groups` last made. Their numbers outlast every change to the run."""
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 
 from pipeline.clustering.whitening import unit_rows
 from pipeline.datasets import store
 from pipeline.retrieval import grouping
-from pipeline.retrieval.arrays import ABSENT
+from pipeline.retrieval.arrays import ABSENT, to_numpy
 from pipeline.retrieval.linking import members_of
 from pipeline.retrieval.sheets import reading_csv
 from pipeline.runs.layout import GROUPS, GROUPS_CSV, state_folder
 from pipeline.runs.run import Run
 
 
-def read_groups(run: Run) -> pa.Table | None:
+class SavedGroups:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @cached_property
+    def table(self) -> pa.Table | None:
+        return _read_groups(self._run)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each row's group as users see it: the saved one, or else the one from training."""
+        return to_numpy(self._run.table["cluster"] if self.table is None else self.table["group"])
+
+
+def _read_groups(run: Run) -> pa.Table | None:
     """Returns a row for each shape. Release 0.3.0 kept only the CSV file, which lacks later shapes."""
     if (file := state_folder(run.location, run.version) / GROUPS).exists():
         return store.read_table(file)

@@ -28,12 +28,15 @@ class Source(BaseModel, frozen=True):
     uri: str
     settings: PrepareSettings
     units: dict[str, Unit] = {}  # Of the folders and files that were given another unit than `settings`.
-    touched: int = 0  # The latest change of any file's status that a sync has seen, in ns. 0 if unknown.
+    touched: dict[str, int] = {}  # For each folder that was synced: its files' latest change of status, in ns.
     removed: dict[str, str] = {}  # The files that `remove` keeps out, with their hashes.
 
     def unit_of(self, file: str) -> Unit:
         folders = [folder for folder in self.units if is_within(file, folder)]
         return self.units[max(folders, key=len)] if folders else self.settings.units
+
+    def last_touched(self, folder: str) -> int | None:
+        return max((ns for own, ns in self.touched.items() if is_within(folder, own)), default=None)
 
 
 def is_within(file: str, folder: str) -> bool:
@@ -67,7 +70,7 @@ class Sources:
             if holder.batch == TRAINING_SET:
                 rows = ledger.with_rejections(rows, run.record.left_out, dataset.settings)
             written = (dataset.location / dataset_files.LEDGER).info().mtime_ns
-            first = Source(uri=dataset.source, settings=dataset.settings, touched=written)
+            first = Source(uri=dataset.source, settings=dataset.settings, touched={"": written})
             rows = ledger.one_row_an_id(pa.concat_tables([rows, sources.ledger_of(dataset.source)]))
             sources = sources.with_source(sources.by_uri.get(dataset.source, first), rows)
         return sources

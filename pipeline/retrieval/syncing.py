@@ -37,6 +37,7 @@ class Changes:
     total: int  # The shapes in the run.
     new_source: bool
     moved_from: list[str]  # The known sources that this one was found to be, at another place.
+    assumed_tolerance: bool  # Release 0.3.0 had found the duplicates, and `auto` has found them again.
     unfamiliar: float  # The share of the run's shapes that are of kinds that training never saw.
 
     @property
@@ -92,6 +93,7 @@ def sync(
         total=len(before) + len(plan.added) - len(plan.deleted),
         new_source=target.is_new and not visit.absorbed,
         moved_from=moved_from,
+        assumed_tolerance=after.duplicate_options != before.duplicate_options,
         unfamiliar=unfamiliar_share(after),
     )
 

@@ -34,7 +34,7 @@ def test_the_commands_in_the_docs_run(shapecluster):
         (Path(__file__).parents[2] / f"docs/{name}.md").read_text() for name in ("search", "duplicates")
     )
     commands = re.findall(r"^shapecluster (\w+ runs/parts.*)$", page, re.M)
-    assert {command.split()[0] for command in commands} == {"search", "add", "groups", "duplicates"}
+    assert {command.split()[0] for command in commands} == {"search", "groups", "duplicates"}
     for command in commands:
         assert shapecluster(*shlex.split(command, comments=True)).out
 

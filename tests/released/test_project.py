@@ -48,6 +48,31 @@ def test_a_finished_run_takes_more_shapes_and_is_scored(project):
     assert "Retrieval" in succeeded(shapecluster("evaluate", "runs/finished", cwd=project))
 
 
+def test_a_finished_run_follows_its_moved_sources(project):
+    folder = project / "runs/finished"
+    before = pipeline.open_run(folder)
+    groups = dict(zip(before.table["id"].to_pylist(), before.saved_groups()))
+    (project / "parts/bars/3.stl").rename(project / "parts/bars/three.stl")
+    (project / "parts/cones/1.stl").unlink()
+    (project / "more/balls/ball.stl").unlink()
+
+    changes = pipeline.sync(folder, project / "parts")
+    assert (changes.renamed, changes.deleted) == ({"bars/3.stl": "bars/three.stl"}, ["cones/1.stl"])
+    assert pipeline.remove(folder, "balls/ball.stl") == 36
+    run, groups["bars/three.stl"] = pipeline.open_run(folder), groups["bars/3.stl"]
+    assert [(pair.a, pair.b) for pair in run.duplicates()] == [("bars/three.stl", "bars/turned.stl")]
+    assert run.saved_groups().tolist() == [groups[id] for id in run.table["id"].to_pylist()]
+    assert run.search("bars/turned.stl")[0].matches[0].id == "bars/three.stl"
+    assert "Retrieval" in succeeded(shapecluster("evaluate", "runs/finished", cwd=project))
+
+
+def test_add_restores_a_batch_that_was_deleted(project):
+    shutil.rmtree(project / "runs/finished/added/0001")
+
+    assert pipeline.add(project / "runs/finished", project / "more").restored == 2
+    assert pipeline.open_run(project / "runs/finished").geometry_store.trouble is None
+
+
 def test_a_begun_run_resumes_by_its_own_command_and_plan(project):
     command = "train", "sets/parts", "runs/begun", *SMALL
     assert "epochs=7, not 8" in refused(shapecluster(*command, "epochs=8", cwd=project))

@@ -1,6 +1,7 @@
 import csv
 import os
 import shutil
+import weakref
 import zipfile
 from dataclasses import replace
 
@@ -16,6 +17,8 @@ from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.live import Live
 from pipeline.retrieval.saved_pairs import Options
 from pipeline.runs.run import Run
+from pipeline.storage import Location
+from tests.servers import BUCKET
 from tests.stock import contents, part, write_shapes
 
 NAMES = {"a/bolt.stl": "bolt", "a/crank.stl": "crank", "b/cube.stl": "cube", "b/flange.stl": "flange"}
@@ -170,6 +173,7 @@ def test_a_subfolder_is_synced_alone_and_may_have_its_own_unit(run, vault):
     (vault / "a/bolt.stl").unlink()
     write_shapes(vault, {"inch/washer.stl": part("washer")})
     assert pipeline.sync(run, vault / "inch", {"units": "in"}).total == 101
+    assert pipeline.sync(run, vault / "inch").read == 0
     write_shapes(vault, {"inch/washer.stl": part("washer", 40)})
     done = pipeline.sync(run, vault)
     assert (done.changed, done.deleted) == (["inch/washer.stl"], ["a/bolt.stl"])
@@ -244,6 +248,10 @@ def test_a_live_collection_is_opened_again_only_after_a_change(run, vault):
     pipeline.remove(run, "a/bolt.stl")
     assert live.current().row_of("a/bolt.stl") is None
     assert first.search(part("bolt"), 1)[0].matches[0].id == "a/bolt.stl"
+    # The command seldom collects garbage, so a cycle would keep each old version in a server's memory.
+    forgotten = weakref.ref(first)
+    del first
+    assert forgotten() is None
 
 
 def test_geometry_that_no_version_needs_is_deleted(run, vault):
@@ -261,3 +269,19 @@ def test_new_kinds_of_shape_call_for_training_and_more_of_the_same_do_not(run, t
     assert not pipeline.sync(run, write_shapes(tmp_path / "alike", alike)).worth_training
     stones = {f"stone{n}.npy": pipeline.Geometry(rng.normal(size=(300, 3)) ** 3) for n in range(100)}
     assert pipeline.sync(run, write_shapes(tmp_path / "stones", stones)).worth_training
+
+
+@pytest.mark.cluster
+def test_a_run_in_s3_follows_a_source_there(trained_run, synced, local_s3):
+    run, vault = f"s3://{BUCKET}/run", f"s3://{BUCKET}/vault"
+    local_s3.upload(trained_run, "run")
+    local_s3.upload(synced / "vault", "vault")
+    assert pipeline.sync(run, vault).added == list(NAMES)
+    opened = Collection.open(run)
+    opened.save_duplicates(opened.find_duplicates(), Options())
+    (Location(vault) / "a/bolt.stl").move_to(Location(vault) / "b/screw.stl")
+    (Location(vault) / "a/crank.stl").delete()
+    done = pipeline.sync(run, vault)
+    assert (done.renamed, done.deleted, done.read) == ({"a/bolt.stl": "b/screw.stl"}, ["a/crank.stl"], 1)
+    assert best(run, part("bolt")) == ("b/screw.stl", "copy")
+    assert opened.search(part("crank"), 1)[0].matches[0].id == "a/crank.stl"

@@ -55,7 +55,8 @@ def still_true(
     whose status has changed, as it does when a file is swapped for another.
     """
     source = target.source
-    stamps = [e.stamp for e in entries if not (mirroring and 0 < source.touched < e.touched)]
+    seen = source.last_touched(target.scope) if mirroring else None
+    stamps = [entry.stamp for entry in entries if seen is None or entry.touched <= seen]
     if target.scope:
         outside = [not is_within(id, target.scope) for id in earlier["id"].to_pylist()]
         stamps += earlier["stamp"].filter(pa.array(outside, pa.bool_())).to_pylist()

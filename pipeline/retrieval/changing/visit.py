@@ -23,7 +23,7 @@ from pipeline.retrieval.changing.locating import locate, namesake, with_override
 from pipeline.retrieval.changing.planning import Held, Plan, free_ids
 from pipeline.retrieval.changing.reading import Labour, Reading, still_true
 from pipeline.retrieval.collection import Collection
-from pipeline.retrieval.sources import Source, Sources
+from pipeline.retrieval.sources import Source, Sources, is_within
 from pipeline.runs.layout import ADDED
 from pipeline.storage import Location
 
@@ -47,7 +47,7 @@ class Visit:
         # The known source whose files these seem to be, at another place.
         self.namesake = namesake(self.sources, self.entries) if self.target.is_new else None
         if self.namesake and mirroring and self.namesake.uri not in self.target.nested:
-            moved = self.namesake.model_copy(update={"uri": source.uri, "touched": 0})
+            moved = self.namesake.model_copy(update={"uri": source.uri, "touched": {}})
             self.target = with_overrides(replace(self.target, source=moved), overrides)
         self.absorbed = set(self.target.nested)
 
@@ -120,9 +120,10 @@ class Visit:
 
     def _source_after(self, plan: Plan) -> Source:
         source = self.target.source
-        after = {"removed": plan.removed, "settings": source.settings.model_copy(update={"split": "none"})}
-        if self.target.is_new or (self._mirroring and not self.target.scope):
-            after["touched"] = max((entry.touched for entry in self.entries), default=source.touched)
+        after: dict[str, Any] = {"removed": plan.removed, "settings": source.settings.model_copy(update={"split": "none"})}
+        if self.entries and (self.target.is_new or self._mirroring):
+            others = {own: ns for own, ns in source.touched.items() if not is_within(own, self.target.scope)}
+            after["touched"] = others | {self.target.scope: max(entry.touched for entry in self.entries)}
         return source.model_copy(update=after)
 
     def _edit(self, plan: Plan) -> Edit:

@@ -142,6 +142,8 @@ class TestTwoNodes:
         s3.upload(tmp_path, "more")
         succeeded(cluster.job("add", f"{S3}/{run}", f"{S3}/more"))
         assert pq.read_metadata(io.BytesIO(s3.read(f"{run}/descriptors.parquet"))).num_rows == 48
+        s3.client.delete_object(Bucket=BUCKET, Key=f"more/{min(s3.names('more'))}")
+        assert "1 deleted" in succeeded(cluster.job("sync", f"{S3}/{run}", f"{S3}/more"))
 
     def test_a_sweep_runs_on_both_at_once(self, cluster, node, s3, mlflow, tiny_dataset):
         s3.upload(tiny_dataset, "sets/tiny")
