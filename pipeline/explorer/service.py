@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import IO, Any, TypeVar
 import anyio
 from anyio import CapacityLimiter, to_thread
 from fastapi import HTTPException, Request
+from joblib import cpu_count
 
 from pipeline.config import PrepareSettings
 from pipeline.errors import UserError
@@ -19,11 +19,13 @@ from pipeline.explorer.uploads import Upload, Uploads
 from pipeline.formats.readers import cad, suffix_of
 from pipeline.geometry.modality import modality_of
 from pipeline.retrieval.collection import Collection
+from pipeline.retrieval.helpers import Helpers
 from pipeline.retrieval.live import Live
 
 Result = TypeVar("Result")
 # CAD files and large files may take minutes, so they have readers of their own and hold up no others.
 QUICK_READERS, SLOW_READERS = 4, 4
+MOST_HELPERS = 3
 QUICK_BYTES = 8 << 20
 SILENT_SECONDS = 60  # An upload that sends nothing for this long is given up.
 TETRAHEDRON = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
@@ -39,13 +41,14 @@ class Service:
         self._background, self._is_closed = ThreadPoolExecutor(1), False
         self._quick, self._slow = CapacityLimiter(QUICK_READERS), CapacityLimiter(SLOW_READERS)
         # More threads than cores, so that a few long searches do not hold up the short ones.
-        self._cores = CapacityLimiter(max(4, min(os.cpu_count() or 1, 16)))
+        self._cores = CapacityLimiter(max(4, min(cpu_count(), 16)))
+        self._helpers = Helpers(min(cpu_count() - 1, MOST_HELPERS))
 
     def collection(self) -> Collection:
         """Returns the run as it is now. Call it once for each request, and not on the event loop."""
         collection = self._live.current()
         if collection.edition != self._warmed and not self._is_closed:
-            self._warmed = collection.edition
+            self._warmed, collection.matcher.helpers = collection.edition, self._helpers
             self._background.submit(self._warm_up, collection)
         return collection
 
@@ -75,6 +78,7 @@ class Service:
         self._is_closed = True
         self._background.shutdown(cancel_futures=True)  # Python can crash if it exits inside torch.
         self.uploads.close()
+        self._helpers.close()
 
     def _read(self, name: str, body: IO[bytes], units: str | None) -> Upload:
         run = self.collection().run

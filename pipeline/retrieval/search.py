@@ -19,6 +19,7 @@ from pipeline.geometry.sampling import Sample, in_unit_frame
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.geometry_store import GeometryStore
+from pipeline.retrieval.helpers import Helpers
 from pipeline.retrieval.index import Index, highest
 from pipeline.retrieval.linking import Rules
 from pipeline.retrieval.query import Query
@@ -81,6 +82,7 @@ class Matcher(ABC, Generic[QueryKind]):
 
     def __init__(self, index: Index, geometry_store: GeometryStore) -> None:
         self.index, self.geometry_store = index, geometry_store
+        self.helpers: Helpers | None = None  # A server sets them. A single command would only wait for them.
 
     @abstractmethod
     def query_of_row(self, row: int) -> QueryKind:

@@ -73,7 +73,7 @@ class ShapeMatcher(Matcher[ShapeQuery]):
     def find_matches(
         self, query: ShapeQuery, count: int, same_size: bool, rerank: bool, allowed: np.ndarray | None = None
     ) -> list[Match]:
-        judge = Judge(self.measures, query)
+        judge = Judge(self.measures, query, self.helpers)
         matches = self._with_fixed_start(
             lambda wanted: self._ranked(query, judge, wanted, same_size, rerank, allowed), count
         )

@@ -28,7 +28,9 @@ class Source(BaseModel, frozen=True):
     uri: str
     settings: PrepareSettings
     units: dict[str, Unit] = {}  # Of the folders and files that were given another unit than `settings`.
-    touched: dict[str, int] = {}  # For each folder that was synced: its files' latest change of status, in ns.
+    touched: dict[
+        str, int
+    ] = {}  # For each folder that was synced: its files' latest change of status, in ns.
     removed: dict[str, str] = {}  # The files that `remove` keeps out, with their hashes.
 
     def unit_of(self, file: str) -> Unit:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -16,6 +18,7 @@ from pipeline.geometry.registration.surface import Surface
 from pipeline.geometry.registration.tolerance import Tolerance
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.geometry_store import read_surfaces
+from pipeline.retrieval.helpers import Helpers
 from pipeline.retrieval.measures import Measures
 from pipeline.retrieval.query import ShapeQuery
 
@@ -48,8 +51,8 @@ class Finding:
 class Judge:
     """Compares stored shapes with one query. It measures each content once, however often it is asked."""
 
-    def __init__(self, measures: Measures, query: ShapeQuery) -> None:
-        self._measures, self._query = measures, query
+    def __init__(self, measures: Measures, query: ShapeQuery, helpers: Helpers | None = None) -> None:
+        self._measures, self._query, self._helpers = measures, query, helpers
         self._known: dict[tuple[str, Support], Finding | None] = {}
 
     def findings(self, rows: np.ndarray, support: np.ndarray, count: int) -> dict[int, Finding]:
@@ -59,11 +62,22 @@ class Judge:
             return {}
         present = measures.geometry_store.present[rows]
         hopeful = present & ((support > Support.NONE) | self._has_same_invariants(rows))
-        levels = dict(zip(rows[hopeful].tolist(), map(Support, support[hopeful])))
-        clouds = dict(zip(levels, measures.geometry_store.clouds(list(levels))))
-        findings: dict[int, Finding] = {}
+        levels = zip(rows[hopeful].tolist(), map(Support, support[hopeful]))
         # The nearest sizes go first, so that the rest can be skipped once they cannot make the list.
-        for row in sorted(levels, key=self._resizing):
+        candidates = sorted(levels, key=lambda candidate: self._resizing(candidate[0]))
+        if self._helpers is None:
+            return self.in_turn(count, candidates)
+        # A copy of the query leaves behind the search trees that it has built, which cannot be sent.
+        here, there = partial(self.in_turn, count), partial(_judged, replace(query), count)
+        shares = self._helpers.share(candidates, measures, here, there)
+        found = {row: finding for share in shares for row, finding in share.items()}
+        return {row: found[row] for row, _ in candidates if row in found}
+
+    def in_turn(self, count: int, candidates: Sequence[tuple[int, Support]]) -> dict[int, Finding]:
+        measures, levels = self._measures, dict(candidates)
+        clouds = dict(zip(sorted(levels), measures.geometry_store.clouds(sorted(levels))))
+        findings: dict[int, Finding] = {}
+        for row in levels:
             outranking = ("copy",) if self._resizing(row) < SAME_RADIUS else ("copy", "mirrored", "resized")
             if sum(found.verdict in outranking for found in findings.values()) >= count:
                 break
@@ -153,6 +167,12 @@ class Judge:
             return found.share_tilted(20) < 0.22 and found.share_tilted(10) < 0.6 and not flats_for_curve
         is_near = support is Support.LISTED or found.rms_distance < SAME_DISTANCE
         return is_near and found.share_tilted(10) < 0.08 and self._is_as_flat(found.stored)
+
+
+def _judged(
+    query: ShapeQuery, count: int, measures: Measures, candidates: Sequence[tuple[int, Support]]
+) -> dict[int, Finding]:
+    return Judge(measures, query).in_turn(count, candidates)
 
 
 def _congruent(stored: Surface, query: Surface, rms_distance: float) -> Finding | None:

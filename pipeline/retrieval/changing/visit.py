@@ -120,7 +120,10 @@ class Visit:
 
     def _source_after(self, plan: Plan) -> Source:
         source = self.target.source
-        after: dict[str, Any] = {"removed": plan.removed, "settings": source.settings.model_copy(update={"split": "none"})}
+        after: dict[str, Any] = {
+            "removed": plan.removed,
+            "settings": source.settings.model_copy(update={"split": "none"}),
+        }
         if self.entries and (self.target.is_new or self._mirroring):
             others = {own: ns for own, ns in source.touched.items() if not is_within(own, self.target.scope)}
             after["touched"] = others | {self.target.scope: max(entry.touched for entry in self.entries)}
