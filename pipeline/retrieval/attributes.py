@@ -131,7 +131,7 @@ def _titles_and_rows(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]
     """Finds the header below any heading, and gives every row as many cells as it has titles."""
     # A heading may have two cells, as in "Exported on, 1 May", but it has far fewer than the widest row.
     widths = [sum(map(bool, row)) for row in rows[:HEADING_ROWS]]
-    least = max(2, (max(widths, default=0) + 1) // 2)
+    least = max(2, max(widths, default=0) // 2 + 1)
     first = next((index for index, width in enumerate(widths) if width >= least), len(rows))
     if first + 1 >= len(rows):
         raise UserError("it needs a row of titles, and then rows that hold a key and at least one attribute")
@@ -146,7 +146,7 @@ def _titles_and_rows(rows: list[list[str]]) -> tuple[list[str], list[list[str]]]
 def _as_table(titles: list[str], rows: list[list[str]]) -> pa.Table:
     from pipeline.datasets.annotations import tidy_key
 
-    start = next(index for index, title in enumerate(titles) if title or any(row[index] for row in rows))
+    start = next(index for index in range(len(titles)) if any(row[index] for row in rows))
     by_name: dict[str, list[str]] = {}
     for row in rows:
         if (
@@ -157,8 +157,6 @@ def _as_table(titles: list[str], rows: list[list[str]]) -> pa.Table:
                 cell for cell in list(zip(titles, first, row))[start + 1 :] if cell[1] != cell[2]
             )
             raise UserError(f"{row[start]!r} has two rows, and its {title} is both {one!r} and {other!r}")
-    if not by_name:
-        raise UserError("its first column is empty, and must hold the shapes' ids or file names")
     columns = {"key": pa.nulls(len(by_name), pa.int64()), "name": pa.array(list(by_name))}
     seen = Counter[str]()
     for number, (title, *cells) in enumerate(zip(titles, *by_name.values()), 1):
@@ -168,6 +166,8 @@ def _as_table(titles: list[str], rows: list[list[str]]) -> pa.Table:
             # `rows_of` doubles the line breaks that Windows puts within a cell.
             cells = [re.sub("\n+", "\n", cell) if "\n" in cell else cell or None for cell in cells]
             columns[name] = pa.array(cells, pa.string())
+    if len(columns) == 2:
+        raise UserError("it has no column of attributes after that of the keys")
     return pa.table(columns)
 
 

@@ -90,6 +90,9 @@ class Condition:
         return [is_equal == (self.sign == "=") for is_equal in equal]
 
     def _by_date(self, texts: list[str]) -> list[bool]:
+        """Two other forms leave no doubt about the month: 31.01.2024 and 2024/01/31."""
+        texts = [re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text) for text in texts]
+        texts = [re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text) for text in texts]
         if odd := next((text for text in texts if text[:1].isdigit() and not _DATE.match(text)), None):
             raise UserError(
                 f"{self}: {odd!r} is not a date of the form 2024-01-31. Export the dates like that."

@@ -13,7 +13,7 @@ from pipeline.storage import Location
 FORMAT = 2
 LARGE = 150_000  # Exact search of this many takes about 10 ms, little beside comparing geometry.
 UNINDEXED_SHARE = 0.05  # Rows that changed since the index was built are searched exactly, up to this share.
-SCORES_AT_ONCE = 1 << 25
+SCORES_AT_ONCE = 1 << 23
 FEW_ALLOWED = 0.25
 SIGNED_VALUES = 16  # Another shape changes all the values of a descriptor, so these many tell it.
 ENTRIES = ".entries"
