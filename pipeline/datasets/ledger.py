@@ -93,17 +93,21 @@ def one_row_an_id(table: pa.Table) -> pa.Table:
 
 
 def still_true(
-    known: pa.Table, stamps: Sequence[int], files: set[str], settings: PrepareSettings, mend: bool
+    known: pa.Table,
+    stamps: Sequence[int],
+    files: set[str],
+    settings: PrepareSettings,
+    mend: bool | np.ndarray,
 ) -> pa.Table:
     """Keeps the rows that need no reading again. An entry's closing row stays only if all its others do.
 
-    With `mend`, the rows that an earlier release may have misread need it too.
+    Where `mend` holds, the rows that an earlier release may have misread need it too.
     """
     is_current = among(known["stamp"], stamps)
     changed, known = known["id"].filter(~is_current), known.filter(is_current)
     sound = among(known["limits"], [None, limits_stamp(settings)])
-    if mend:
-        sound &= ~revisions.outdated(known)
+    if np.any(mend):
+        sound &= ~(revisions.outdated(known) & np.broadcast_to(mend, len(is_current))[is_current])
     uses = known["uses"].combine_chunks()
     parts = pa.chunked_array([uses.flatten()])
     sound[pc.list_parent_indices(uses).to_numpy()[among(parts, changed) | ~among(parts, known["id"])]] = False

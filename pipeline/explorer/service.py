@@ -14,16 +14,17 @@ from fastapi import HTTPException, Request
 from joblib import cpu_count
 
 from pipeline.config import PrepareSettings
+from pipeline.datasets.intake import SLOWNESS
 from pipeline.errors import UserError
 from pipeline.explorer.uploads import Upload, Uploads
-from pipeline.formats.readers import cad, suffix_of
+from pipeline.formats.readers import suffix_of
 from pipeline.geometry.modality import modality_of
 from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.helpers import Helpers
 from pipeline.retrieval.live import Live
 
 Result = TypeVar("Result")
-# CAD files and large files may take minutes, so they have readers of their own and hold up no others.
+# CAD files, packed ones and large ones may take minutes, so they have readers of their own.
 QUICK_READERS, SLOW_READERS = 4, 4
 MOST_HELPERS = 3
 QUICK_BYTES = 8 << 20
@@ -70,7 +71,7 @@ class Service:
                         body.write(chunk)
             except TimeoutError:
                 raise HTTPException(408, f"The upload sent nothing for {SILENT_SECONDS} s.") from None
-            is_slow = suffix_of(name) in cad.SUFFIXES or body.tell() > QUICK_BYTES
+            is_slow = suffix_of(name) in SLOWNESS or body.tell() > QUICK_BYTES
             readers = self._slow if is_slow else self._quick
             return await to_thread.run_sync(self._read, name, body, units, limiter=readers)
 

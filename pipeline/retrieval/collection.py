@@ -70,6 +70,8 @@ class Collection:
         self._boxes = None if run.plan.domain == "graph" else Boxes(self.geometry_store)
         self._groups = SavedGroups(run)
         self.knowledge = Facts(self.geometry_store, self._boxes, self._groups)
+        if run.version:  # Later changes delete this version's state.
+            _ = self.geometry_store.metadata, self._groups.table
 
     @classmethod
     def open(cls, path: str | os.PathLike[str] | Location) -> Collection:
@@ -249,8 +251,8 @@ class Collection:
 
     def save_groups(self, groups: pa.Table) -> None:
         """Makes this table from `groups` the run's groups, and writes `groups.csv`."""
-        if len(groups) != len(self):
-            raise UserError("Only groups of all the shapes can be the run's groups.")
+        if not np.array_equal(groups["row"], np.arange(len(self))):
+            raise UserError("The run's groups must list all its shapes, in the order of their rows.")
         state, content = groups.drop_columns(["id", "row"]), groups_csv(self.knowledge, groups)
         saving.save(self.run, layout.GROUPS_CSV, content, lambda: write_groups(self.run, state))
         self._groups.table = state

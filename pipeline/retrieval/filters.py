@@ -21,6 +21,7 @@ BUILT_IN = (*SIDES, "label", "group", "id")
 ATTRIBUTE = "attributes."  # Goes before the name of an attribute that has one of the names above.
 ORDERS: dict[str, Callable] = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 SAME_LENGTH = 5e-4  # Extents are shown to four digits, and a bound that is read off them must hold.
+LONGEST = 1000
 _SIGN = re.compile(r"<=|>=|!=|==|[=<>~]")
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d)?")
 
@@ -38,6 +39,8 @@ class Condition:
     @classmethod
     def parse(cls, text: str, names: Sequence[str]) -> Condition:
         """Splits the text after one of `names`, which may themselves hold signs. Case only breaks ties."""
+        if len(text) > LONGEST:
+            raise UserError(f"A condition may have {LONGEST:,} characters, and this one has {len(text):,}.")
         if not (signs := list(_SIGN.finditer(text))):
             raise UserError(
                 f"{text!r} is not a condition. Write a name, one of = != < <= > >= ~, and a value, as in "

@@ -12,7 +12,7 @@ from pipeline.retrieval.arrays import ABSENT, to_numpy
 from pipeline.retrieval.linking import members_of
 from pipeline.retrieval.sheets import reading_csv
 from pipeline.runs.layout import GROUPS, GROUPS_CSV, state_folder
-from pipeline.runs.run import Run
+from pipeline.runs.run import Run, stored_version
 
 
 class SavedGroups:
@@ -33,7 +33,7 @@ def _read_groups(run: Run) -> pa.Table | None:
     """Returns a row for each shape. Release 0.3.0 kept only the CSV file, which lacks later shapes."""
     if (file := state_folder(run.location, run.version) / GROUPS).exists():
         return store.read_table(file)
-    if run.version > 0 or not (run.location / GROUPS_CSV).exists():
+    if not (run.location / GROUPS_CSV).exists() or stored_version(run.location) > 0:
         return None
     numbers = np.full((2, len(run.table)), ABSENT)
     with reading_csv(run.location / GROUPS_CSV, "groups") as rows:

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.datasets import store
+from pipeline.errors import UserError
 from pipeline.retrieval.duplicates import Pair
 from pipeline.retrieval.sheets import reading_csv
 from pipeline.runs.layout import DUPLICATES_CSV, PAIRS, state_folder
-from pipeline.runs.run import Run
+from pipeline.runs.run import Run, stored_version
 
 SCHEMA = pa.schema(
     {
@@ -49,7 +50,9 @@ def read_pairs(run: Run) -> SavedPairs | None:
             Pair(**row | {"transform": np.reshape(row["transform"], (4, 4))}) for row in table.to_pylist()
         ]
         return SavedPairs(pairs, Options(**json.loads(table.schema.metadata[b"options"])))
-    return _from_csv(run) if run.version == 0 and (run.location / DUPLICATES_CSV).exists() else None
+    if (version := stored_version(run.location)) > run.version + 1:
+        raise UserError(f"{run.location} has changed since it was opened: open it again.")
+    return _from_csv(run) if version == 0 and (run.location / DUPLICATES_CSV).exists() else None
 
 
 def write_pairs(run: Run, pairs: Sequence[Pair], options: Options) -> None:

@@ -81,10 +81,13 @@ def test_it_deletes_nothing_and_says_what_a_sync_would(run, source):
 
 
 def test_an_open_run_stays_as_it_was_opened(run, source):
-    opened = Collection.open(run)
-    add(run, source)
-    assert len(opened) == len(opened.descriptors) == 96
-    assert "crank.stl" not in [match.id for match in opened.search(part("crank"))[0].matches]
+    opened = []
+    for name in ("bolt", "washer", "flange"):
+        opened.append(Collection.open(run))
+        add(run, write_shapes(source, {f"{name}.stl": part(name)}))
+    assert [len(own.descriptors) for own in opened] == [96, 99, 100]
+    found = [own.search(part("crank"), 1)[0].matches[0].id for own in opened]
+    assert [id == "crank.stl" for id in found] == [False, True, True]
 
 
 def test_a_second_writer_is_refused(run, source):

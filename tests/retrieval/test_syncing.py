@@ -10,12 +10,14 @@ import pytest
 
 import pipeline
 from pipeline.datasets import revisions
+from pipeline.datasets.building import note_on_mended_readers
 from pipeline.datasets.generated import make_part
 from pipeline.errors import UserError
 from pipeline.retrieval import linking
 from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.live import Live
 from pipeline.retrieval.saved_pairs import Options
+from pipeline.retrieval.sources import Sources
 from pipeline.runs.run import Run
 from pipeline.storage import Location
 from tests.servers import BUCKET
@@ -208,7 +210,11 @@ def test_a_source_that_moved_into_another_folder_keeps_its_shapes(run, vault, tm
 def test_the_files_of_a_mended_reader_are_read_again_once(run, vault, monkeypatch):
     monkeypatch.setattr(revisions, "READERS_VERSION", revisions.READERS_VERSION + 1)
     monkeypatch.setattr(revisions, "_MENDED", ".stl")
-    assert [pipeline.sync(run, vault).read for _ in range(2)] == [4, 0]
+    assert pipeline.sync(run, vault / "a").read == 2
+    assert "read 98 of this run's files" in note_on_mended_readers(
+        Sources.of(Collection.open(run).geometry_store).files
+    )
+    assert [pipeline.sync(run, vault).read for _ in range(2)] == [2, 0]
 
 
 def test_groups_duplicates_and_the_report_follow(run, vault, monkeypatch):

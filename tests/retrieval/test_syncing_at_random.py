@@ -2,6 +2,9 @@
 
 import itertools
 import shutil
+import subprocess
+import sys
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -162,6 +165,29 @@ def test_killed_at_any_step_the_run_is_the_old_one_or_the_new_one(trained_run, t
             for name in ("groups.csv", "duplicates.csv")
         )
     assert seen == sorted(seen) and set(seen) == {0, 1}
+
+
+@pytest.mark.cluster
+def test_a_command_that_is_really_killed_holds_no_lock_and_loses_nothing(trained_run, tmp_path):
+    vault, run = begun(trained_run, tmp_path, seed=3)
+    for change in (vault.copy, vault.revise, vault.rename, vault.delete):
+        change()
+    whole = shutil.copytree(run, tmp_path / "whole")
+    pipeline.sync(whole, vault.folder, labour=LABOUR)
+    states = state(run), state(whole)
+    for sign in (
+        "added/*/.staging/*",
+        "added/*/ledger.parquet",
+        "collection/*1/shapes*",
+        "collection/*1/pairs*",
+    ):
+        with subprocess.Popen([sys.executable, "-m", "pipeline", "sync", run, vault.folder]) as command:
+            while command.poll() is None and not any(run.glob(sign)):
+                time.sleep(0.001)
+            command.kill()
+        assert state(run) in states
+    pipeline.sync(run, vault.folder, labour=LABOUR)
+    assert state(run) == states[1]
 
 
 @pytest.mark.parametrize("seed", [1, 2])

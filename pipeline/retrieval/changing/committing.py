@@ -24,7 +24,6 @@ from pipeline.retrieval.arrays import ABSENT, positions, repeated, taken, to_arr
 from pipeline.retrieval.changing.reading import Labour
 from pipeline.retrieval.collection import Collection
 from pipeline.retrieval.decisions import labels
-from pipeline.retrieval.first_catalogue import BATCHES
 from pipeline.retrieval.saved_pairs import write_pairs
 from pipeline.retrieval.sources import Sources
 from pipeline.runs import layout
@@ -73,7 +72,8 @@ def commit(
     exports = {name: export() for name, export in new.exports().items()}
     write_descriptors(folder, run.table, run.descriptors, run.version)
 
-    _mark_report(location)
+    if edit.new or edit.deleted or any(own.keys() - {"source", "file"} for own in edit.updates.values()):
+        _mark_report(location)
     # For a moment a list is missing, but never does one name the rows of another version.
     for name in (*saving.EXPORTS, labels.CLASSES):
         (location / name).delete()
@@ -179,5 +179,3 @@ def _delete_unused(run: Location, kept: list[Collection]) -> None:
     for name in (run / layout.ADDED).names():
         if BATCH.fullmatch(name) and name not in batches:
             (run / layout.ADDED / name).delete_folder()
-    if 0 not in versions:
-        (run / layout.ADDED / BATCHES).delete()

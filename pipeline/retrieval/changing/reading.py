@@ -57,9 +57,10 @@ def still_true(
     source = target.source
     seen = source.last_touched(target.scope) if mirroring else None
     stamps = [entry.stamp for entry in entries if seen is None or entry.touched <= seen]
+    inside = np.ones(len(earlier), bool)
     if target.scope:
-        outside = [not is_within(id, target.scope) for id in earlier["id"].to_pylist()]
-        stamps += earlier["stamp"].filter(pa.array(outside, pa.bool_())).to_pylist()
+        inside[:] = [is_within(id, target.scope) for id in earlier["id"].to_pylist()]
+        stamps += earlier["stamp"].filter(~inside).to_pylist()
     lacking = ledger.among(earlier["status"], ["ok"]) & (positions(earlier["hash"], held) == ABSENT)
     if mirroring:
         lacking &= ~ledger.among(earlier["id"], source.removed)
@@ -68,9 +69,9 @@ def still_true(
             [read_as.unit_of(id) != source.unit_of(id) for id in earlier["id"].to_pylist()], bool
         )
     marked = ledger.with_columns(
-        earlier, cloud_file=pa.array(np.full(len(earlier), NOT_STORED), mask=~lacking)
+        earlier, cloud_file=pa.array(np.full(len(earlier), NOT_STORED), mask=~(lacking & inside))
     )
-    return ledger.still_true(marked, stamps, set(), source.settings, mend=mirroring)
+    return ledger.still_true(marked, stamps, set(), source.settings, mend=inside & mirroring)
 
 
 class Reading:
