@@ -35,7 +35,7 @@ class Annotations:
 
     def __init__(self, setting: Literal["labels", "split"], path: str):
         self._what = f"{setting}={path}"
-        self._values: dict[str, str] = {}
+        self.values: dict[str, str] = {}
         spellings: dict[str, str] = {}  # Bolt and BOLT are one class.
         try:
             file = Location.of(path)
@@ -51,21 +51,21 @@ class Annotations:
 
     def _add(self, key: str, value: str) -> None:
         key = tidy_key(key)
-        if self._values.setdefault(key, value) != value:
-            raise UserError(f"{key} is both '{self._values[key]}' and '{value}'")
+        if self.values.setdefault(key, value) != value:
+            raise UserError(f"{key} is both '{self.values[key]}' and '{value}'")
 
     def of(self, ids: list[str]) -> list[str | None]:
-        keys = keys_of(ids, self._values)
+        keys = keys_of(ids, self.values)
         if not any(keys):
             raise UserError(f"{self._what} names none of the shapes, whose ids are such as '{ids[0]}'.")
-        return [self._values[key] if key else None for key in keys]
+        return [self.values[key] if key else None for key in keys]
 
     def note_on_unmatched(self, ids: list[str]) -> str | None:
         """Describes the keys that match no shape."""
-        if not (keys := unmatched_keys(ids, self._values, keys_of(ids, self._values))):
+        if not (keys := unmatched_keys(ids, self.values, keys_of(ids, self.values))):
             return None
         some = ", ".join(map(repr, keys[:SHOWN])) + (", ..." if len(keys) > SHOWN else "")
-        return f"{self._what}: {len(keys):,} of its {len(self._values):,} keys match no shape ({some})."
+        return f"{self._what}: {len(keys):,} of its {len(self.values):,} keys match no shape ({some})."
 
 
 def tidy_key(key: str) -> str:

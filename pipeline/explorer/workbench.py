@@ -26,7 +26,7 @@ from pipeline.runs.run import Run
 
 PICTURE_SIDE = 160
 PICTURES_KEPT = 10_000  # about 4 kB each
-UPLOADS_KEPT = 16
+UPLOADS_KEPT, VERTICES_KEPT = 16, 5_000_000
 MAX_ON_MAP = 250_000
 
 
@@ -98,8 +98,10 @@ class Workbench:
         """Holds a file that has been read, so that filters and comparisons need not read it again."""
         with self._keeping:
             self._uploads[token := secrets.token_urlsafe()] = upload
-            if len(self._uploads) > UPLOADS_KEPT:
+            sizes = [len(kept.surface.vertices) for kept in self._uploads.values()]
+            while len(sizes) > UPLOADS_KEPT or sum(sizes[:-1]) > VERTICES_KEPT:
                 self._uploads.popitem(last=False)
+                sizes.pop(0)
         return token
 
     def subject(self, id: str | None, upload: str | None) -> Subject:

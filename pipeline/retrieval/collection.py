@@ -236,7 +236,7 @@ class Collection:
 
     def classify(self, labels: Labels) -> pa.Table:
         """Classifies every shape, as in `classes.csv`. `labels` maps ids to classes, or is a CSV file."""
-        return self._classification(labels).table(self.run.table["id"])
+        return pa.table(self._classification(labels).columns(self.run.table["id"].to_pylist()))
 
     def suggest_labels(self, count: int, labels: Labels | None = None) -> list[str]:
         """Returns the ids of the shapes that are most worth labelling, beside any that have `labels`."""

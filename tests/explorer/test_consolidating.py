@@ -122,6 +122,14 @@ def test_two_people_cannot_overwrite_each_other(new_page, serving, own_run, url)
         expect(member(ann, BRACKETS[2])).to_have_attribute("data-fate", "keep")
 
 
+def test_the_open_set_is_not_swapped_when_another_person_decides_it(new_page, url):
+    ann, bob = (opened(new_page(), f"{url}&status=open", name) for name in ("Ann", "Bob"))
+    expect(bob.locator("#set-title")).to_have_text("3 true copies")
+    member(ann, BRACKETS[0]).get_by_text("Keep this one").click()
+    expect(bob.locator("#sets .row")).to_have_count(1)
+    expect(bob.locator("#set-title")).to_have_text("3 true copiesDecided")
+
+
 def test_a_decision_outlives_reruns_and_renames_but_not_a_revision(page, url, own_run, own_source):
     opened(page, url, "Ann").keyboard.press("2")
     expect(page.locator("#set-title")).to_contain_text("Decided")

@@ -1,11 +1,10 @@
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from pipeline.clustering.whitening import unit_rows
 from pipeline.errors import UserError
 from pipeline.retrieval.classifying import spreading, suggesting
-from pipeline.retrieval.classifying.classification import Classification
+from pipeline.retrieval.classifying.classification import Classification, labels_by_row
 
 SIZES = [600, 200, 100, 50, 30, 20]
 
@@ -33,7 +32,7 @@ def test_as_many_suggestions_as_families_find_them_all_and_classify_the_rest(mon
 def test_a_family_without_a_label_is_marked_unsure_and_suggested_next():
     descriptors, truth = families()
     found, _ = classified(descriptors, truth, [0, 1, 600, 800, 900, 980])
-    statuses = np.array(found.table(pa.chunked_array([truth]))["status"].to_pylist())
+    statuses = np.array(found.columns([])["status"])
     assert set(statuses[truth == 4]) == {"unlike"} and (statuses[truth != 4] == "unlike").mean() < 0.05
     assert found.result.confidence[truth == 4].max() < 0.5 < np.median(found.result.confidence)
     assert 4 in truth[found.suggestions(2)]
@@ -66,6 +65,12 @@ def test_identical_shapes_take_one_label_and_run_out_of_suggestions(count):
     assert not found.result.classes.any() and not found.result.is_unlike.any()
     assert np.isfinite(found.result.confidence).all()
     assert sorted(found.suggestions(99)) == list(range(1, count))
+
+
+def test_a_whole_id_labels_that_shape_alone_and_any_other_key_all_that_it_names(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,label\na.stl,bolt\nnuts,nut\n")
+    ids = ["a.stl", "old/a.stl", "nuts/b.stl", "nuts/c.stl"]
+    assert labels_by_row(tmp_path / "labels.csv", ids) == ({0: "bolt", 2: "nut", 3: "nut"}, None)
 
 
 def test_one_class_has_one_spelling_and_too_many_classes_are_refused():

@@ -21,6 +21,8 @@ const VIEWS = ["map", "groups", "duplicates", "classify", "match", "files"];
 const WITHOUT_PANEL = ["duplicates", "match", "inside"];
 const subject = ({ shape, file, units }) => [shape, file, units];
 const layout = ({ overlay, fitted }) => [overlay, fitted];
+// On a phone the panel covers the view, so it closes when another view is asked for.
+const uncovering = () => (matchMedia("(max-width: 860px)").matches ? choosing({}) : {});
 
 // The parts of the page: the section that each is in, how it is shown, and what it depends on beside the run.
 const PARTS = [
@@ -62,7 +64,7 @@ function route() {
   const section = sectionOf(now);
   for (const node of document.querySelectorAll("main > section")) node.hidden = node.id !== section;
   for (const tab of document.querySelectorAll("#views a")) {
-    Object.assign(tab, link(onlyView(tab.dataset.view)), { ariaCurrent: tab.dataset.view === now.view });
+    Object.assign(tab, link({ ...onlyView(tab.dataset.view), ...uncovering() }), { ariaCurrent: tab.dataset.view === now.view });
   }
   byId("panel").hidden = WITHOUT_PANEL.includes(section) || (section === "classify" && !hasSubject(now));
   // A narrow screen has room for one thing at a time, and its styles choose by these.
@@ -115,7 +117,7 @@ function listenForFiles() {
 }
 
 onTyping(byId("find"), (name) => {
-  const changes = { name, with: null, ...(matchMedia("(max-width: 860px)").matches && choosing({})) };
+  const changes = { name, with: null, ...uncovering() };
   (current().name == null ? go : amend)(changes);
 });
 for (const field of document.querySelectorAll(".author input")) {

@@ -5,7 +5,7 @@ import { newestOnly } from "./api.js";
 import { element, fill } from "./dom.js";
 import { askAbout } from "./files.js";
 import { overlaid } from "./meshes.js";
-import { dimensions, gap, measures, times } from "./naming.js";
+import { breakable, dimensions, gap, measures, times } from "./naming.js";
 import { Camera, Viewer } from "./viewer.js";
 
 function summary({ largest, share, coincide, mirrored, scale, sameSize }) {
@@ -72,7 +72,7 @@ export class Comparison {
       const key = element("span", { className: "key soft" }, "0", element("span", { className: "ramp" }), gap(largest ?? 0));
       fill(
         caption,
-        element("strong", {}, scene.id ?? scene.name),
+        element("strong", {}, ...breakable(scene.id ?? scene.name)),
         element("span", { className: "size" }, dimensions(scene) ?? measures(scene).join(" · ")),
         largest != null && !coincide && key,
       );

@@ -4,7 +4,7 @@ import { counted, element } from "./dom.js";
 
 const MOST_ATTRIBUTES = 3;
 const wordsOf = (text) => text.split(/(?<=[\s_,-])|(?=\.[a-z]\w*$)/i);
-const breakable = (path) => path.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
+export const breakable = (path) => path.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
 const folderOf = ({ id, name }) => id.slice(0, Math.max(id.lastIndexOf(name), 0)).split("/").filter(Boolean);
 
 export const millimetres = (value) =>

@@ -1,6 +1,6 @@
 // One set of duplicates: its parts, where they differ, and the decision on them.
 
-import { amend, choosing, current, go, link, linkTo, onlyView } from "./address.js";
+import { amend, choosing, current, go, link, onlyView } from "./address.js";
 import { ask, author, complain, record, refresh, state } from "./api.js";
 import { Comparison } from "./comparison.js";
 import { byId, element, fill, onKeys } from "./dom.js";
@@ -10,7 +10,7 @@ import { thumbnail } from "./tiles.js";
 
 const MEMBERS_AT_ONCE = 50;
 const comparison = new Comparison(document.querySelector("#review .comparison"));
-let [set, compared, mostMembers] = [null, null, MEMBERS_AT_ONCE];
+let [set, compared, pinnedList, mostMembers] = [null, null, null, MEMBERS_AT_ONCE];
 let pending = Promise.resolve();
 let shown = Promise.resolve(); // The latest showing of a set. Each waits for the one before.
 
@@ -24,8 +24,12 @@ function inTurn(action) {
 }
 
 async function showSet(address) {
-  const { first, member } = address;
-  set = await ask("set", { ...listing(address), first, member, members: mostMembers });
+  // A set that was opened as the first of its list stays open, though others' decisions reorder that list.
+  const list = JSON.stringify(listing(address));
+  const stays = address.first == null && list === pinnedList && set;
+  const { first, member, kind } = { ...(stays && set.address), ...address };
+  pinnedList = address.first == null ? list : null;
+  set = await ask("set", { ...listing(address), kind, first, member, members: mostMembers });
   byId("review").hidden = !set;
   byId("no-set").hidden = !!set || first == null;
   markOpenSet(set?.address);
@@ -85,8 +89,6 @@ async function decide(action, target) {
   const { address, stamp, owner } = set;
   const overrule = owner != null && owner !== author();
   if (overrule && !confirm(`${owner} has decided on this set. Change that? Their decision stays in its history.`)) return;
-  // The address names the set from now on, so that it stays open once it has left a list of open ones.
-  if (current().first == null) history.replaceState(null, "", linkTo(address));
   try {
     await record("decisions", { ...address, target: target.id, action, stamp, overrule });
   } finally {

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-import pyarrow as pa
 
 from pipeline.errors import UserError
 from pipeline.retrieval.classifying.distances import Distances
@@ -55,31 +55,36 @@ class Classification:
         confidence = self.result.confidence if self.names else np.zeros(len(self._distances))
         return suggest(self._distances, count, self.labelled, confidence)
 
-    def table(self, ids: pa.ChunkedArray) -> pa.Table:
+    def columns(self, ids: list[str]) -> dict[str, list[Any]]:
         """Returns the columns of `classes.csv`, with a row for each shape."""
-        return pa.table(
-            {
-                "id": ids,
-                "label": pa.array(self.names, pa.string()).take(self.result.classes),
-                "confidence": self.result.confidence.round(3),
-                "status": pa.array(STATUSES).take(self.statuses),
-            }
-        )
+        return {
+            "id": ids,
+            "label": np.array(self.names, object)[self.result.classes].tolist(),
+            "confidence": self.result.confidence.round(3).tolist(),
+            "status": np.array(STATUSES, object)[self.statuses].tolist(),
+        }
 
 
 def labels_by_row(labels: Labels, ids: list[str]) -> tuple[dict[int, str], str | None]:
     """Matches labels to shapes, and describes those of a file that match none."""
+    rows = {id: row for row, id in enumerate(ids)}
     if isinstance(labels, Mapping):
-        rows = {id: row for row, id in enumerate(ids)}
         if unknown := next((id for id in labels if id not in rows), None):
             raise UserError(f"The run has no shape with the id {unknown!r}.")
         return {rows[id]: str(label) for id, label in labels.items() if label not in (None, "")}, None
-    from pipeline.datasets.annotations import Annotations  # Imports the readers.
+    from pipeline.datasets.annotations import Annotations, keys_of  # Imports the readers.
 
-    file = Annotations("labels", os.fspath(labels))
+    file, note = Annotations("labels", os.fspath(labels)), None
+    # A whole id means that shape alone, and not the files of the same name in other folders.
+    found = {rows[key]: label for key, label in file.values.items() if key in rows}
+    if len(found) < len(file.values):
+        matched = enumerate(keys_of(ids, file.values.keys() - rows.keys()))
+        found = {row: file.values[key] for row, key in matched if key} | found
+        note = file.note_on_unmatched(ids)
+    if not found:
+        raise UserError(f"{labels} names none of the shapes, whose ids are such as '{ids[0]}'.")
     # The apostrophe is what guards against formulas in the CSV files written here.
-    found = {row: re.sub(r"^'(?=[=+@-])", "", label) for row, label in enumerate(file.of(ids)) if label}
-    return found, file.note_on_unmatched(ids)
+    return {row: re.sub(r"^'(?=[=+@-])", "", label) for row, label in found.items()}, note
 
 
 def _folded(label: str) -> str:

@@ -15,6 +15,7 @@ import numpy as np
 from filelock import FileLock
 
 from pipeline.errors import UserError, require_format
+from pipeline.retrieval.arrays import to_arrow
 from pipeline.retrieval.collection import Collection
 from pipeline.storage import Location
 
@@ -61,7 +62,7 @@ class Journal:
 
 
 def references(collection: Collection, rows: Iterable[int]) -> list[Reference]:
-    shapes = collection.table.select(["key", "id", "hash"]).take(np.fromiter(rows, np.int64))
+    shapes = collection.table.select(["key", "id", "hash"]).take(to_arrow(np.fromiter(rows, np.int64)))
     return list(zip(*shapes.to_pydict().values()))
 
 

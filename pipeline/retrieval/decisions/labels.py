@@ -41,8 +41,8 @@ def record_labels(
 
 
 def classes_csv(collection: Collection, classification: Classification) -> bytes:
-    table = classification.table(collection.table["id"])
-    return csv_bytes(table.column_names, zip(*table.to_pydict().values()))
+    columns = classification.columns(collection.table["id"].to_pylist())
+    return csv_bytes(list(columns), zip(*columns.values()))
 
 
 def write_classes(collection: Collection, classification: Classification) -> None:
@@ -78,13 +78,16 @@ def run_round(
     """Takes the file's labels, classifies every shape, and suggests the next ones to label."""
     run, ids = collection.run.location, collection.table["id"].to_pylist()
     journal, sheet = Journal(run, TOPIC), run / TO_LABEL
-    earlier = recorded_labels(collection, journal.entries())
+    earlier = recorded_labels(collection, entries := journal.entries())
     found: dict[Location, dict[int, str]] = {}
     notes = []
     # New suggestions replace the sheet, so whatever has been written into it is taken first.
     if suggest and sheet != file and not fresh and sheet.exists() and _has_labels(_rows(sheet)):
         filled = labels_by_row(sheet.uri, ids)[0]
-        found[sheet] = {row: label for row, label in filled.items() if row not in earlier}
+        # What was taken before may have been corrected since, and must not come back.
+        rows_by_entry = zip(entries, current_rows(collection, entries))
+        taken = {pair for entry, own in rows_by_entry for pair in zip(own, entry["labels"])}
+        found[sheet] = dict(pair for pair in filled.items() if pair not in taken)
     if file is not None:
         if not _has_labels(rows := _rows(file)):
             raise UserError(f"{file} holds no labels. Write each shape's class into its column `label`.")
@@ -115,7 +118,10 @@ def _rows(file: Location) -> list[list[str]]:
 
 
 def _has_labels(rows: list[list[str]]) -> bool:
-    return any(sum(map(bool, row)) > 1 for row in rows if row[:2] != ["id", "label"])
+    titles = [title.lower() for title in rows[0]] if rows else []
+    if "label" not in titles:
+        return bool(rows)
+    return any(any(row[titles.index("label") :][:1]) for row in rows[1:])
 
 
 def _without_guesses(
