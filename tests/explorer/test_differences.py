@@ -42,6 +42,17 @@ def test_a_hole_shows_in_the_middle_of_a_face_that_has_no_vertex_there():
     assert plain.mean(0)[:2] == pytest.approx(hole.mean(0)[:2], abs=0.02)
 
 
+def test_two_diameters_are_shown_on_one_axis():
+    small, large = (Manifold.cylinder(20, radius, radius, 64) for radius in (30, 33))
+    assert compared(part(small), part(large, 0), LEVEL, None)["largest"] == pytest.approx(3, abs=0.3)
+
+
+def test_long_screws_meet_at_their_heads_though_those_are_a_small_share():
+    assert compared(part(screw(150)), part(screw(160), 0), LEVEL, None)["largest"] == pytest.approx(
+        10, abs=0.1
+    )
+
+
 def test_other_facets_are_no_difference():
     found = compared(part(screw(20, 48)), part(screw(20, 20), 0), LEVEL, None)
     assert found["coincide"] and [len(coloured(scene)) for scene in found["scenes"]] == [0, 0]

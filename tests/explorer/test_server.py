@@ -164,6 +164,11 @@ def test_a_decision_needs_the_set_as_it_is_and_leave_to_change_anothers(serving,
         assert len(get(url, "set")["history"]) == 2
 
 
+def test_an_export_of_no_sets_is_empty_rather_than_an_error(url):
+    page, sheet = (requests.get(f"{url}api/decisions.{kind}?status=decided").text for kind in ("html", "csv"))
+    assert "Only sets that are decided" in page and "<article" not in page and len(sheet.splitlines()) == 1
+
+
 def test_a_port_in_use_is_named(explored_run):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="--port"):
         Explorer(Collection.open(explored_run), "127.0.0.1", taken.getsockname()[1], 1)

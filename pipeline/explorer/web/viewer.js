@@ -133,7 +133,9 @@ export class Viewer {
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
     for (const feature of [gl.DEPTH_TEST, gl.BLEND, gl.POLYGON_OFFSET_FILL]) gl.enable(feature);
     gl.blendFunc(gl.ONE, gl.ONE_MINUS_SRC_ALPHA);
-    gl.polygonOffset(1, 1);
+    // A subdivided mesh has slivers, whose offset would be so large that hidden edges showed through them.
+    const isSubdivided = this.scene?.seeThrough;
+    gl.polygonOffset(isSubdivided ? 0 : 1, 1);
     gl.depthFunc(gl.LEQUAL);
     gl.uniformMatrix3fv(uniforms.turn, false, camera.matrix);
     gl.uniform2f(uniforms.scale, (2 * radius) / canvas.width, (2 * radius) / canvas.height);
@@ -160,12 +162,12 @@ export class Viewer {
     };
     if (faces.numbers) {
       paint(FACES, STEEL, 1, vertices, { indices: faces, mode: gl.TRIANGLES });
-      paint(FLAT, INK, 0.6, vertices, { indices: edges, mode: gl.LINES, lift: 0.002 });
+      paint(FLAT, INK, 0.6, vertices, { indices: edges, mode: gl.LINES, lift: isSubdivided ? 0.012 : 0.002 });
       if (this.scene.seeThrough) {
         gl.depthFunc(gl.GREATER);
         gl.depthMask(false);
         paint(GHOST, STEEL, 0.2, vertices, { indices: faces, mode: gl.TRIANGLES, lift: 0.01 });
-        if (this.scene.hiddenEdges) paint(FLAT, INK, 0.3, vertices, { indices: edges, mode: gl.LINES, lift: 0.01 });
+        if (this.scene.hiddenEdges) paint(FLAT, INK, 0.13, vertices, { indices: edges, mode: gl.LINES, lift: 0.012 });
         gl.depthMask(true);
         gl.depthFunc(gl.LEQUAL);
       }
