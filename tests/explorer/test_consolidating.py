@@ -89,7 +89,7 @@ def test_sets_are_decided_by_keyboard_and_exported(page, new_page, url):
     (sheet := new_page()).goto(file.rename(file.with_suffix(".html")).as_uri())
     expect(sheet.locator(".figures dd")).to_have_text(["33", "5", "1", "1"])
     expect(sheet.locator(".set tr").first).to_contain_text(
-        re.compile(r"Keep\s+old/.*40 × 20 × 16 mm.*Brass", re.S)
+        re.compile(r"Keep\s+old/.*Brass.*40 × 20 × 16 mm", re.S)
     )
     assert (
         sheet.locator("img").evaluate_all("images => images.filter((image) => image.naturalWidth).length")

@@ -85,7 +85,7 @@ def test_the_report_opens_with_what_was_found_and_says_when_it_is_out_of_date(pa
     expect(page.locator("#outdated")).to_have_count(0)
     expect(page.locator(".top")).to_contain_text(f"parts. Written on {date.today().day} ")
     expect(page.locator("#findings")).to_contain_text("34 shapes were read and sorted by likeness into")
-    expect(page.locator("#findings")).to_contain_text("4 are copies of another part.")
+    expect(page.locator("#findings")).to_contain_text("4 of them are copies of another part.")
     figures = dict(zip(*(page.locator(f".figures {part}").all_inner_texts() for part in ("dt", "dd"))))
     figures = {title.partition("\n")[0]: number for title, number in figures.items()}
     assert (figures["Identical shapes"], figures["Rejected files"]) == ("1", "1") and "Outliers" in figures

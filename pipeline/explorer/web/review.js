@@ -29,7 +29,8 @@ async function showSet(address) {
   const stays = address.first == null && list === pinnedList && set;
   const { first, member, kind } = { ...(stays && set.address), ...address };
   pinnedList = address.first == null ? list : null;
-  set = await ask("set", { ...listing(address), kind, first, member, members: mostMembers });
+  const holding = (member) => ask("set", { ...listing(address), kind, first, member, members: mostMembers });
+  set = (await holding(member)) ?? (stays ? await holding(null) : null);
   byId("review").hidden = !set;
   byId("no-set").hidden = !!set || first == null;
   markOpenSet(set?.address);
