@@ -69,6 +69,15 @@ def test_results_and_files_carry_extents_paths_and_attributes(shapecluster):
     assert not list(Path("runs/parts").glob("*-filtered.csv"))
 
 
+def test_the_last_labelled_shapes_can_go(shapecluster):
+    shapecluster("sync", "runs/parts", "vault")
+    Path("labels.csv").write_text("id,label\nlevers/a.stl,lever\nbolts/m8.stl,bolt\n")
+    shapecluster("classify", "runs/parts", "labels.csv")
+    shapecluster("remove", "runs/parts", "levers/a.stl", "bolts/m8.stl")
+    assert "2 kept out" in shapecluster("sync", "runs/parts", "vault").out
+    assert not Path("runs/parts/classes.csv").exists()
+
+
 def test_a_read_only_run_prints_whole_lists(shapecluster, monkeypatch):
     def refuse(*_):
         raise PermissionError("Read-only file system")

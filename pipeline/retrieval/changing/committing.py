@@ -7,6 +7,7 @@ names the version, is then the one step that changes the run.
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 
 from pipeline.datasets import store
 from pipeline.datasets.dataset import Dataset
+from pipeline.errors import UserError
 from pipeline.formats import dataset_files
 from pipeline.formats.spreadsheet import csv_bytes
 from pipeline.retrieval import catalogue, saved_groups, saving
@@ -89,7 +91,8 @@ def settle(collection: Collection, sources: Sources) -> None:
     """Writes what follows from the run's state. It also finishes a change that was interrupted."""
     location = collection.run.location
     collection.attributes.keep_up()
-    labels.restore_classes(collection)
+    with suppress(UserError):  # Every labelled shape may be gone, and that must not stop a sync.
+        labels.restore_classes(collection)
     for name, export in collection.exports().items():
         if not (location / name).exists():
             (location / name).write_bytes(export())
