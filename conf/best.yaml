@@ -2,5 +2,3 @@
 # It needs the extra `views`, and downloads facebook/dinov2-small once.
 pictures: 1
 faces: 1.2
-# With pictures among the teachers, more of a shape's neighbours are of its kind.
-atlas_neighbours: 22

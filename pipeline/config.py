@@ -104,14 +104,16 @@ class AtlasSettings(Section):
     atlas: int | None = Field(
         None, ge=0, le=16384, description="The most landmarks that it keeps; 0 for none"
     )
-    atlas_neighbours: int = Field(16, ge=2, le=30, description="Of each shape in the neighbour graph")
+    atlas_neighbours: int | None = Field(
+        None, ge=2, le=30, description="Of each shape in the neighbour graph"
+    )
     atlas_weight: float = Field(1.5, ge=0, description="Of the diffused embedding, against the shape's own")
     atlas_outline: float = Field(0.5, ge=0, description="Of the grid in a descriptor, against the encoder's")
     atlas_encoder_share: float = Field(0.2, ge=0, le=1, description="Of the encoder in a similarity")
     atlas_hubness: float = Field(
         0.5, ge=0, description="How much of a landmark's usual similarity is taken off"
     )
-    atlas_diffusion: float = Field(1.4, ge=0, description="Rounds of diffusion, per root of the landmarks")
+    atlas_diffusion: float = Field(2, ge=0, description="Rounds of diffusion, per root of the landmarks")
     atlas_fade: float = Field(0.4, ge=0, description="The excess distance at which the embedding is gone")
     atlas_noise: float = Field(0.01, gt=0, description="The distance that sampling alone may add")
     grid_cells: int = Field(6, ge=2, le=12, multiple_of=2, description="Along each axis of a shape's grid")

@@ -8,6 +8,22 @@ from pipeline.clustering.whitening import unit_rows
 STAYING = 0.03  # The weight of a row's link to itself.
 # Directions at least this strong, against the strongest, count alike. Small families lie along weak ones.
 WHITENED = 0.25
+REPEAT = 0.985  # The similarity above which one row stands for another in the graph.
+ROWS_AT_ONCE = 512
+
+
+def unlike_earlier(rows: np.ndarray) -> np.ndarray:
+    """Marks unit rows such that each of the others nearly repeats a marked one.
+
+    In a fine size series, or among copies, a shape's neighbours would all be its repeats, and the graph
+    would fall into pieces far smaller than a family.
+    """
+    kept = np.ones(len(rows), bool)
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        for row, repeats in enumerate(rows[start : start + ROWS_AT_ONCE] @ rows.T > REPEAT, start):
+            if kept[row]:
+                kept[row + 1 :] &= ~repeats[row + 1 :]
+    return kept
 
 
 def link_matrix(nearest: np.ndarray, weights: np.ndarray, columns: int) -> csr_array:

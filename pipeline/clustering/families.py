@@ -6,6 +6,7 @@ from pipeline.clustering.whitening import unit_rows
 
 MOST_GROUPS = 200
 LEAST_SILHOUETTE = 0.02  # What no split separates this well stays whole.
+NEARLY = 0.96  # The silhouette is often level over many counts, and the finer ones only split families.
 LEAST_MEAN_SIZE = 5
 SAMPLE = 4000
 ALIKE = 1e-3  # A cosine distance that sampling alone gives two copies.
@@ -19,7 +20,7 @@ def first_centroids(
 ) -> np.ndarray:
     """Returns centroids for k-means to start from, which on its own often joins two families.
 
-    Without a `count`, their number is the one up to `most` that has the best silhouette. That may be 1.
+    Without a `count`, their number is the fewest, up to `most`, with nearly the best silhouette. It may be 1.
     """
     from scipy.cluster.hierarchy import fcluster, ward
     from scipy.spatial.distance import squareform
@@ -34,7 +35,7 @@ def first_centroids(
     scores = [silhouette(sample, cut) if cut.any() and not count else 0 for cut in cuts]
     if not count and max(scores) < least_silhouette:
         return whole
-    start = unit_rows(_sums(sample, cuts[np.argmax(scores)]))
+    start = unit_rows(_sums(sample, cuts[np.argmax(np.array(scores) >= NEARLY * max(scores))]))
     # A sample of few distinct shapes gives too few centroids; k-means moves the repeated ones.
     return np.resize(start, (count or len(start), start.shape[1]))
 

@@ -4,7 +4,12 @@ import faiss
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
-from pipeline.clustering.diffusion import diffusion_embeddings, link_matrix, principal_components
+from pipeline.clustering.diffusion import (
+    diffusion_embeddings,
+    link_matrix,
+    principal_components,
+    unlike_earlier,
+)
 from pipeline.clustering.kmeans import on_device
 from pipeline.clustering.messages import Teaching
 from pipeline.clustering.whitening import unit_rows
@@ -31,7 +36,8 @@ def taught(features: np.ndarray, teaching: Teaching, trusted: bool, seed: int, d
 
 
 def _embeddings(rows: np.ndarray, teaching: Teaching, seed: int, device: str) -> np.ndarray:
-    landmarks = np.sort(np.random.default_rng(seed).permutation(len(rows))[:LANDMARKS])
+    landmarks = np.random.default_rng(seed).permutation(len(rows))[:LANDMARKS]
+    landmarks = landmarks[unlike_earlier(rows[landmarks])]
     neighbours = min(teaching.neighbours, len(landmarks) // SHAPES_PER_NEIGHBOUR)
     if neighbours < 2:
         return np.zeros_like(rows[:, :EMBEDDING])

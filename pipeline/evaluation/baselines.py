@@ -14,12 +14,12 @@ from pipeline.datasets.operator_cache import OperatorCache, on_this_machine, rea
 from pipeline.errors import UserError
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import retrieval_and_grouping
-from pipeline.geometry.operators import CLOUD_SPECTRUM, FACES, SPECTRUM
+from pipeline.geometry.operators import CLOUD_SPECTRUM, FACES, SPECTRUM, Operator
 from pipeline.models.codebook import bag_of, cluster_here
 from pipeline.models.encoders.batch import stacked
 from pipeline.models.encoders.heat import heat_signatures
 from pipeline.models.fitting import find_centroids
-from pipeline.models.fixed_features import Faces, Pictures
+from pipeline.models.fixed_features import Faces, FixedFeatures, Pictures
 from pipeline.models.model import Model
 from pipeline.runs.score_names import Scores
 
@@ -36,7 +36,9 @@ def baseline_scores(dataset: Dataset, protocol: Protocol, model: Model, progress
     found = {
         "d2": (np.array([d2(cloud) for _, clouds, _ in dataset.batches(rows) for cloud in clouds]), labels)
     }
-    fixed = {"faces": (Faces(), FACES)} if dataset.has_surfaces else {}
+    fixed: dict[str, tuple[FixedFeatures, Operator]] = (
+        {"faces": (Faces(), FACES)} if dataset.has_surfaces else {}
+    )
     if model.settings.needs_image_model:
         fixed["pictures"] = Pictures(), model.settings.picture_operator
     for title, (kind, operator) in fixed.items():

@@ -37,6 +37,7 @@ class Resolved(MethodSettings):
     head_width: int
     head_hidden_width: int
     atlas: int  # The number of its landmarks.
+    atlas_neighbours: int
     measured: bool = False
     teachers: bool = False
     picture_teacher: float = 0
@@ -47,6 +48,7 @@ class Resolved(MethodSettings):
         # DeepCluster stays the published method.
         is_usual = spec.domain == "cloud" and settings.recipe == "prototypes"
         is_taught = is_usual if settings.teachers is None else settings.teachers
+        reads_pictures = bool(settings.pictures or spec.reads_pictures)
         usual = RECIPE_DEFAULTS[settings.recipe]
         defaults = usual | {
             "domain": spec.domain,
@@ -57,9 +59,11 @@ class Resolved(MethodSettings):
             "crop": TAUGHT_CROP if is_taught else _usual_crop(spec.domain, settings),
             "learning_rate": WARM_LEARNING_RATE if settings.init else LEARNING_RATE,
             "atlas": 0,
+            # With pictures to go by, more of a shape's neighbours are of its kind.
+            "atlas_neighbours": 22 if reads_pictures else 16,
             "measured": is_usual and not is_reference(settings.encoder),
             "teachers": is_taught,
-            "picture_teacher": PICTURE_TEACHER * bool(settings.pictures or spec.reads_pictures),
+            "picture_teacher": PICTURE_TEACHER * reads_pictures,
         }
         given = settings.model_dump(include=set(MethodSettings.model_fields), exclude_none=True)
         return Resolved.checked(defaults | given)

@@ -21,7 +21,7 @@ FEWEST_EPOCHS = 6
 # Of the usual steps. Surfaces are seen whole, and are learned sooner than crops.
 STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 # Every described shape is matched with each landmark of the atlas.
-LANDMARKS = 8192
+LANDMARKS, MOST_NEIGHBOURS = 8192, 30
 RIGID = ("measured", "pictures", "faces", "teachers")  # Settings that only `domain=cloud` has.
 
 
@@ -94,6 +94,11 @@ def landmarks(settings: MethodSettings, domain: Domain, shapes: int) -> int:
     # DeepCluster stays the published method.
     usual = LANDMARKS if domain == "cloud" and settings.recipe == "prototypes" else 0
     return landmark_count(usual if settings.atlas is None else settings.atlas, shapes)
+
+
+def neighbours(settings: Resolved, shapes: int) -> int:
+    """Families grow with a collection, and so must the lists of neighbours that hold them together."""
+    return min(round(settings.atlas_neighbours * max(1, shapes / 1000) ** (1 / 3)), MOST_NEIGHBOURS)
 
 
 def cluster_counts(settings: Resolved, shapes: int) -> tuple[int, ...]:

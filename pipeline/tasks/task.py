@@ -61,6 +61,7 @@ class Task:
         return Plan.checked(
             resolved.model_dump()
             | {"shapes": shapes, "batch": batch, "steps": steps, "cluster_counts": counts}
+            | {"atlas_neighbours": settings.atlas_neighbours or planning.neighbours(resolved, shapes)}
             | {"epochs": epochs if settings.epochs is None else settings.epochs}
         )
 

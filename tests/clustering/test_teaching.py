@@ -21,7 +21,9 @@ def test_a_chain_of_neighbours_draws_a_family_together(monkeypatch, landmarks):
     """Two long arcs lie side by side, so each end is nearer the other arc than its own."""
     monkeypatch.setattr(teaching, "LANDMARKS", landmarks)
     family, angle = np.arange(400) % 2, np.linspace(0, 2.5, 400)
-    arcs = unit_rows(np.column_stack([np.cos(angle), np.sin(angle), 0.5 * family - 0.25]))
+    arcs = unit_rows(
+        np.column_stack([np.cos(angle), np.sin(angle), 0.5 * family - 0.25, 0.2 * noise(400, 64)])
+    )
 
     def agreement(weight):
         request = Request(noise(400, 32), (2,), 0, teaching=taught_by(arcs, weight))
@@ -30,6 +32,14 @@ def test_a_chain_of_neighbours_draws_a_family_together(monkeypatch, landmarks):
         return (family[nearest] == family[:, None]).mean()
 
     assert agreement(1.5) > agreement(0) + 0.1
+
+
+def test_copies_do_not_cut_a_family_into_pieces():
+    family = np.arange(120) % 3
+    distinct = unit_rows(noise(3, 64, 1)[family] + noise(120, 64, 2))
+    copies = taught_by(np.tile(distinct, (20, 1)))
+    own = teaching.taught(noise(2400, 32), copies, False, 0, "cpu")[:120]
+    assert (own @ own.T)[family[:, None] == family].min() > 0.7
 
 
 def test_the_centroids_are_targets_in_the_networks_own_space():
