@@ -137,9 +137,9 @@ def _compile(capability):
     triton.JITFunction.run = compile_only
     card = {"device": lambda: 0, "stream": lambda device: 0, "target": lambda: target}
     triton.runtime.driver.set_active(SimpleNamespace(**{f"get_current_{k}": v for k, v in card.items()}))
-    worst_error((10, 64, 64, 128, 1024), CPU, torch.bfloat16, [(3, 37)])
+    worst_error((25, 64, 64, 128, 512), CPU, torch.bfloat16, [(3, 37)])
     checked = len(programs)
-    worst_error((3, 64, 64, 128, 1024), CPU, torch.bfloat16, [(16, 1), (1, 64)])
+    worst_error((21, 64, 64, 128, 512), CPU, torch.bfloat16, [(16, 1), (1, 64)])
     return checked, list(programs.values())
 
 
