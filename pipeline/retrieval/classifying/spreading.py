@@ -14,7 +14,7 @@ SHAPES_AT_ONCE = 2048
 MOST_CHECKED = 2048
 # The logistic model of being right, over the columns of `Guesses.features`. `benchmarks.classify --fit`
 # gives the coefficients. The user's own labels then correct the result, as far as this prior allows.
-COEFFICIENTS = np.array([-0.62, 2.86, -0.36, -2.56, -0.5])
+COEFFICIENTS = np.array([-3.13, 2.62, -0.21, -0.68, -0.71])
 USUAL_SHIFT, ODDS_ALL_FOLLOW_SHAPE = 0.2, 100
 UNLIKE = 0.3  # How far the nearest label may be, from 0 for a close neighbour to 1 for an average shape.
 
@@ -33,7 +33,7 @@ class Guesses(NamedTuple):
         return np.log(self.nearer * labels + 0.1)
 
     def features(self, labels: int, usual_crowding: float) -> np.ndarray:
-        columns = 1, self.margin, self.log_crowding(labels), self.distance, usual_crowding
+        columns = 1, self.margin, self.log_crowding(labels), np.log(self.distance + 0.01), usual_crowding
         return np.column_stack(np.broadcast_arrays(*columns))
 
 
