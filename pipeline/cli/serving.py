@@ -1,5 +1,7 @@
 """Commands that serve pages to a browser."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -45,6 +47,8 @@ def explore(
         explorer.url + f"?token={explorer.token}" * bool(is_made),
         browser,
     )
+    # A server leaves libigl's trees in reference cycles, which libigl reports unless they are collected.
+    atexit.unregister(gc.freeze)
     with suppress(KeyboardInterrupt):
         explorer.serve_forever()
 

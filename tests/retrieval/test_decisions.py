@@ -71,14 +71,15 @@ def test_the_copy_that_is_kept_stands_for_its_set_among_mirror_images(collection
     assert decided.representatives(copies) == [0, 1]
 
 
-def test_a_name_stays_with_the_shapes_when_groups_are_numbered_anew(collection, journal):
-    collection.group_numbers = np.arange(len(collection)) % 3
+def test_a_name_stays_with_the_shapes_when_groups_are_numbered_anew(collection, journal, monkeypatch):
+    rows = np.arange(len(collection))
+    monkeypatch.setattr(Collection, "group_numbers", rows % 3)
     name_group(collection, journal, "Ann", 1, "Gears", seen="")
     with pytest.raises(Conflict, match="Gears"):
         name_group(collection, journal, "Bob", 1, "Wheels", seen="")
-    collection.group_numbers = (collection.group_numbers + 1) % 3
+    monkeypatch.setattr(Collection, "group_numbers", (rows + 1) % 3)
     assert group_names(collection, journal.entries()) == {2: "Gears"}
-    collection.group_numbers = np.arange(len(collection)) // 10
+    monkeypatch.setattr(Collection, "group_numbers", rows // 10)
     assert group_names(collection, journal.entries()) == {}
 
 
