@@ -58,7 +58,7 @@ def test_a_cpu_describes_as_the_gpu_did(request, tmp_path, data, changes):
     dataset = request.getfixturevalue(data)
     train_in_process(dataset.location, tmp_path, Settings(device="cuda", epochs=2, **changes))
     run, model = Run.open(tmp_path), pipeline.load_model(tmp_path).model
-    rows, shapes = next(read_shapes(dataset, model.operator, np.arange(len(dataset))))
+    rows, shapes = next(read_shapes(dataset, model.operators, np.arange(len(dataset))))
 
     assert run.metrics["settings"]["device"] == "cuda" and model.device.type == "cpu"
     assert not any("Triton" in warning for warning in run.metrics["warnings"])

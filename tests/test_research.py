@@ -37,7 +37,7 @@ def test_training_in_process_is_tracked_and_leaves_the_callers_torch_alone(parts
     [entry] = tracked_runs(store)[1]
 
     assert torch.equal(torch.get_rng_state(), random)
-    assert entry.info.status == "FINISHED" and entry.data.params["temperature"] == "0.25"
+    assert entry.info.status == "FINISHED" and entry.data.params["temperature"] == "0.3"
     assert entry.data.metrics["map"] == run.metrics["scores"]["map"]["trained"]
     assert (tmp_path / "run/report.html").exists() and len(run.search(0)[0].matches) == 10
 
@@ -104,7 +104,7 @@ def test_a_sweep_takes_own_code_from_the_working_directory(parts_dataset, source
     epochs = [json.loads((run / "metrics.json").read_text())["epochs"][0] for run in runs]
     search = *command, "search", runs[0], source / parts_dataset.catalogue["id"][0].as_py()
 
-    assert [(epoch["loss"], epoch["clusters"]) for epoch in epochs] == [(7, 8), (7, 2)]
+    assert [(epoch["loss"], epoch["clusters"]) for epoch in epochs] == [(7, 7), (7, 2)]
     assert "PYTHONPATH" in refused(Program(*search, cwd=tmp_path))
 
 
@@ -175,7 +175,7 @@ def test_the_manuals_examples_run(trained_run, source, tmp_path, monkeypatch):
     exec(code.replace('"epochs": 20', '"epochs": 1'), names := {})
 
     assert names["run"].metrics["settings"]["temperature"] == 0.1
-    assert names["features"].shape == (1, 1024) and next(names["encoder"].parameters()).grad.any()
+    assert names["features"].shape == (1, 512) and next(names["encoder"].parameters()).grad.any()
 
 
 def test_the_example_of_fine_tuning_classifies(trained_run, source):

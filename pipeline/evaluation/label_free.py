@@ -58,7 +58,7 @@ def label_free_scores(
         agreed = _view_agreement(*_described_views(model, probes.shapes, 3))
     scores = {"view_agreement": agreed, "effective_rank": effective_rank(descriptors)}
     # A graph is neither sampled nor posed, and other operators cannot be had from half a cloud.
-    if not model.modality.has_points or not set(model.operator) <= {MEASURED}:
+    if not model.modality.has_points or not set(model.operators) <= {MEASURED}:
         return scores
     originals, copies = map(model.describe, probes.halves)
     nearest = (copies @ originals.T).argmax(1).tolist()

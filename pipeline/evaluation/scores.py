@@ -29,7 +29,7 @@ def evaluate(
     probes: Probes | None = None
     for title, (model, known) in models.items():
         if probes is None or _reading(probes.settings) != _reading(model.settings):
-            parts = read_shapes(dataset, model.operator, protocol.rows[protocol.probes])
+            parts = read_shapes(dataset, model.operators, protocol.rows[protocol.probes])
             probes = Probes(Shapes.joined([part for _, part in parts]), model.settings)
         features = model.parted(features_of(model, dataset, protocol.rows, known))
         found = _labelled_scores(model, features, protocol, dataset) if len(protocol.queries) else {}

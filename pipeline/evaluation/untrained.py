@@ -49,7 +49,7 @@ def untrained_like(
 @torch.no_grad()
 def fit_norms(model: Model, dataset: Dataset, rows: np.ndarray) -> None:
     """Fits batch norm's statistics, which come from the data and so belong to the baseline too."""
-    parts = read_shapes(dataset, model.operator, evenly(rows, NORM_SHAPES))
+    parts = read_shapes(dataset, model.operators, evenly(rows, NORM_SHAPES))
     shapes = model.batch(Shapes.joined([part for _, part in parts]))
     norms = [module for module in model.modules() if isinstance(module, torch.nn.BatchNorm1d)]
     model.train()

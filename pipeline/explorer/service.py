@@ -86,7 +86,7 @@ class Service:
         settings = run.preprocessing
         settings = PrepareSettings.checked(settings.model_dump() | {"units": units or settings.units})
         body.seek(0)
-        upload = self.uploads.read(name, body.read(), settings, run.model.operator)
+        upload = self.uploads.read(name, body.read(), settings, run.model.operators)
         run.model.modality.require(modality_of(upload.geometry))
         return upload
 
@@ -101,5 +101,5 @@ class Service:
         collection.search([0])
         collection.row_of("")
         model = collection.run.model
-        upload = self.uploads.read("first.obj", TETRAHEDRON, model.preprocessing, model.operator)
+        upload = self.uploads.read("first.obj", TETRAHEDRON, model.preprocessing, model.operators)
         collection.matcher.query_of_sample(upload.surface, upload.drawn, upload.shapes)

@@ -33,14 +33,16 @@ class Uploads:
         self._children = [Child()]  # The first stays, so that no search after a quiet hour waits for one.
         self._idle = list(self._children)
 
-    def read(self, name: str, data: bytes, settings: PrepareSettings, operator: Operators) -> Upload:
+    def read(self, name: str, data: bytes, settings: PrepareSettings, operators: Operators) -> Upload:
         """Reads an upload from memory, without opening any file that it names."""
         try:
             child = self._idle.pop()
         except IndexError:
             self._children.append(child := Child(IDLE_BETWEEN_QUERIES))
         try:
-            geometry, drawn, shapes = child.call(settings.read_seconds, _read, name, data, settings, operator)
+            geometry, drawn, shapes = child.call(
+                settings.read_seconds, _read, name, data, settings, operators
+            )
         except Died as death:
             raise UserError(f"{name}: {cause_of(death, settings)}") from None
         except UserError as fault:
@@ -55,9 +57,9 @@ class Uploads:
 
 
 def _read(
-    name: str, data: bytes, settings: PrepareSettings, operator: Operators
+    name: str, data: bytes, settings: PrepareSettings, operators: Operators
 ) -> tuple[Geometry, Sample, Shapes]:
     geometry = read_bytes(name, data, settings)
     modality = modality_of(geometry)
     drawn = modality.sample(geometry, settings)
-    return geometry, drawn, modality.model_input(geometry, drawn, settings, operator, in_subprocess=False)
+    return geometry, drawn, modality.model_input(geometry, drawn, settings, operators, in_subprocess=False)

@@ -24,7 +24,7 @@ def cluster_here(request: Request) -> PseudoLabels:
 @torch.no_grad()
 def find_words(model: Model, dataset: Dataset, rows: np.ndarray, cluster: ClusterStep) -> dict[str, Tensor]:
     """Fits a codebook to an even sample of `rows`, and returns it as the state dict of a `Bag`."""
-    parts = read_shapes(dataset, model.operator, rows[:: -(-len(rows) // SHAPES)])
+    parts = read_shapes(dataset, model.operators, rows[:: -(-len(rows) // SHAPES)])
     batches = (batch for _, shapes in parts for batch in model.batches(shapes))
     return bag_of(
         ((model.network.encoder.local(batch), len(batch)) for batch in batches), cluster

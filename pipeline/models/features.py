@@ -20,7 +20,7 @@ def features_in_parts(
     at_hand = np.isin(rows, list(known))
     if at_hand.any():
         yield rows[at_hand], torch.stack([known[row] for row in rows[at_hand].tolist()])
-    for part, shapes in read_shapes(dataset, model.operator, rows[~at_hand]):
+    for part, shapes in read_shapes(dataset, model.operators, rows[~at_hand]):
         yield part, torch.cat(model.features(shapes), 1)
 
 

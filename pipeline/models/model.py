@@ -43,7 +43,7 @@ class Model(nn.Module):
     def __init__(self, settings: MethodSettings, preprocessing: PrepareSettings) -> None:
         super().__init__()
         self.settings, self.preprocessing = Resolved.of(settings), preprocessing
-        self.network, self.operator = Network(self.settings), self.settings.operators
+        self.network, self.operators = Network(self.settings), self.settings.operators
         self.modality = modality_of_domain(self.settings.domain)
         self.readout = Readout(self.network.pooled_width, self.network.head_width, self.settings)
         self.atlas = Atlas(self.settings) if self.settings.atlas else None
@@ -84,7 +84,7 @@ class Model(nn.Module):
     def shape_of(self, geometry: Geometry, drawn: Sample, settings: PrepareSettings | None = None) -> Shapes:
         """Returns the model's input for one shape. Give `settings` if it was sampled with other ones."""
         self.modality.require(modality_of(geometry))
-        return self.modality.model_input(geometry, drawn, settings or self.preprocessing, self.operator)
+        return self.modality.model_input(geometry, drawn, settings or self.preprocessing, self.operators)
 
     def describe(self, shapes: Shapes) -> np.ndarray:
         """Returns (shapes, 256) descriptors of unit length."""

@@ -81,7 +81,7 @@ class GeometryStore:
     def shape(self, row: int) -> Shapes:
         """Returns what the run's model reads of this row."""
         dataset, own = next(self._stretches([row]))
-        return next(read_shapes(dataset, self.run.model.operator, own))[1]
+        return next(read_shapes(dataset, self.run.model.operators, own))[1]
 
     def _stretches(self, rows: Rows) -> Iterator[tuple[Dataset, np.ndarray]]:
         for owner, stretch in groupby(rows, self._batches[1].__getitem__):

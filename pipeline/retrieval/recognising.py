@@ -17,11 +17,11 @@ def recognised(run: Run, rows: np.ndarray, dataset: Dataset) -> dict[int, str]:
     namesakes = dataset.subset(np.flatnonzero(pc.is_in(dataset.catalogue["id"], ids)))
     if len(namesakes) == 0 or dataset.settings.samples != run.preprocessing.samples:
         return {}
-    if operator := run.model.operator:
-        namesakes = OperatorCache(namesakes, operator).complete()
+    if operators := run.model.operators:
+        namesakes = OperatorCache(namesakes, operators).complete()
     own = rows[pc.index_in(namesakes.catalogue["id"], ids).to_numpy()]
     hashes, found = namesakes.catalogue["hash"].to_pylist(), dict[int, str]()
-    for part, shapes in read_shapes(namesakes, operator):
+    for part, shapes in read_shapes(namesakes, operators):
         same = np.linalg.norm(run.model.describe(shapes) - run.descriptors[own[part]], axis=1) < ROUNDING
         found |= {int(own[row]): hashes[row] for row in part[same]}
     return found

@@ -16,7 +16,7 @@ FEWEST_POINTS = 1024
 def load_shapes(model: Model, dataset: Dataset, rows: np.ndarray, view_points: int) -> Batch:
     """Loads the ascending `rows` in half precision, onto the GPU if they fit or else into a mapped file."""
     points, kind = max(FEWEST_POINTS, POINTS_PER_VIEW_POINT * view_points), model.network.encoder.reads
-    parts = read_shapes(dataset, model.operator, rows)
+    parts = read_shapes(dataset, model.operators, rows)
     shapes = kind.gathered(
         (kind.of(part, model.settings).first_points(points) for _, part in parts), len(rows)
     )

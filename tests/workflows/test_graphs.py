@@ -90,7 +90,7 @@ def test_an_array_of_edges_is_a_graph_in_python_and_to_mlflow(run):
 
 def test_the_explorer_draws_a_graph_and_takes_one_as_a_query(run):
     browser = Browser(Collection(run))
-    upload = Uploads().read("q.edges", lines(ring(12)), run.preprocessing, run.model.operator)
+    upload = Uploads().read("q.edges", lines(ring(12)), run.preprocessing, run.model.operators)
     dropped, stored = Dropped(browser, upload), Stored(browser, 0)
 
     assert dropped.similar(1, False, [])["matches"][0]["id"] == "rings/12.txt"

@@ -9,6 +9,7 @@ from mlflow.entities import LoggedModelOutput
 
 from pipeline.backends.mlflow.passwords import masked
 from pipeline.errors import UserError
+from pipeline.models.record import ModelRecord
 from pipeline.storage import Location
 
 NAME = "model"
@@ -30,6 +31,7 @@ NEEDED = (
 def log_model(tracking_uri: str, mlflow_run_id: str, model_folder: Path | Location) -> str:
     """Logs the model and returns its `models:/` URI. `runs:/<run>/model` names it too."""
     client, model = mlflow.MlflowClient(tracking_uri), Location.of(model_folder)
+    needed = NEEDED + ("transformers",) * ModelRecord.read(model).settings.reads_pictures
     with tempfile.TemporaryDirectory() as scratch:
         copy, package = Location.of(scratch) / NAME, Path(scratch, "package")
         for name in model.names():
@@ -39,7 +41,7 @@ def log_model(tracking_uri: str, mlflow_run_id: str, model_folder: Path | Locati
             python_model=str(Path(__file__).with_name("entry.py")),
             artifacts={NAME: copy.path},
             code_paths=[str(Path(__file__).parents[2])],
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in NEEDED],
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
         )
         experiment = client.get_run(mlflow_run_id).info.experiment_id
         logged = client.create_logged_model(experiment, NAME, source_run_id=mlflow_run_id)

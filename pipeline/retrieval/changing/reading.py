@@ -27,7 +27,7 @@ NOT_STORED = "not stored"  # As the name of a ledger row's file, it has that row
 
 
 def describe_here(run: Run, dataset: Dataset) -> np.ndarray:
-    parts = read_shapes(dataset, run.model.operator)
+    parts = read_shapes(dataset, run.model.operators)
     return np.concatenate([run.model.describe(shapes) for _, shapes in parts])
 
 

@@ -88,8 +88,8 @@ class Visit:
         if not (contents := needed.filter(~ledger.among(needed, self._stored)).to_pylist()):
             return plan, None
         whole = batch = self.reading.publish(contents)
-        if operator := self.collection.run.model.operator:
-            batch = self._labour.solve(OperatorCache(whole, operator))
+        if operators := self.collection.run.model.operators:
+            batch = self._labour.solve(OperatorCache(whole, operators))
         if batch.left_out:
             hashes = dict(zip(whole.catalogue["id"].to_pylist(), whole.catalogue["hash"].to_pylist()))
             self.reading.reject({hashes[id]: reason for id, reason in batch.left_out.items()})

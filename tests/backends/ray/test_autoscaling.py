@@ -40,6 +40,22 @@ def place(cluster, run, *settings):
     return Program(sys.executable, "-c", PLACE, run, *settings, cwd=ROOT, env=env)
 
 
+OPERATOR_TASKS = """
+import functools
+from pipeline.backends.ray.data import on_ray_data
+from pipeline.backends.ray.session import ray_session
+import ray
+
+found = []
+with ray_session():
+    for uses_gpu in (False, True):
+        task = functools.partial(ray.get_gpu_ids)
+        task.uses_gpu = uses_gpu
+        found += [len(cards) for _, cards in on_ray_data([task])]
+print("cards:", found)
+"""
+
+
 def cards(run):
     return [tuple(json.loads(file.read_text())) for file in run.glob("rank*")]
 
@@ -52,6 +68,19 @@ def test_each_card_of_two_nodes_gets_one_worker(tmp_path):
             succeeded(place(cluster, tmp_path, "workers=5", "threads=1"))
 
     assert len(set(cards(tmp_path))) == 5 and {len(card) for card in cards(tmp_path)} == {2}
+
+
+def test_only_the_image_models_tasks_are_given_a_card():
+    with Cluster({}) as cluster:
+        cluster.start_head("--num-cpus=1", "--num-gpus=1")
+        program = Program(
+            sys.executable,
+            "-c",
+            OPERATOR_TASKS,
+            cwd=ROOT,
+            env=cluster.env | {"RAY_ADDRESS": f"127.0.0.1:{cluster.port}"},
+        )
+        assert "cards: [0, 1]" in succeeded(program)
 
 
 def test_a_lone_head_waits_and_a_gpu_that_left_is_asked_for_again(tmp_path):

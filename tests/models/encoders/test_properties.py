@@ -57,7 +57,7 @@ def untrained(encoder, domain, measured):
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.momentum = 1.0
-    model.train().features(tubes("nothing", model.operator))
+    model.train().features(tubes("nothing", model.operators))
     return model.eval()
 
 
@@ -67,7 +67,7 @@ def pooled(model, shapes):
 
 def drift(model, change):
     """How far the change moves a shape, as a share of the way to the nearest other shape."""
-    before, after = (pooled(model, tubes(name, model.operator)) for name in ("nothing", change))
+    before, after = (pooled(model, tubes(name, model.operators)) for name in ("nothing", change))
     nearest = torch.cdist(before, before).fill_diagonal_(torch.inf).amin(1)
     return ((after - before).norm(dim=1) / nearest).mean()
 
@@ -81,7 +81,7 @@ def test_the_same_shape_keeps_its_features(model, change):
 def test_a_cloud_encoder_reads_measured_channels_and_still_knows_a_turned_shape(encoder):
     """They vary with the sample, and only training teaches a network to overlook that."""
     model = untrained(encoder, "cloud", measured=True)
-    shapes = tubes("nothing", model.operator)
+    shapes = tubes("nothing", model.operators)
     blank = replace(
         shapes, operators=[each | {"measured": 0 * each["measured"]} for each in shapes.operators]
     )
@@ -94,13 +94,13 @@ def test_bending_is_overlooked_on_surfaces_alone(model):
 
 
 def test_the_rest_of_the_batch_changes_nothing(model):
-    shapes = tubes("nothing", model.operator)
+    shapes = tubes("nothing", model.operators)
     torch.testing.assert_close(pooled(model, shapes[2:3]), pooled(model, shapes)[2:3], atol=1e-3, rtol=1e-3)
 
 
 @torch.no_grad()
 def test_the_order_of_the_points_changes_nothing(model):
-    batch = model.batch(tubes("nothing", model.operator))
+    batch = model.batch(tubes("nothing", model.operators))
     order = torch.randperm(batch.point_count, generator=torch.Generator().manual_seed(0))
 
     def shuffled(tensor):
@@ -113,7 +113,7 @@ def test_the_order_of_the_points_changes_nothing(model):
 
 
 def test_the_side_that_a_face_or_normal_shows_changes_nothing(model):
-    shapes = tubes("nothing", model.operator)
+    shapes = tubes("nothing", model.operators)
     flips = np.random.default_rng(0).choice(np.float32([-1, 1]), (shapes.points.shape[1], 1))
     operators = [dict(arrays) for arrays in shapes.operators]
     for arrays in operators:
@@ -127,7 +127,7 @@ def test_the_side_that_a_face_or_normal_shows_changes_nothing(model):
 def test_every_weight_learns_from_views(model):
     torch.manual_seed(0)
     network = Model(model.settings, model.preprocessing).train().network
-    views = model.batch(tubes("nothing", model.operator)).views(24, 0.5, 0.25)
+    views = model.batch(tubes("nothing", model.operators)).views(24, 0.5, 0.25)
     (network(views)[1] * torch.randn(len(views), 128)).sum().backward()
 
     assert views.point_count == 24
@@ -136,7 +136,7 @@ def test_every_weight_learns_from_views(model):
 
 
 def test_local_descriptors_name_their_points(model):
-    shape = tubes("nothing", model.operator)[2:3]  # A club, whose ends differ.
+    shape = tubes("nothing", model.operators)[2:3]  # A club, whose ends differ.
     nodes, descriptors = model.local(shape)
     along = shape.points[0, nodes, 2]
     gaps = cdist(descriptors, descriptors) + np.diag(np.full(len(nodes), np.inf))
