@@ -52,7 +52,8 @@ def update_index(geometry_store: GeometryStore, progress: Progress = silent) -> 
     small = [file for file in stored if live[file] < SHAPES_IN_FILE / SMALL_FILES]
     worn = [file for file in stored if live[file] < (1 - GONE) * len(stored[file])]
     for files in [small] * (len(small) >= SMALL_FILES) + [[file] for file in worn]:
-        with suppress(OSError):  # The run may only be read, or the file has just been merged with others.
+        # The run may only be read, or the file may have just been merged with others.
+        with suppress(OSError, pa.ArrowInvalid):
             table = _distinct([store.read_table(file) for file in files])
             merged = _write(geometry_store, table.filter(pc.is_in(table["hash"], hashes)))
             for file in set(files) - {merged}:
@@ -74,10 +75,8 @@ class RegionIndex:
         contents = pc.index_in(table["hash"], hashes.dictionary).fill_null(-1).to_numpy()
         kept = np.flatnonzero((contents >= 0) & (table["area"].to_numpy() > 0))
         kept = kept[np.argsort(table["diameter"].to_numpy()[kept], kind="stable")]
-        self.contents, self._table = (
-            contents[kept],
-            table.drop_columns(["bag", "words"]).take(kept).combine_chunks(),
-        )
+        self.contents = contents[kept]
+        self._table = table.drop_columns(["bag", "words"]).take(kept).combine_chunks()
         self.bodies, self.areas, self.diameters = (
             self._table[name].to_numpy() for name in ("body", "area", "diameter")
         )
@@ -111,15 +110,11 @@ def _rows_with_surfaces(geometry_store: GeometryStore) -> np.ndarray:
 
 
 def _levels(bags: pa.ChunkedArray, kept: np.ndarray) -> np.ndarray:
-    levels = np.empty((CELLS, len(kept)), np.uint8)
-    views = [
-        np.frombuffer(chunk.buffers()[1], np.uint8, len(chunk) * CELLS, chunk.offset * CELLS).reshape(
-            -1, CELLS
-        )
-        for chunk in bags.chunks
-        if len(chunk)
-    ]
-    rows = [row for view in views for row in view]
+    """Gathers the bags as columns, a block at a time, so that no third copy of them is made."""
+    levels, rows = np.empty((CELLS, len(kept)), np.uint8), list[np.ndarray]()
+    for chunk in filter(len, bags.chunks):
+        values = np.frombuffer(chunk.buffers()[1], np.uint8, len(chunk) * CELLS, chunk.offset * CELLS)
+        rows += list(values.reshape(-1, CELLS))
     for block in blocks(len(kept), 256):
         levels[:, block] = np.array([rows[index] for index in kept[block]]).T
     return levels
@@ -130,9 +125,11 @@ def _stored(geometry_store: GeometryStore, columns: list[str]) -> Iterator[tuple
     for name in filter(FILE.fullmatch, folder.names()):
         try:
             yield folder / name, store.read_table(folder / name, columns)
-        except (pa.ArrowInvalid, FileNotFoundError):  # What a damaged file held is worked out again.
+        except pa.ArrowInvalid:  # What a damaged file held is worked out again.
             with suppress(OSError):
                 (folder / name).delete()
+        except OSError:  # Another command has merged it with others, or a page of it does not unpack.
+            continue
 
 
 def _new_regions(

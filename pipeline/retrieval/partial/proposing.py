@@ -12,7 +12,7 @@ SHORTER, SMALLER = 0.85, 0.6
 EXACT, NOISY = np.array([1, 0, 0.7, 0.7]), np.array([0.3, 1, 0, 0])
 # A large surface has some of everything, so the logarithm of its area counts against it by this much.
 EXACT_AREA, NOISY_AREA = 0.08, 0.25
-SHARED = 3
+SHARED = 3  # The weight of the triangles that it shares with the piece.
 SPAN = 4  # A scan of a whole side is as long as the shape, which says more than its noisy normals do.
 
 
@@ -31,7 +31,7 @@ def propose_regions(
     channels = (NOISY, NOISY, EXACT) if piece.is_scan else (EXACT,)
     bonus = SHARED * np.sqrt(shared[possible])
     costs = [weights @ shortfalls + cost[possible] - bonus for weights, cost in zip(channels, by_size)]
-    # The rankings take turns. Of a scan's, the first takes as many as the other two.
+    # The rankings take turns. Of a scan's, the first has three for each of the others' one.
     rankings = [highest(-cost, count)[0] for cost in costs]
     turns = [np.arange(len(ranking)) * (1 if number == 0 else 3) for number, ranking in enumerate(rankings)]
     merged = np.concatenate(rankings)[np.argsort(np.concatenate(turns), kind="stable")]

@@ -13,6 +13,7 @@ from pipeline.geometry.registration.instances import Part, parts_of
 from pipeline.geometry.registration.piece import SAMPLES, diameter_of, sample_mesh
 from pipeline.geometry.registration.shared_triangles import Triangles, distinct_words
 from pipeline.geometry.registration.surface import Surface
+from pipeline.geometry.triangles import face_areas
 from pipeline.geometry.types import Geometry
 from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.partial.bags import CELLS, bag_of
@@ -95,7 +96,7 @@ def regions_of_rows(rows: np.ndarray, geometry_store: GeometryStore) -> pa.Table
     regions = []
     for row, mesh in zip(rows.tolist(), geometry_store.surfaces(rows)):
         shape = StoredShape(geometry_store, row, mesh)
-        if not mesh.is_cloud:
+        if face_areas(mesh.vertices, mesh.faces).any():
             whole = Part(np.empty(0, int), Surface(mesh, shape.size, shape.centre), [0], [np.eye(4)])
             parts = [whole, *parts_of(mesh, shape.size, shape.centre)]
             regions += [_region(part) | {"hash": shape.hash, "body": body} for body, part in enumerate(parts)]
