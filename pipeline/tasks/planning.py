@@ -21,7 +21,8 @@ FEWEST_EPOCHS = 6
 # Of the usual steps. Surfaces are seen whole, and are learned sooner than crops.
 STEP_SHARES = {"cloud": 1, "surface": 1 / 3, "graph": 0.4}
 # Every described shape is matched with each landmark of the atlas.
-LANDMARKS, MOST_NEIGHBOURS = 8192, 30
+LANDMARKS = 8192
+MOST_NEIGHBOURS = 25  # With more, the small families of a large collection merge.
 RIGID = ("measured", "pictures", "faces", "teachers")  # Settings that only `domain=cloud` has.
 
 
