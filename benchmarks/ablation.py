@@ -13,11 +13,14 @@ from pipeline.config import parse_overrides
 
 VARIANTS = {
     "no training": {"epochs": 0},
-    "contrast alone": {"cluster_weight": 0},
-    "clustering alone": {"contrast_weight": 0},
-    "both": {},
+    "no pseudo-labels": {"cluster_weight": 0},
+    "no contrast": {"contrast_weight": 0},
+    "no teachers": {"teachers": False},
+    "no face teacher": {"face_teacher": 0},
+    "no measured channels": {"measured": False},
+    "everything": {},
 }
-SCORES = ("map_encoder", "map", "kmeans_accuracy")
+SCORES = ("map_encoder", "map")
 
 
 def main():

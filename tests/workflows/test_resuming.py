@@ -119,8 +119,8 @@ def test_a_begun_run_never_plans_again(parts_dataset, tmp_path, monkeypatch):
 def test_a_setting_may_be_given_as_it_was_planned(parts_dataset, tmp_path):
     begin(spec := RunSpec.of(Location.of(tmp_path), parts_dataset, Settings()))
 
-    assert begun_with(spec.run, Settings(epochs=spec.plan.epochs, view_points=160))
-    with pytest.raises(UserError, match=r"temperature=0\.25, not 0\.1"):
+    assert begun_with(spec.run, Settings(epochs=spec.plan.epochs, view_points=128))
+    with pytest.raises(UserError, match=r"temperature=0\.3, not 0\.1"):
         begun_with(spec.run, Settings(temperature=0.1))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from pipeline.geometry.operators import Shapes
+from pipeline.retrieval.changing.reading import describe_here
 from pipeline.runs.run import Run
 from tests.processes import (
     ACTOR,
@@ -66,9 +66,7 @@ def test_it_writes_descriptors_groups_a_model_and_a_report(job):
     assert run.descriptors.shape == (36, 256)
     np.testing.assert_allclose(np.linalg.norm(run.descriptors, axis=1), 1, atol=1e-4)
     assert len(set(run.table["cluster"].to_pylist())) > 1
-    np.testing.assert_allclose(
-        run.model.describe(Shapes(*run.dataset.clouds(np.arange(36)))), run.descriptors, atol=0.02
-    )
+    np.testing.assert_allclose(describe_here(run, run.dataset), run.descriptors, atol=0.02)
     assert "broken.stl" in (job.run / "report.html").read_text()
     left = {file.name for file in job.run.iterdir()} - {".lock", "dataset", "index"}
     assert left == {"descriptors.parquet", "metrics.json", "model", "report.html", "run.json"}
