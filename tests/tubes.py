@@ -22,6 +22,6 @@ def tube(profile, bend=0.0, rings=30, sections=14):
     return Geometry(np.c_[x, y, z], np.array(mesh.faces))
 
 
-def solved(geometry, operator):
+def solved(geometry, *operators):
     modality = modality_of(geometry)
-    return modality.model_input(geometry, modality.sample(geometry, Settings()), Settings(), operator)
+    return modality.model_input(geometry, modality.sample(geometry, Settings()), Settings(), operators)

@@ -41,7 +41,7 @@ def test_each_content_is_solved_once_and_reads_as_a_query_would(tmp_path):
     assert OperatorCache(dataset, (SPECTRUM,)).lacking().tolist() == [1]
     stored = [arrays for _, shapes in read_shapes(dataset, (SPECTRUM,)) for arrays in shapes.operators]
     for id, arrays in zip(dataset.catalogue["id"].to_pylist(), stored, strict=True):
-        (query,) = solved(read_file(tmp_path / "source" / id, Settings()), (SPECTRUM,)).operators
+        (query,) = solved(read_file(tmp_path / "source" / id, Settings()), SPECTRUM).operators
         np.testing.assert_allclose(arrays["values"], query["values"], rtol=1e-4, atol=1e-4)
 
     folder = tmp_path / "dataset" / "operators"

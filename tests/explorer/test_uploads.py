@@ -22,7 +22,7 @@ def test_an_upload_that_crashes_or_hangs_a_library_costs_that_request_alone():
     operator, settings = Operator("failing-1", hang_or_crash), PrepareSettings(read_seconds=0.5)
     with closing(Uploads()) as uploads:
         with pytest.raises(UserError, match=r"box\.off: its reader crashed"):
-            uploads.read("box.off", off(), settings.model_copy(update={"read_seconds": 60}), operator)
+            uploads.read("box.off", off(), settings.model_copy(update={"read_seconds": 60}), (operator,))
         with pytest.raises(UserError, match="raise read_seconds"):
-            uploads.read("open.off", off(faces=TRIANGLES[:6]), settings, operator)
-        assert len(uploads.read("box.off", off(), PrepareSettings(), None).geometry.faces) == 12
+            uploads.read("open.off", off(faces=TRIANGLES[:6]), settings, (operator,))
+        assert len(uploads.read("box.off", off(), PrepareSettings(), ()).geometry.faces) == 12

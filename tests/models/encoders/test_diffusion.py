@@ -12,7 +12,7 @@ from tests.tubes import solved
 
 def test_height_on_a_sphere_fades_as_the_heat_equation_says():
     ball = trimesh.creation.icosphere(3)
-    shape = solved(Geometry(np.array(ball.vertices), np.array(ball.faces)), (SPECTRUM,))
+    shape = solved(Geometry(np.array(ball.vertices), np.array(ball.faces)), SPECTRUM)
     height, time = torch.tensor(shape.points[:, :512, 2:]), torch.tensor([0.03])
     diffused, gradients = Basis(Spectra.of(shape, Settings())).diffused(height, time)
 

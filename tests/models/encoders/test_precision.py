@@ -19,7 +19,7 @@ def test_every_encoder_trains_and_describes_in_bf16(encoder, domain):
     geometries = (
         [shape_of(tree(12, seed)) for seed in range(2)] if domain == "graph" else map(tube, PROFILES[:2])
     )
-    views = model.batch(Shapes.joined([solved(one, model.operators) for one in geometries])).views(
+    views = model.batch(Shapes.joined([solved(one, *model.operators) for one in geometries])).views(
         24, 0.5, 0.2
     )
     with torch.autocast("cpu", torch.bfloat16):

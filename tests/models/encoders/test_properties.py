@@ -34,8 +34,8 @@ CHANGES = {
 
 
 @cache
-def tubes(change, operator):
-    return Shapes.joined([solved(CHANGES[change](profile), operator) for profile in PROFILES])
+def tubes(change, operators):
+    return Shapes.joined([solved(CHANGES[change](profile), *operators) for profile in PROFILES])
 
 
 @pytest.fixture(
