@@ -1,4 +1,4 @@
-# The best scores measured on ModelNet. For ModelNet10, whose headings agree, add pose=aligned.
+# MoNet, on a long schedule. For ModelNet10, whose headings agree, add pose=aligned.
 encoder: monet
 epochs: 30
 pose: upright

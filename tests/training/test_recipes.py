@@ -9,7 +9,7 @@ def adopt(recipe, labels, centroids):
 
 
 def test_both_views_of_a_shape_learn_its_own_label(parts_dataset):
-    recipe, positions = trainer(parts_dataset, contrast_weight=0).recipe, torch.arange(4)
+    recipe, positions = trainer(parts_dataset, contrast_weight=0, temperature=0.25).recipe, torch.arange(4)
     recipe._head_of_views = lambda shapes: torch.eye(128)[shapes]
 
     adopt(recipe, torch.tensor(ROWS) % 4, torch.eye(128)[:4])
