@@ -41,15 +41,14 @@ def place(cluster, run, *settings):
 
 
 OPERATOR_TASKS = """
-import functools
+import functools, os
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.session import ray_session
-import ray
 
 found = []
 with ray_session():
     for uses_gpu in (False, True):
-        task = functools.partial(ray.get_gpu_ids)
+        task = functools.partial(os.getenv, "CUDA_VISIBLE_DEVICES", "")
         task.uses_gpu = uses_gpu
         found += [len(cards) for _, cards in on_ray_data([task])]
 print("cards:", found)
