@@ -21,7 +21,7 @@ def on_ray_data(tasks: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]
     context.execution_no_progress_timeout_s = -1
     blocks = [pa.table({"index": [index], "task": [pickle.dumps(task)]}) for index, task in enumerate(tasks)]
     results = ray.data.from_arrow(blocks).map_batches(
-        _run_tasks, batch_size=None, batch_format="pyarrow", num_cpus=1, num_gpus=_gpu_share(tasks)
+        _run_tasks, batch_size=1, batch_format="pyarrow", num_cpus=1, num_gpus=_gpu_share(tasks)
     )
     try:
         batch: Any
