@@ -20,6 +20,8 @@ from pipeline.workflows.evaluate import scores_of
 from tests.image_models import write_image_model
 from tests.processes import Program, refused
 
+BF16_ROUNDING = 0.01
+
 
 @pytest.fixture(scope="module")
 def image_model(tmp_path_factory):
@@ -79,7 +81,7 @@ def test_the_preset_describes_a_query_as_it_did_the_stored_shape(best, dataset, 
     model, file = pipeline.load_model(best.run.location.path), few_parts / best.table["id"][3].as_py()
     turned = randomly_posed(best.surface(3), np.random.default_rng(0))
 
-    np.testing.assert_allclose(model.describe(file)[0], best.descriptors[3], atol=2e-3)
+    np.testing.assert_allclose(model.describe(file)[0], best.descriptors[3], atol=BF16_ROUNDING)
     assert (model.describe(turned) @ best.descriptors.T).max() > 0.95
     assert np.isfinite(model.describe(turned.vertices)).all()
     stored = sorted(folder.name.partition("-")[0] for folder in (dataset / "operators").iterdir())
@@ -105,7 +107,7 @@ def test_views_train_a_head_on_the_features_that_are_stored(best, dataset, image
     file = few_parts / run.table["id"][0].as_py()
 
     assert losses[-1] < losses[0] and sorted((dataset / "operators").rglob("*.parquet")) == before
-    np.testing.assert_allclose(model.describe(file)[0], run.descriptors[0], atol=2e-3)
+    np.testing.assert_allclose(model.describe(file)[0], run.descriptors[0], atol=BF16_ROUNDING)
     with pytest.raises(UserError, match="describes whole shapes"):
         model.describe_points(file)
 
