@@ -16,6 +16,7 @@ from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.labelling import KEYWORDS, Labeller
 from pipeline.datasets.layouts import Tree
 from pipeline.datasets.mixing import STRAY, stray_tables
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.datasets.publishing import Task
 from pipeline.datasets.twins import find_twins, version_of
 from pipeline.datasets.workspace import Workspace, settings_fault
@@ -28,7 +29,6 @@ from pipeline.storage import Location, PathLike
 
 # Runs tasks anywhere and in any order, and yields each one's position in the list with its result.
 Executor = Callable[[Sequence[Task]], Iterable[tuple[int, list[str]]]]
-Progress = Callable[[str, int, int], None]  # The phase, the work done and all of it.
 Runner = Callable[[str, Sequence[Task], list[int]], list[str]]
 SHOWN = 5
 
@@ -59,10 +59,6 @@ def in_process(tasks: Sequence[Task]) -> Iterator[tuple[int, list[str]]]:
         yield from enumerate(task() for task in tasks)
     finally:
         intake.guard().close()
-
-
-def no_progress(phase: str, done: int, total: int) -> None:
-    """The `Progress` of a caller that shows none."""
 
 
 def build_dataset(

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from pyarrow import fs
 
 from pipeline.datasets import store
 from pipeline.datasets.dataset import Dataset, Rows
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.errors import UserError
 from pipeline.formats import dataset_files
 from pipeline.geometry.faults import MissingPiece, UnreadableShape
@@ -28,9 +29,6 @@ from pipeline.geometry.operators import Arrays, Operator, Operators, Shapes
 from pipeline.geometry.operators.solving import solve_apart
 from pipeline.geometry.types import Geometry
 from pipeline.storage import Location
-
-if TYPE_CHECKING:  # It imports the readers, which a search need not wait for.
-    from pipeline.datasets.building import Progress
 
 SCHEMA = pa.schema({"hash": pa.string(), "reason": pa.string(), "arrays": pa.large_binary()})
 TASKS, SMALLEST_TASK, LARGEST_TASK = 64, 16, 256
@@ -58,7 +56,7 @@ class OperatorCache:
     def complete(
         self,
         execute: Execute = on_this_machine,
-        progress: Progress = lambda phase, done, total: None,
+        progress: Progress = no_progress,
         rows: Rows | None = None,
         seconds: float | None = None,
     ) -> Dataset:

@@ -7,10 +7,10 @@ import torch
 from scipy.spatial.distance import pdist
 
 from pipeline.clustering.whitening import unit_rows
-from pipeline.datasets.building import Progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.domains import mostly
 from pipeline.datasets.operator_cache import OperatorCache, on_this_machine, read_shapes
+from pipeline.datasets.progress import Progress
 from pipeline.errors import UserError
 from pipeline.evaluation.protocol import Protocol
 from pipeline.evaluation.scores import retrieval_and_grouping

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.datasets.building import Progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import OperatorCache, on_this_machine
+from pipeline.datasets.progress import Progress
 from pipeline.datasets.splits import Parts
 from pipeline.errors import UserError, require_format
 from pipeline.evaluation.copies import Copies

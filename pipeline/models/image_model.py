@@ -1,4 +1,4 @@
-"""A pretrained image model describes renders of a shape. Only `features` imports torch."""
+"""A pretrained image model describes renders of a shape. Importing this module does not import torch."""
 
 from __future__ import annotations
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.datasets import store
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.geometry.box import Box
 from pipeline.geometry.registration.moments import blocks
 from pipeline.retrieval.arrays import ABSENT, positions, to_numpy
 from pipeline.retrieval.geometry_store import GeometryStore
 from pipeline.retrieval.remembering import memory_file, remember
 from pipeline.retrieval.workers import Workers
-
-if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
 
 SIDES = ("length", "width", "height")
 MEASURING_SECONDS, MEASURED_AT_ONCE = 0.003, 128
@@ -29,7 +26,7 @@ class Boxes:
     def __init__(self, geometry_store: GeometryStore) -> None:
         self._geometry_store, self._unsaved = geometry_store, 0
 
-    def extents(self, rows: np.ndarray, progress: Progress = lambda phase, done, total: None) -> np.ndarray:
+    def extents(self, rows: np.ndarray, progress: Progress = no_progress) -> np.ndarray:
         """(rows, 3): the box of least volume in mm, longest side first. NaN where the geometry is lost."""
         geometry_store, known = self._geometry_store, self._known
         wanted = np.unique(rows[np.isnan(known[rows, 0]) & geometry_store.present[rows]])

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.config import PrepareSettings
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.errors import UserError
 from pipeline.formats.inputs import Shape, as_list, geometry_of
 from pipeline.geometry.registration.tolerance import Tolerance
@@ -42,7 +43,6 @@ from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
     from pipeline.retrieval.partial.contained import Containment
     from pipeline.retrieval.partial.results import PartialResult
     from pipeline.retrieval.partial.searcher import PartialSearcher
@@ -149,7 +149,7 @@ class Collection:
         *,
         mirrored: bool = False,
         where: Conditions = (),
-        progress: Progress = lambda phase, done, total: None,
+        progress: Progress = no_progress,
     ) -> list[Containment]:
         """Finds the shapes that are also bodies of other shapes, as `duplicates --partial` does."""
         return self.partial.contained(Tolerance.parse(tolerance), mirrored, self.where(where), progress)
@@ -192,7 +192,7 @@ class Collection:
         mirrored: bool = False,
         scaled: bool = False,
         where: Conditions = (),
-        progress: Progress = lambda phase, done, total: None,
+        progress: Progress = no_progress,
     ) -> list[Pair]:
         """Finds copies within a distance ("0.05mm"), a share of each part's length ("0.5%"), or "auto"."""
         rules, rows = Rules(Tolerance.parse(tolerance), mirrored, scaled), self.rows_where(where)
@@ -352,7 +352,7 @@ class Collection:
         assert cloud.normals is not None
         return cloud.vertices, cloud.normals
 
-    def build_index(self, progress: Progress = lambda phase, done, total: None) -> None:
+    def build_index(self, progress: Progress = no_progress) -> None:
         """Works out and stores now what the first search would have to."""
         _ = self.geometry_store.metadata
         if self._boxes:

@@ -22,7 +22,7 @@ from pipeline.retrieval.sets import Sets
 from pipeline.retrieval.workers import Workers
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 ROUNDING = 2e-4  # How far rounding moves the invariants of an exact copy,
 FACETING = 0.035  # and how far other facets do, down to 12 on a circle.

@@ -22,7 +22,7 @@ from pipeline.retrieval.search import Match, Matcher
 from pipeline.retrieval.verdicts import Finding
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 SAME_GRAPH = 0.9999  # Renumbering the nodes changes a descriptor by rounding alone.
 TESTED_PER_MATCH = 3  # Graphs that differ can share a descriptor, so more are tested than are listed.

@@ -27,7 +27,7 @@ from pipeline.retrieval.reranking import reranked
 from pipeline.retrieval.verdicts import VERDICTS, Finding, Verdict
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 FIRST = 10  # This many matches are the same however many are asked for.
 

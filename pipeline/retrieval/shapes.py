@@ -27,7 +27,7 @@ from pipeline.retrieval.search import FIRST, Match, Matcher
 from pipeline.retrieval.verdicts import Judge, Support
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 BY_INVARIANTS = 4  # Compared by geometry beside the best by descriptor; and as many again, by size too.
 # If nothing is close, this many more are compared, whose invariants are at most this far from the query's.

@@ -14,7 +14,7 @@ from pipeline.runs.run import Run
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 Outcome = TypeVar("Outcome")
 BATCH_SECONDS, PARALLEL_SECONDS = 0.25, 2.5

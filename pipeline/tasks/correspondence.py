@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.datasets.building import Progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.layouts import faust_splits
+from pipeline.datasets.progress import Progress
 from pipeline.datasets.splits import annotated, evenly
 from pipeline.errors import UserError
 from pipeline.geometry.operators import SITES

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config import MethodSettings, Settings
-from pipeline.datasets.building import Progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import Execute, OperatorCache
+from pipeline.datasets.progress import Progress
 from pipeline.datasets.splits import digest_of
 from pipeline.errors import UserError
 from pipeline.geometry.operators import Operators

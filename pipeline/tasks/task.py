@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from pipeline.clustering.messages import ClusterStep
 from pipeline.config import MethodSettings, PrepareSettings
-from pipeline.datasets.building import Progress
 from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.progress import Progress
 from pipeline.datasets.splits import Parts, annotated
 from pipeline.errors import UserError
 from pipeline.evaluation.protocol import Protocol

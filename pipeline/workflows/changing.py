@@ -8,10 +8,11 @@ import numpy as np
 
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import require_lasting, shared_paths
-from pipeline.datasets.building import Progress, in_process
+from pipeline.datasets.building import in_process
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.intake import ReadTask
 from pipeline.datasets.operator_cache import OperatorCache, on_this_machine
+from pipeline.datasets.progress import Progress
 from pipeline.datasets.publishing import Task
 from pipeline.locking import sole_writer
 from pipeline.retrieval.changing.reading import Labour, describe_here

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.config import PrepareSettings, parse_overrides
-from pipeline.datasets.building import Progress, no_progress
 from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.datasets.splits import annotated
 from pipeline.errors import UserError
 from pipeline.evaluation.copies import Copies

@@ -4,9 +4,9 @@ import torch
 
 from pipeline.backends.mlflow.store import Store
 from pipeline.config import RuntimeSettings, Settings
-from pipeline.datasets.building import no_progress
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.operator_cache import on_this_machine
+from pipeline.datasets.progress import no_progress
 from pipeline.errors import ShortcutFailed, UserError
 from pipeline.locking import sole_writer
 from pipeline.models.codebook import cluster_here

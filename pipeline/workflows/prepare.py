@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import shared_paths
 from pipeline.config import PrepareSettings
-from pipeline.datasets.building import Progress, Summary, build_dataset, no_progress
+from pipeline.datasets.building import Summary, build_dataset
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.datasets.publishing import Task
 from pipeline.storage import PathLike
 

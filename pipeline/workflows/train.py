@@ -13,8 +13,9 @@ from pipeline.backends.mlflow.store import Store
 from pipeline.backends.ray.data import on_ray_data
 from pipeline.backends.ray.sharing import require_lasting, shared_paths
 from pipeline.config import PrepareSettings, Settings
-from pipeline.datasets.building import Progress, no_progress, require_unchanged
+from pipeline.datasets.building import require_unchanged
 from pipeline.datasets.dataset import Dataset
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.errors import UserError
 from pipeline.locking import sole_writer
 from pipeline.runs import layout

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.datasets import building, intake, ledger, store
-from pipeline.datasets.building import Executor, Progress, in_process, no_progress
+from pipeline.datasets.building import Executor, in_process
 from pipeline.datasets.dataset import Dataset
 from pipeline.datasets.labelling import KEYWORDS, Labeller
 from pipeline.datasets.operator_cache import OperatorCache, read_shapes
+from pipeline.datasets.progress import Progress, no_progress
 from pipeline.datasets.workspace import Workspace
 from pipeline.formats.sources import Entry
 from pipeline.retrieval.arrays import ABSENT, positions

@@ -23,7 +23,7 @@ from pipeline.retrieval.partial.regions import WHOLE, Occurrence, StoredShape
 from pipeline.retrieval.workers import Workers
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 COMPARING_SECONDS = 0.01
 

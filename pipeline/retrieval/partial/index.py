@@ -25,7 +25,7 @@ from pipeline.runs.layout import INDEX
 from pipeline.storage import Location
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 FORMAT = 1
 FILE = re.compile(rf"regions-v{FORMAT}-[0-9a-f]+\.parquet")

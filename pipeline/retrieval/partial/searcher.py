@@ -21,7 +21,7 @@ from pipeline.retrieval.partial.results import PartialResult
 from pipeline.retrieval.partial.search import PartialSearch
 
 if TYPE_CHECKING:
-    from pipeline.datasets.building import Progress
+    from pipeline.datasets.progress import Progress
 
 
 class PartialSearcher:
